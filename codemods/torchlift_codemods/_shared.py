@@ -1,0 +1,94 @@
+"""Small questions that rules of every family ask."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from torchlift.api import (
+    Certainty,
+    Change,
+    Context,
+    Fix,
+    FixClass,
+    Proof,
+    Value,
+    ancestors,
+    function_of,
+    last_name,
+    literal,
+    parent,
+)
+
+_UNPROVEN = "rests on what this project's calls pass, which other callers need not"
+
+
+def fix_by_evidence(changes: Sequence[Change], *, proven: bool, note: str = "") -> Fix:
+    return Fix(changes, note=note) if proven else Fix(changes, FixClass.UNSAFE, note or _UNPROVEN)
+
+
+def guess(changes: Sequence[Change], assumption: str) -> Fix:
+    return Fix(changes, FixClass.UNSAFE, f"assumes that {assumption}", Proof.REAL_INPUTS)
+
+
+def is_sure(value: Value) -> bool:
+    """Whether the dtype and rank are proven, not only the kind."""
+    return value.detail is Certainty.PROVEN
+
+
+def is_without_grad(node: ast.AST, context: Context) -> bool:
+    """Whether the node stands under `torch.no_grad()` or `torch.inference_mode()` in its own function."""
+    for above in ancestors(node):
+        managers = [item.context_expr for item in above.items] if isinstance(above, ast.With) else []
+        for manager in (*managers, *getattr(above, "decorator_list", ())):
+            name = context.resolve(manager.func if isinstance(manager, ast.Call) else manager)
+            if name in ("torch.no_grad", "torch.inference_mode", "torch.enable_grad"):
+                is_off = isinstance(manager, ast.Call) and manager.args and literal(manager.args[0]) is not True
+                return name != "torch.enable_grad" and not is_off
+        if isinstance(above, ast.FunctionDef | ast.Lambda):
+            break
+    return False
+
+
+def is_in_module(node: ast.AST, context: Context) -> bool:
+    """Whether the node stands in a method of an `nn.Module`."""
+    function = function_of(node)
+    owner = parent(function) if function else None
+    return isinstance(owner, ast.ClassDef) and any(name.startswith("torch.nn") for name in context.base_classes(owner))
+
+
+def is_in_forward(node: ast.AST, context: Context, depth: int = 3) -> bool:
+    """Whether the node runs as part of a `forward`."""
+    function = function_of(node)
+    if function is None or function.name == "__init__":
+        return False
+    if function.name == "forward":
+        return True
+    return depth > 0 and any(is_in_forward(call, context, depth - 1) for call in context.callers(function))
+
+
+def function_name(node: ast.AST) -> str | None:
+    function = function_of(node)
+    return function.name if function else None
+
+
+def is_backward(node: ast.AST, context: Context) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    return last_name(node.func) == "backward" or context.resolve(node.func) == "torch.autograd.grad"
+
+
+def body_around(node: ast.AST) -> ast.AST:
+    """The function that the node stands in, or else its file."""
+    return function_of(node) or list(ancestors(node))[-1]
+
+
+def receiver(node: ast.AST, *methods: str) -> ast.expr | None:
+    """The `x` of `x.method(...)`, for one of these methods."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in methods:
+        return node.func.value
+    return None
+
+
+def all_arguments(call: ast.Call) -> list[ast.expr | ast.keyword]:
+    return [*call.args, *call.keywords]

@@ -1,0 +1,1 @@
+"""`Variable`, typed constructors, `.data` and the device handling of PyTorch before 0.4."""

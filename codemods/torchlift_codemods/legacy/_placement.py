@@ -1,0 +1,98 @@
+"""How to write the device and dtype that a legacy tensor type stood for."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+
+from torchlift.api import (
+    Change,
+    Choice,
+    Code,
+    Context,
+    TensorType,
+    ancestors,
+    block_of,
+    code,
+    contains,
+    insert_before,
+    parent,
+    same_tree,
+    statement_of,
+)
+
+_DTYPE_NAMES = {"int64": "long"}
+
+
+@dataclass(frozen=True)
+class Device:
+    #: None where the default device is the right one.
+    code: Code | None = None
+    #: What must be added elsewhere for `code` to work.
+    setup: list[Change] = field(default_factory=list)
+    #: The tensor whose device this is.
+    follows: ast.expr | None = None
+
+
+def dtype_code(made: TensorType, context: Context) -> Code:
+    if made.dtype is None and context.project_has(r"set_default_dtype|set_default_tensor_type\(.*(Double|Half)"):
+        return code("torch.get_default_dtype()")
+    name = made.dtype or "float32"
+    return code(f"torch.{_DTYPE_NAMES.get(name, name)}")
+
+
+def device_of(made: TensorType, type_node: ast.expr, context: Context) -> Device | None:
+    """None where the device cannot be named here."""
+    if made.cuda is not None:
+        # The typed CPU constructors ignore the default device; the factories obey it.
+        is_moved = not made.includes_default and context.project_has(r"set_default_(tensor_type\(.*cuda|device)")
+        return Device(code('"cuda"' if made.cuda else '"cpu"')) if made.cuda or is_moved else Device()
+    if made.choice is not None and (found := chosen_device(made.choice, type_node, context)):
+        return found
+    if made.includes_default or not context.is_pure(type_node):
+        return None
+    return Device(code('"cuda" if $type.is_cuda else "cpu"', type=type_node))
+
+
+def chosen_device(choice: Choice, place: ast.AST, context: Context) -> Device | None:
+    condition, chooser = choice.condition, statement_of(choice.condition)
+    is_here = contains(list(ancestors(place))[-1], condition)
+    is_same = contains(chooser, place) or context.is_same_at(condition, place)
+    if isinstance(condition, ast.Attribute) and condition.attr == "is_cuda" and is_same and is_here and not choice.negated:
+        return Device(code("$x.device", x=condition.value), follows=condition.value)
+    test = condition if is_here else code(ast.unparse(condition))
+    inline = code('"cpu" if $test else "cuda"' if choice.negated else '"cuda" if $test else "cpu"', test=test)
+    if is_here and (name := _existing_name(choice, place, context)):
+        return Device(code(name))
+    scope = parent(chooser)
+    is_visible = isinstance(scope, ast.Module | ast.FunctionDef | ast.If) and contains(scope, place)
+    if is_here and is_visible and not contains(chooser, place) and context.is_pure(condition):
+        anchor = _first_with_same_choice(choice, chooser, context)
+        name = context.unused_name(["device", "tensor_device"], anchor)
+        if not context.bindings_at(name, place):
+            return Device(code(name), [insert_before(anchor, f"{name} = torch.device($device)", device=inline)])
+    return Device(inline) if is_same and context.is_pure(condition) else None
+
+
+def _existing_name(choice: Choice, place: ast.AST, context: Context) -> str | None:
+    """A variable that already holds `torch.device("cuda" if condition else "cpu")`."""
+    arms = ["cpu", "cuda"] if choice.negated else ["cuda", "cpu"]
+    for statement in (each for above in ancestors(place) for each in getattr(above, "body", ()) if isinstance(above, ast.stmt | ast.Module)):
+        match statement:
+            case ast.Assign([ast.Name(name) as target], ast.Call(function, [ast.IfExp(test, ast.Constant(a), ast.Constant(b))])):
+                is_same = same_tree(test, choice.condition) and context.is_same_at(test, choice.condition)
+                is_device = [a, b] == arms and context.resolve(function) == "torch.device"
+                if is_same and is_device and context.bindings_at(name, place) == [target]:
+                    return name
+    return None
+
+
+def _first_with_same_choice(choice: Choice, chooser: ast.stmt, context: Context) -> ast.stmt:
+    """`FloatTensor` and `LongTensor` are usually chosen one after the other, and share one device."""
+    for statement in block_of(chooser):
+        made = context.tensor_type(statement.value) if isinstance(statement, ast.Assign) else None
+        other = made.choice if made and made.choice and contains(statement, made.choice.condition) else None
+        is_alike = other and other.negated == choice.negated and same_tree(other.condition, choice.condition)
+        if statement is chooser or (is_alike and context.is_same_at(choice.condition, statement)):
+            return statement
+    return chooser

@@ -1,0 +1,100 @@
+"""What a `Variable(...)` call is without the wrapper."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from torchlift.api import Code, Context, Kind, Role, Use, code, dotted, keyword, literal, parent, vocabulary
+from torchlift_codemods._shared import all_arguments, is_sure
+
+VARIABLE = "torch.autograd.Variable"
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    call: ast.Call
+    data: ast.expr | None
+    requires_grad: ast.expr | None
+    volatile: ast.expr | None
+
+
+@dataclass(frozen=True)
+class Unwrapped:
+    code: Code
+    proven: bool = True
+    #: The argument needs nothing added.
+    is_bare: bool = False
+
+
+def read_wrapper(call: ast.Call, context: Context) -> Wrapper | None:
+    """Arguments that are absent, False or None come back as None."""
+    given = context.bind(call, "data", "requires_grad", "volatile")
+    if given is None:
+        return None
+    stated = {name: node for name, node in given.items() if literal(node) is not False and literal(node) is not None}
+    return Wrapper(call, stated.get("data"), stated.get("requires_grad"), stated.get("volatile"))
+
+
+def obstacle(wrapper: Wrapper, context: Context) -> str | None:
+    """Why the wrapper cannot simply go."""
+    if wrapper.data is None:
+        return None
+    value, text = context.value(wrapper.data), context.source(wrapper.data)
+    if value.only(Kind.ARRAY | Kind.SEQUENCE | Kind.NUMBER):
+        return f"`Variable` raises on anything but a tensor; convert `{text}` with `torch.as_tensor`"
+    if value.may_be(Kind.NONE):
+        return f"`{text}` may be None, which `Variable` turns into an empty tensor; test for None, then `.detach()`"
+    return None
+
+
+def unwrap(wrapper: Wrapper, context: Context) -> Unwrapped:
+    data, flag = wrapper.data, wrapper.requires_grad
+    if data is None:
+        return Unwrapped(code("torch.empty(0, requires_grad=$flag)", flag=flag) if flag else code("torch.empty(0)"))
+    if flag is not None and isinstance(data, ast.Call) and _takes_requires_grad(data, context):
+        holes = {"factory": data.func, "given": all_arguments(data), "flag": flag}
+        return Unwrapped(code("$factory($given, requires_grad=$flag)", **holes))
+    value, proven = context.value(data), True
+    is_constant = not value.grad and (is_sure(value) or context.is_fresh(data))
+    if isinstance(data, ast.Attribute) and data.attr == "data" and _holds_tensor(data.value, context):
+        data, is_constant, proven = data.value, False, context.value(data.value).is_proven
+    is_own = context.is_fresh(data) or (context.is_private(data) and _rebinds_itself(wrapper.call, data))
+    is_bare = is_constant and (is_own or (flag is None and _stays_as_it_is(wrapper.call, data, context)))
+    template = "$x" if is_bare else "$x.detach()"
+    if flag is None:
+        return Unwrapped(code(template, x=data), proven, is_bare)
+    template += ".requires_grad_()" if literal(flag) is True else ".requires_grad_($flag)"
+    return Unwrapped(code(template, x=data, flag=flag), proven)
+
+
+def is_undisturbed(uses: list[Use], context: Context) -> bool:
+    """Whether two names for the tensor could be one object: none is reshaped, flagged or written into a graph."""
+    writes = (source for use in uses if use.role is Role.WRITE and not use.detached for source in use.sources)
+    return not any(use.role is Role.ALTER for use in uses) and not any(context.value(each).grad for each in writes)
+
+
+def _stays_as_it_is(call: ast.Call, data: ast.expr, context: Context) -> bool:
+    bindings = context.bindings(data) if isinstance(data, ast.Name) else []
+    readers = [load for each in bindings if isinstance(each, ast.Name) for load in context.readers(each) or ()]
+    return is_undisturbed([use for start in {call, *readers} for use in context.uses(start)], context)
+
+
+def _rebinds_itself(call: ast.Call, data: ast.expr) -> bool:
+    above = parent(call)
+    return isinstance(above, ast.Assign) and [dotted(target) for target in above.targets] == [dotted(data)]
+
+
+def _holds_tensor(node: ast.expr, context: Context) -> bool:
+    """`Variable(h.data)` is the old spelling of `h.detach()`, unless `h` may be a packed sequence."""
+    value = context.value(node)
+    if value.kinds is Kind.UNKNOWN:
+        return not context.project_has(r"PackedSequence|pack_\w*sequence")
+    return value.probably(Kind.TENSOR | Kind.BATCH)
+
+
+def _takes_requires_grad(call: ast.Call, context: Context) -> bool:
+    package, _, name = (context.resolve(call.func) or "").rpartition(".")
+    is_factory = package == "torch" and name in (vocabulary.FACTORIES | vocabulary.LIKE_FACTORIES) - {"normal", "range"}
+    is_open = all(each.arg for each in call.keywords) and not any(keyword(call, k) for k in ("requires_grad", "out"))
+    return is_factory and is_open

@@ -1,0 +1,67 @@
+import ast
+
+from torchlift.api import (
+    Context,
+    Finding,
+    Fix,
+    FixClass,
+    Severity,
+    ancestors,
+    call_taking,
+    parent,
+    replace,
+    rule,
+)
+from torchlift_codemods.legacy._wrapper import VARIABLE
+
+
+@rule(ast.Name, ast.Attribute, named=["Variable"])
+def legacy_variable_type(node: ast.Name | ast.Attribute, context: Context) -> Finding | None:
+    """A test for `Variable` gives the wrong answer under `torch.compile`, silently.
+
+    `isinstance(x, Variable)` is true of every tensor in eager mode, and false when compiled.
+
+    Before:
+        def doubled(x: torch.Tensor):
+            return x * 2 if isinstance(x, Variable) else x
+    After (safe):
+        def doubled(x: torch.Tensor):
+            return x * 2 if isinstance(x, torch.Tensor) else x
+
+    `type(x) == Variable` is never true today, so making it true again is a repair.
+
+    Before:
+        def doubled(x: torch.Tensor):
+            return x * 2 if type(x) == Variable else x
+    After (repair):
+        def doubled(x: torch.Tensor):
+            return x * 2 if isinstance(x, torch.Tensor) else x
+    """
+    above = parent(node)
+    if not isinstance(node.ctx, ast.Load) or context.resolve(node) != VARIABLE:
+        return None
+    if isinstance(above, ast.Assign) or (isinstance(above, ast.Call) and above.func is node):
+        return None
+    match above:
+        case ast.Compare(ast.Call(function, [tested]), [ast.Eq() | ast.Is() | ast.NotEq() | ast.IsNot() as operator]):
+            if context.resolve(function) == "builtins.type":
+                negation = "" if isinstance(operator, ast.Eq | ast.Is) else "not "
+                change = replace(above, f"{negation}isinstance($x, torch.Tensor)", x=tested)
+                fix = Fix([change], FixClass.REPAIR, "tensors take the branch written for them again")
+                return Finding("no tensor has the type `Variable` any more", Severity.WRONG_RESULT, fix, at=above)
+    taker = call_taking(above if isinstance(above, ast.Tuple) else node)
+    if taker and taker[1] == 1 and context.resolve(taker[0].func) == "builtins.isinstance":
+        change = replace(node, "torch.Tensor")
+        if isinstance(above, ast.Tuple) and any(context.resolve(each) == "torch.Tensor" for each in above.elts):
+            others = [each for each in above.elts if each is not node]
+            change = replace(above, "($types,)", types=others) if others[1:] else replace(above, "$t", t=others[0])
+        return Finding("`isinstance(x, Variable)` is false under `torch.compile`", Severity.WRONG_RESULT, Fix([change]))
+    if _is_annotation(node):
+        return Finding("`Variable` is `torch.Tensor` now", Severity.STYLE, Fix([replace(node, "torch.Tensor")]))
+    return Finding("`Variable` breaks the graph; use `torch.Tensor`, or `torch.detach` as a function", Severity.STYLE)
+
+
+def _is_annotation(node: ast.AST) -> bool:
+    path = [node, *ancestors(node)]
+    fields = ("annotation", "returns")
+    return any(getattr(above, name, None) is below for below, above in zip(path, path[1:], strict=False) for name in fields)

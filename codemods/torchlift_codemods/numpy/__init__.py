@@ -1,0 +1,1 @@
+"""NumPy functions applied to tensors."""

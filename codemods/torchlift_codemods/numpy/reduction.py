@@ -1,0 +1,166 @@
+import ast
+
+from torchlift.api import (
+    Certainty,
+    Change,
+    Code,
+    Context,
+    Finding,
+    Fix,
+    FixClass,
+    Kind,
+    Severity,
+    Value,
+    code,
+    last_name,
+    literal,
+    replace,
+    rule,
+)
+from torchlift_codemods._shared import all_arguments, fix_by_evidence, function_name, is_in_forward, is_sure
+from torchlift_codemods.numpy._elementwise import inner_changes
+from torchlift_codemods.numpy._operands import (
+    Operand,
+    has_shared_methods,
+    is_dispatched,
+    is_mixed,
+    is_ready_for_numpy,
+    is_tensor,
+    needs_array,
+    numpy_name,
+)
+from torchlift_codemods.numpy._reductions import (
+    KEEPING_TYPE,
+    NEEDING_FLOATS,
+    PARAMETERS,
+    RAISING,
+    NoSpelling,
+    Reduction,
+)
+
+_CASTS = {"float64": "double", "float32": "float", "float": "double", "int64": "long", "int": "long"}
+
+
+@rule(ast.Call)
+def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
+    """NumPy's reductions raise on a tensor, or on one that needs a gradient or is on the GPU.
+
+    The fix keeps NumPy's meaning: no Bessel correction, the mean of the middle pair for a median, floats for the
+    mean of integers.
+
+    Before:
+        def standardise(logits: torch.Tensor):
+            p = logits.softmax(dim=1)
+            return (p - np.mean(p, axis=1, keepdims=True)) / np.std(p), np.mean(p > 0.5)
+    After (safe):
+        def standardise(logits: torch.Tensor):
+            p = logits.softmax(dim=1)
+            return (p - p.mean(dim=1, keepdim=True)) / p.std(correction=0), (p > 0.5).double().mean()
+
+    Where NumPy gave a value of its own, the result becomes a tensor, which a run must confirm.
+
+    Before:
+        def typical(x: torch.Tensor, y: torch.Tensor):
+            return np.median(np.abs(x / y)), np.sum([x.mean(), y.mean()])
+    After (unsafe):
+        def typical(x: torch.Tensor, y: torch.Tensor):
+            return (x / y).abs().quantile(0.5), torch.stack([x.mean(), y.mean()]).sum()
+
+    A function that is called with arrays too keeps serving them.
+
+    Before:
+        def spread(x: torch.Tensor | np.ndarray):
+            half = x / 2
+            return np.mean(np.abs(half)) + np.var(half)
+    After (safe):
+        def spread(x: torch.Tensor | np.ndarray):
+            half = x / 2
+            return abs(half).mean() + (half.var(correction=0) if torch.is_tensor(half) else np.var(half))
+
+    Leaves alone:
+        def for_plotting(x: torch.Tensor, unknown):
+            return np.median(x.detach().cpu()), np.mean(x.detach().numpy()), np.sum(unknown)
+    """
+    name = numpy_name(call, context)
+    if name not in PARAMETERS or name is None or not all_arguments(call):
+        return None
+    bound = context.bind(call, *PARAMETERS[name])
+    data = bound.get(PARAMETERS[name][0]) if bound else call.args[0] if call.args else None
+    if data is None or isinstance(data, ast.Starred | ast.GeneratorExp):
+        return None
+    value = context.value(data)
+    is_list = value.only(Kind.SEQUENCE) and value.element is not None and value.element.is_tensor
+    if is_list and value.element is not None:
+        value = value.element.but(rank=None, selected=False).at_most(value.certainty)
+    raises = name in RAISING and not is_list
+    if not value.may_be(Kind.TENSOR) or is_dispatched(call, data, context):
+        return None
+    if not raises and is_ready_for_numpy(value) and not is_in_forward(call, context):
+        return None
+    when = "a tensor" if raises else "tensors that need a gradient or are on the GPU"
+    message, severity = f"`np.{name}` raises on {when}", Severity.CRASH if raises or value.grad else Severity.GRAPH_BREAK
+    if name not in KEEPING_TYPE and (use := needs_array(call, context)):
+        return Finding(f"{message}; {use} needs an array, so pass `.detach().cpu().numpy()`", severity)
+    if bound is None:
+        return Finding(f"{message}; torch has no counterpart for these arguments", severity)
+    given = {key: node for key, node in bound.items() if node is not data and literal(node) is not None and literal(node) is not False}
+    given.pop("overwrite_input", None)
+    try:
+        changes, presumed = _changes(call, data, Reduction(name, given, value, context), is_list)
+    except NoSpelling as missing:
+        return Finding(f"{message}; torch has no counterpart for this `{missing}`", severity)
+    if not raises and (is_list or name not in KEEPING_TYPE):
+        return Finding(message, severity, Fix(changes, FixClass.UNSAFE, _note(name, is_list)))
+    is_proven = is_mixed(value) or (value.is_proven and not presumed)
+    note = "takes the input of `forward` to be floating; integers raise, as they did" * presumed
+    return Finding(message, severity, fix_by_evidence(changes, proven=is_proven, note=note))
+
+
+def _note(name: str, is_list: bool) -> str:
+    note = "the result is a tensor, and passes gradients on"
+    if name.endswith(("median", "percentile", "quantile", "nanmax", "nanmin")):
+        note += "; `quantile` takes float32 and float64, from 1 to 2**24 elements"
+    return note + "; an empty list raises" * is_list
+
+
+def _changes(call: ast.Call, data: ast.expr, reduction: Reduction, is_list: bool) -> tuple[list[Change], bool]:
+    """The changes, and whether they take an unknown dtype to be floating."""
+    context, value = reduction.context, reduction.value
+    operand, inner = Operand(data, context), list(inner_changes(data, context))
+    if is_list:
+        is_stackable = context.value(data).is_list or isinstance(data, ast.Tuple)
+        inner = [replace(data, "torch.stack($x)" if is_stackable else "torch.stack(list($x))", x=data)]
+        operand = Operand(data, context, is_plain=False)
+    elif has_shared_methods(value) and is_mixed(value) and (shared := reduction.shared(data)):
+        return [*inner, replace(call, shared)], False
+    cast = _cast(reduction)
+    is_unknown = reduction.name in NEEDING_FLOATS and not cast and not (value.is_floating and value.detail > Certainty.ASSUMED)
+    # A layer's input is taken to be floating where the call raised on every tensor, so that nothing can get worse.
+    presumed = is_unknown and reduction.name in RAISING and function_name(call) == "forward" and not is_list
+    x: ast.expr | Code | None = operand.once
+    if reduction.repeats_operand or is_mixed(value) or (is_unknown and not presumed):
+        x = operand.repeatable()
+    if x is None:
+        raise NoSpelling("operand, which would have to be computed twice")
+    converted = code(f"$x.{cast}()", x=x) if cast else x
+    if is_unknown and not presumed:
+        converted = code("$x if $x.is_floating_point() else $x.double()", x=x)
+    result = reduction.for_tensor(converted)
+    if not is_tensor(value):
+        rest = [each for each in all_arguments(call) if each is not data and getattr(each, "value", None) is not data]
+        template = "$tensor if torch.is_tensor($x) else $function($x, $rest)"
+        result = code(template, tensor=result, x=x, function=call.func, rest=rest)
+    return [*inner, *operand.setup, replace(call, result)], presumed or (value.is_floating and not is_sure(value))
+
+
+def _cast(reduction: Reduction) -> str | None:
+    """The conversion that NumPy makes first: to the `dtype` asked for, or from integers to float64."""
+    asked = reduction.given.get("dtype")
+    if asked is not None and (cast := _CASTS.get(last_name(asked) or str(literal(asked)))):
+        del reduction.given["dtype"]
+        return cast
+    return "double" if reduction.name in NEEDING_FLOATS and _is_discrete(reduction.value) else None
+
+
+def _is_discrete(value: Value) -> bool:
+    return value.is_integral or value.dtype == "bool"

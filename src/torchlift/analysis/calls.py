@@ -1,0 +1,154 @@
+"""Which project function a call reaches, and the reverse."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from torchlift.analysis.classes import receiver_of
+from torchlift.analysis.flow import assigned_targets
+from torchlift.analysis.project import MAX_FILES_SEARCHED
+from torchlift.analysis.tree import FUNCTIONS, Function, Module, call_taking, class_of, last_name, module_of, parent
+from torchlift.analysis.values import Kind
+
+if TYPE_CHECKING:
+    from torchlift.analysis.inference import Inference
+
+#: Calls that give back something which behaves like their first argument.
+WRAPPERS = frozenset(
+    {
+        "torch.compile",
+        "torch.jit.script",
+        "torch.jit.trace",
+        "torch.nn.DataParallel",
+        "torch.nn.parallel.DataParallel",
+        "torch.nn.parallel.DistributedDataParallel",
+        "copy.deepcopy",
+        "copy.copy",
+    }
+)
+
+
+@dataclass
+class Callers:
+    calls: list[ast.Call] = field(default_factory=list)
+    #: It is given to `Module.apply`.
+    applied_to_modules: bool = False
+    #: It is also passed around, or too common to search for.
+    incomplete: bool = False
+
+
+class Calls:
+    def __init__(self, inference: Inference) -> None:
+        self.inference = inference
+        self.names = inference.names
+        self.classes = inference.classes
+
+    def callee(self, call: ast.Call) -> Function | None:
+        """The project function that runs: `__init__` for a class, `forward` for a module."""
+        function = call.func
+        match function:
+            case ast.Attribute(ast.Call(ast.Name("super")), name) if owner := class_of(call):
+                return self.classes.method(owner, name, inherited_only=True)
+        origins = self.names.origins(function)
+        if origins and all(isinstance(origin, str) for origin in origins):
+            return None
+        if len(origins) == 1 and isinstance(origins[0], ast.ClassDef):
+            return self.classes.method(origins[0], "__init__")
+        source = self.inference.value(function).source
+        if isinstance(source, ast.ClassDef):
+            return self.classes.method(source, "__call__") or self.classes.method(source, "forward")
+        return source if isinstance(source, FUNCTIONS) else None
+
+    def callers(self, function: Function) -> Callers:
+        owner = parent(function)
+        is_method = isinstance(owner, ast.ClassDef)
+        found = Callers()
+        for node in self._references(function, found):
+            while (taker := call_taking(node)) and taker[1] == 0 and self.names.resolve(taker[0].func) in WRAPPERS:
+                node = taker[0]
+            call = parent(node)
+            if isinstance(call, ast.Call) and call.func is node:
+                if self.callee(call) is function or (is_method and self._may_reach(call, function)):
+                    found.calls.append(call)
+            elif taker and self.inference.value(taker[0].args[0] if taker[1] == 0 else node).source is function:
+                if last_name(taker[0].func) == "apply":
+                    found.applied_to_modules = True
+                else:
+                    found.incomplete = True
+        found.calls = list(dict.fromkeys(found.calls))
+        return found
+
+    def _may_reach(self, call: ast.Call, method: Function) -> bool:
+        """A method of this name, called on something unknown."""
+        target = call.func
+        if not isinstance(target, ast.Attribute) or target.attr != method.name or method.name in _COMMON_METHODS:
+            return False
+        unknown = not self.names.origins(target) and self.inference.value(target.value).kinds is Kind.UNKNOWN
+        return unknown and bind(method, call) is not None
+
+    def _references(self, function: Function, found: Callers) -> Iterator[ast.AST]:
+        owner = parent(function)
+        through_class = isinstance(owner, ast.ClassDef) and function.name in ("__init__", "forward", "__call__")
+        family = self.classes.family(owner) if through_class and isinstance(owner, ast.ClassDef) else []
+        users = [each for each in family if self.classes.method(each, function.name) is function]
+        words = {each.name for each in users} or {function.name}
+        project = self.names.project
+        dependents = project.sources.dependents(module_of(function).path)
+        paths = sorted({path for word in words for path in project.mentioning(word, dependents)})
+        if len(paths) > MAX_FILES_SEARCHED:
+            found.incomplete, paths = True, [module_of(function).path]
+        for module in filter(None, map(project.module, paths)):
+            aliases = {alias.asname for alias in module.nodes(ast.alias) if alias.asname and alias.name in words}
+            mentions = _mentions(module, words | aliases)
+            holders = {name for node in mentions for name in _holders(node)}
+            if through_class:
+                holders.add(function.name)
+                receivers = (receiver_of(method) for each in users for method in each.body)
+                holders |= {receiver.arg for receiver in receivers if receiver and function.name != "__init__"}
+            yield from mentions + _mentions(module, holders - words)
+
+
+_COMMON_METHODS = frozenset(
+    "__init__ forward backward get update step append add load save train eval reset apply format split".split()
+)
+
+
+def _mentions(module: Module, words: set[str]) -> list[ast.AST]:
+    found = (node for word in sorted(words) for node in (*module.names.get(word, ()), *module.attributes.get(word, ())))
+    return [node for node in found if isinstance(node.ctx, ast.Load)]
+
+
+def _holders(node: ast.AST) -> list[str]:
+    """The names that keep what is built from this mention, as in `self.net = Net().cuda()`."""
+    while isinstance(above := parent(node), ast.Call | ast.Attribute):
+        node = above
+    return [name for target in assigned_targets(node) if (name := last_name(target))]
+
+
+def bind(function: Function, call: ast.Call) -> dict[ast.arg, ast.expr | None] | None:
+    """The argument for each parameter that the call gives one; None for one that a `*` may fill. None on a misfit."""
+    arguments = function.args
+    positional = [*arguments.posonlyargs, *arguments.args]
+    if receiver_of(function):
+        positional = positional[1:]
+    bound: dict[ast.arg, ast.expr | None] = {}
+    for index, given in enumerate(call.args):
+        if isinstance(given, ast.Starred):
+            bound.update(dict.fromkeys(positional[index:]))
+            break
+        if index < len(positional):
+            bound[positional[index]] = given
+        elif arguments.vararg is None:
+            return None
+    by_name = {parameter.arg: parameter for parameter in (*positional, *arguments.kwonlyargs)}
+    for named in call.keywords:
+        if named.arg is None:
+            bound = {**dict.fromkeys(by_name.values()), **bound}
+        elif named.arg in by_name:
+            bound[by_name[named.arg]] = named.value
+        elif arguments.kwarg is None:
+            return None
+    return bound

@@ -1,0 +1,88 @@
+"""The project's classes: their bases, methods and attributes."""
+
+from __future__ import annotations
+
+import ast
+
+from torchlift.analysis.flow import bindings_of
+from torchlift.analysis.names import Names
+from torchlift.analysis.scopes import scope_for
+from torchlift.analysis.tree import FUNCTIONS, Function, class_of, last_name, module_of, parent
+from torchlift.analysis.project import MAX_FILES_SEARCHED
+
+
+class Classes:
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self._lineages: dict[ast.ClassDef, list[ast.ClassDef]] = {}
+        self._families: dict[ast.ClassDef, list[ast.ClassDef]] = {}
+
+    def lineage(self, node: ast.ClassDef) -> list[ast.ClassDef]:
+        """The class and its bases within the project, nearest first."""
+        if node not in self._lineages:
+            self._lineages[node] = [node]
+            origins = [origin for base in node.bases for origin in self.names.origins(base)]
+            inherited = [each for base in origins if isinstance(base, ast.ClassDef) for each in self.lineage(base)]
+            self._lineages[node] = list(dict.fromkeys([node, *inherited]))
+        return self._lineages[node]
+
+    def outside_bases(self, node: ast.ClassDef) -> set[str]:
+        origins = (o for each in self.lineage(node) for base in each.bases for o in self.names.origins(base))
+        return {origin for origin in origins if isinstance(origin, str) and origin != "builtins.object"}
+
+    def is_module(self, node: ast.ClassDef) -> bool:
+        bases = self.outside_bases(node)
+        return any(base.startswith(("torch.nn.", "torch.jit.ScriptModule")) for base in bases - {"torch.nn.Parameter"})
+
+    def family(self, node: ast.ClassDef) -> list[ast.ClassDef]:
+        """The classes whose methods can run on an instance that is at least a `node`."""
+        if node not in self._families:
+            self._families[node] = [*self.lineage(node), *self._heirs(node)]
+        return self._families[node]
+
+    def _heirs(self, node: ast.ClassDef) -> list[ast.ClassDef]:
+        project = self.names.project
+        paths = project.mentioning(node.name, project.sources.dependents(module_of(node).path))
+        modules = [module for path in paths[:MAX_FILES_SEARCHED] if (module := project.module(path))]
+        return [
+            other
+            for module in modules
+            for other in module.nodes(ast.ClassDef)
+            if other.bases and other is not node and node in self.lineage(other)
+        ]
+
+    def method(self, node: ast.ClassDef, name: str, *, inherited_only: bool = False) -> Function | None:
+        for each in self.lineage(node)[inherited_only:]:
+            for binding in reversed(scope_for(each).bindings.get(name, [])):
+                return binding if isinstance(binding, FUNCTIONS) else None
+        return None
+
+    def mentions(self, node: ast.ClassDef, name: str) -> list[ast.Attribute]:
+        """Every `self.<name>` in the class's family, stores and loads."""
+        modules = dict.fromkeys(module_of(each) for each in self.family(node))
+        family = set(self.family(node))
+        found = (attribute for module in modules for attribute in module.attributes.get(name, ()))
+        return [attribute for attribute in found if self_class(attribute.value) in family]
+
+
+def decorator_names(function: Function | ast.ClassDef) -> set[str | None]:
+    return {last_name(each.func if isinstance(each, ast.Call) else each) for each in function.decorator_list}
+
+
+def receiver_of(function: ast.AST | None) -> ast.arg | None:
+    """A method's first parameter, which the caller does not pass."""
+    if not isinstance(function, FUNCTIONS) or not isinstance(parent(function), ast.ClassDef):
+        return None
+    positional = [*function.args.posonlyargs, *function.args.args]
+    return positional[0] if positional and "staticmethod" not in decorator_names(function) else None
+
+
+def self_class(node: ast.AST) -> ast.ClassDef | None:
+    """The class, where this expression is a method's `self`, whatever it is called."""
+    if not isinstance(node, ast.Name) or class_of(node) is None:
+        return None
+    bindings = bindings_of(node)
+    if len(bindings) != 1 or not isinstance(bindings[0], ast.arg):
+        return None
+    function = parent(parent(bindings[0]) or node)
+    return class_of(bindings[0]) if receiver_of(function) is bindings[0] else None

@@ -1,0 +1,339 @@
+"""Which bindings can reach a use of a name, and which type tests hold on the way."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from torchlift.analysis.scopes import Scope, bound_name, parameters, scope_for, scope_of
+from torchlift.analysis.tree import (
+    COMPREHENSIONS,
+    FUNCTIONS,
+    LOOPS,
+    ancestors,
+    block_of,
+    children,
+    contains,
+    last_name,
+    module_of,
+    parent,
+    position,
+    statement_of,
+    walk,
+)
+
+#: A test of one name's type, and how it came out.
+Fact = tuple[ast.expr, bool]
+Reach = dict[ast.AST, frozenset[Fact]]
+#: None stands for code that cannot be reached.
+_State = dict[str, Reach] | None
+_NO_FACTS: frozenset[Fact] = frozenset()
+
+
+def reaching(name: ast.Name) -> Reach:
+    """The bindings whose value this name can have here. Empty for builtins and star-imported names."""
+    scope = scope_of(name)
+    owner = scope.owner(name.id)
+    if owner is None:
+        return {}
+    while scope is not owner and isinstance(scope.node, COMPREHENSIONS) and scope.outer is not None:
+        scope = scope.outer
+    found: Reach = {}
+    if scope is owner and isinstance(owner.node, (ast.Module, ast.ClassDef, *FUNCTIONS)):
+        found = _flow(owner).get(name, {})
+    bindings = owner.outside_bindings(name.id) if found else owner.all_bindings(name.id)
+    local = frozenset(_enclosing_facts(name, statements_too=not found))
+    found = {**found, **dict.fromkeys(bindings, _NO_FACTS)}
+    return {binding: facts | local for binding, facts in found.items()}
+
+
+def bindings_of(name: ast.Name) -> list[ast.AST]:
+    """As `reaching`, without the facts, and without the cost where a name is bound once."""
+    owner = scope_of(name).owner(name.id)
+    every = owner.all_bindings(name.id) if owner else []
+    return every if len(every) < 2 else list(reaching(name))
+
+
+def loads_of(binding: ast.AST) -> list[ast.Name]:
+    """The names that can read this binding's value, the targets of augmented assignments included."""
+    loads: list[ast.Name] | None = binding.__dict__.get("_loads")
+    if loads is None:
+        name = bound_name(binding) or ""
+        owner = scope_of(binding).owner(name)
+        if owner is None or isinstance(owner.node, ast.Module):
+            candidates = module_of(binding).names.get(name, [])
+        else:
+            candidates = _names_in(owner.node).get(name, [])
+        found = (node for node in candidates if is_read(node) and binding in bindings_of(node))
+        loads = binding.__dict__["_loads"] = sorted(found, key=position)
+    return loads
+
+
+def is_read(name: ast.Name) -> bool:
+    return isinstance(name.ctx, ast.Load) or isinstance(parent(name), ast.AugAssign)
+
+
+def assigned_value(binding: ast.AST) -> ast.expr | None:
+    """The expression in `name = expression`, or in the name's place in `a, b = x, y`."""
+    above = parent(binding)
+    if isinstance(above, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+        return above.value
+    if isinstance(above, ast.Tuple | ast.List):
+        whole = assigned_value(above)
+        if isinstance(whole, ast.Tuple | ast.List) and len(whole.elts) == len(above.elts):
+            plain = not any(isinstance(item, ast.Starred) for item in (*whole.elts, *above.elts))
+            return next(v for t, v in zip(above.elts, whole.elts, strict=True) if t is binding) if plain else None
+    return None
+
+
+def assigned_targets(value: ast.AST) -> list[ast.expr]:
+    """The reverse of `assigned_value`."""
+    above = parent(value)
+    if isinstance(above, ast.Assign):
+        return above.targets if above.value is value else []
+    if isinstance(above, ast.AnnAssign | ast.NamedExpr):
+        return [above.target] if above.value is value else []
+    if isinstance(above, ast.Tuple | ast.List):
+        wholes = [whole for whole in assigned_targets(above) if isinstance(whole, ast.Tuple | ast.List)]
+        return [target for whole in wholes for target in whole.elts if assigned_value(target) is value]
+    return []
+
+
+def definition(name: ast.expr) -> ast.expr | None:
+    """The one expression that this name was assigned, if there is just one."""
+    bindings = bindings_of(name) if isinstance(name, ast.Name) else []
+    return assigned_value(bindings[0]) if len(bindings) == 1 else None
+
+
+def bindings_at(name: str, place: ast.AST) -> list[ast.AST]:
+    """The bindings that the name would have if it were read in this node's place."""
+    scope = scope_of(place)
+    owner = scope.owner(name)
+    if owner is None:
+        return []
+    every = owner.all_bindings(name)
+    while scope is not owner and isinstance(scope.node, COMPREHENSIONS) and scope.outer is not None:
+        scope = scope.outer
+    if scope is not owner or not isinstance(owner.node, (ast.Module, ast.ClassDef, *FUNCTIONS)):
+        return every
+    state = _flow(owner).states.get(statement_of(place))
+    return [*state.get(name, ()), *owner.outside_bindings(name)] if state is not None else every
+
+
+def dominates(first: ast.AST, second: ast.AST) -> bool:
+    """Whether the first node's statement has always run by the time the second is reached."""
+    statement = statement_of(first)
+    if isinstance(first, ast.arg) or (isinstance(statement, LOOPS) and contains(statement, second)):
+        return contains(statement, second)
+    block = block_of(statement)
+    holder = next((above for above in (second, *ancestors(second)) if above in block), None)
+    return holder is not None and position(statement) < position(holder)
+
+
+def may_precede(use: ast.AST, later: ast.AST, binding: ast.AST) -> bool:
+    """Whether `use` can act on the binding's value before `later` sees that same value."""
+    if _running_scope(use) is not _running_scope(later) or position(use) < position(later):
+        return True
+    loops = [above for above in ancestors(later) if isinstance(above, LOOPS) and contains(above, use)]
+    return any(not (contains(loop, binding) and dominates(binding, later)) for loop in loops)
+
+
+def tested_name(test: ast.AST) -> str | None:
+    """The name whose type this expression tests."""
+    match test:
+        case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() | ast.Eq() | ast.NotEq()], [ast.Constant(None)]):
+            return name
+        case ast.Compare(ast.Call(ast.Name("type"), [ast.Name(name)]), [_], [_]):
+            return name
+        case ast.Call(function, [ast.Name(name), *_]) if last_name(function) in ("isinstance", "is_tensor", "hasattr"):
+            return name
+    return None
+
+
+def _running_scope(node: ast.AST) -> ast.AST | None:
+    return next((above for above in ancestors(node) if isinstance(above, (ast.Lambda, *FUNCTIONS))), None)
+
+
+def _names_in(opener: ast.AST) -> dict[str, list[ast.Name]]:
+    names: dict[str, list[ast.Name]] | None = opener.__dict__.get("_names")
+    if names is None:
+        names = opener.__dict__["_names"] = {}
+        for node in walk(opener):
+            if isinstance(node, ast.Name):
+                names.setdefault(node.id, []).append(node)
+    return names
+
+
+def _facts(test: ast.expr, holds: bool) -> Iterator[tuple[str, Fact]]:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        yield from _facts(test.operand, not holds)
+    elif isinstance(test, ast.BoolOp):
+        if isinstance(test.op, ast.And) == holds:
+            for part in test.values:
+                yield from _facts(part, holds)
+    elif name := tested_name(test):
+        yield name, (test, holds)
+
+
+def _enclosing_facts(name: ast.Name, statements_too: bool) -> Iterator[Fact]:
+    child: ast.AST = name
+    for above in ancestors(name):
+        tests: list[Fact] = []
+        if isinstance(above, ast.IfExp) and child is not above.test:
+            tests = [(above.test, child is above.body)]
+        elif isinstance(above, ast.BoolOp):
+            before = above.values[: next(i for i, part in enumerate(above.values) if part is child)]
+            tests = [(part, isinstance(above.op, ast.And)) for part in before]
+        elif isinstance(above, COMPREHENSIONS) and not isinstance(child, ast.comprehension):
+            tests = [(test, True) for generator in above.generators for test in generator.ifs]
+        elif isinstance(above, ast.If) and statements_too and child is not above.test:
+            tests = [(above.test, child in above.body)]
+        elif isinstance(above, FUNCTIONS) or (isinstance(above, ast.stmt) and not statements_too):
+            return
+        yield from (fact for test, holds in tests for tested, fact in _facts(test, holds) if tested == name.id)
+        child = above
+
+
+def _flow(scope: Scope) -> _Flow:
+    flow: _Flow | None = scope.node.__dict__.get("_flow")
+    if flow is None:
+        flow = scope.node.__dict__["_flow"] = _Flow(scope.node)
+    return flow
+
+
+def _merge(*states: _State) -> _State:
+    live = [state for state in states if state is not None]
+    if len(live) < 2:
+        return live[0] if live else None
+    merged = dict(live[0])
+    for state in live[1:]:
+        for name, reach in state.items():
+            known = merged.setdefault(name, reach)
+            if known is not reach:
+                merged[name] = {**known, **{b: facts & known.get(b, facts) for b, facts in reach.items()}}
+    return merged
+
+
+class _Flow:
+    """One forward pass over a scope. States are never changed in place, so they can be shared."""
+
+    def __init__(self, opener: ast.AST) -> None:
+        self.scope = scope_for(opener)
+        self.states: dict[ast.AST, dict[str, Reach]] = {}
+        self._breaks: list[_State] = []
+        self._continues: list[_State] = []
+        self._trails: list[list[_State]] = []
+        given = parameters(opener.args) if isinstance(opener, FUNCTIONS) else []
+        self._block(opener.body, {node.arg: {node: _NO_FACTS} for node in given})  # type: ignore[attr-defined]
+
+    def get(self, name: ast.Name, default: Reach) -> Reach:
+        holder = next(above for above in (name, *ancestors(name)) if above in self.states or parent(above) is None)
+        return self.states.get(holder, {}).get(name.id, default)
+
+    def _block(self, block: list[ast.stmt], state: _State) -> _State:
+        for statement in block:
+            if state is None:
+                self.states.setdefault(statement, {})
+                continue
+            self.states[statement] = state
+            state = self._statement(statement, state)
+            for trail in self._trails:
+                trail.append(state)
+        return state
+
+    def _statement(self, node: ast.stmt, state: dict[str, Reach]) -> _State:
+        if isinstance(node, ast.If):
+            return self._if(node, state)
+        if isinstance(node, LOOPS):
+            return self._loop(node, state)
+        if isinstance(node, ast.With | ast.AsyncWith):
+            return self._block(node.body, self._bind(node.items, state))
+        if hasattr(node, "handlers"):
+            return self._try(node, state)  # type: ignore[arg-type]
+        if isinstance(node, ast.Match):
+            return _merge(state, *(self._block(case.body, self._bind([case.pattern], state)) for case in node.cases))
+        if isinstance(node, ast.Break | ast.Continue):
+            (self._breaks if isinstance(node, ast.Break) else self._continues).append(state)
+        if isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue):
+            return None
+        if isinstance(node, ast.Assert):
+            return _assume(node.test, True, state)
+        if isinstance(node, (ast.ClassDef, *FUNCTIONS)):
+            return {**state, node.name: {node: _NO_FACTS}}
+        if isinstance(node, ast.AnnAssign) and node.value is None:
+            return state
+        return self._bind([node], state)
+
+    def _if(self, node: ast.If, state: dict[str, Reach]) -> _State:
+        ends = []
+        while True:  # a long `elif` chain must not recurse
+            self.states[node] = state = self._bind([node.test], state)
+            ends.append(self._block(node.body, _assume(node.test, True, state)))
+            state = _assume(node.test, False, state)
+            if len(node.orelse) != 1 or not isinstance(node.orelse[0], ast.If):
+                return _merge(*ends, self._block(node.orelse, state))
+            node = node.orelse[0]
+
+    def _loop(self, node: ast.For | ast.AsyncFor | ast.While, state: dict[str, Reach]) -> _State:
+        outer = self._breaks, self._continues
+        head = state
+        # Bindings do not depend on each other, so the second round has seen them all. Deep nests take a shortcut.
+        rounds = 2
+        if sum(isinstance(above, LOOPS) for above in ancestors(node)) > 4:
+            head, rounds = _merge(state, self._bind([node], state, every=True)) or state, 1
+        for _ in range(rounds):
+            self._breaks, self._continues = [], []
+            if isinstance(node, ast.While):
+                self.states[node] = head = self._bind([node.test], head)
+                entry = _assume(node.test, True, head)
+            else:
+                entry = self._bind([node.target], head)
+            head = _merge(state, self._block(node.body, entry), *self._continues) or state
+        breaks = self._breaks
+        self._breaks, self._continues = outer
+        return _merge(self._block(node.orelse, head), *breaks)
+
+    def _try(self, node: ast.Try, state: dict[str, Reach]) -> _State:
+        trail: list[_State] = [state]
+        self._trails.append(trail)
+        finished = self._block(node.body, state)
+        interrupted = _merge(*trail) or state
+        ends = [self._block(node.orelse, finished)]
+        for handler in node.handlers:
+            caught = {handler.name: {handler: _NO_FACTS}} if handler.name else {}
+            ends.append(self._block(handler.body, {**interrupted, **caught}))  # type: ignore[dict-item]
+        self._trails.pop()
+        if not node.finalbody:
+            return _merge(*ends)
+        after = self._block(node.finalbody, _merge(*trail))
+        return after if _merge(*ends) is not None else None
+
+    def _bind(self, nodes: list, state: dict[str, Reach], every: bool = False) -> dict[str, Reach]:  # type: ignore[type-arg]
+        """The state after these nodes' bindings. A walrus may be skipped, so it adds to what is there."""
+        updates: dict[str, Reach] = {}
+        pending = list(nodes)
+        while pending:
+            node = pending.pop()
+            name = bound_name(node)
+            if name and (every or isinstance(parent(node), ast.NamedExpr)):
+                if scope_of(node) is self.scope:
+                    updates[name] = {**updates.get(name, state.get(name, {})), node: _NO_FACTS}
+            elif name and not any(isinstance(above, ast.comprehension) for above in _up_to_statement(node)):
+                updates[name] = {node: _NO_FACTS}
+            if not isinstance(node, ast.Lambda):
+                pending += children(node)
+        return {**state, **updates} if updates else state
+
+
+def _up_to_statement(node: ast.AST) -> Iterator[ast.AST]:
+    for above in ancestors(node):
+        if isinstance(above, ast.stmt):
+            return
+        yield above
+
+
+def _assume(test: ast.expr, holds: bool, state: dict[str, Reach]) -> dict[str, Reach]:
+    for name, fact in _facts(test, holds):
+        if name in state:
+            state = {**state, name: {binding: facts | {fact} for binding, facts in state[name].items()}}
+    return state

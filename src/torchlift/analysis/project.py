@@ -1,0 +1,200 @@
+"""The files of one project at one moment, and how they import each other."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from torchlift.analysis.tree import Module
+from torchlift.errors import FileError
+from torchlift.source import files
+
+#: A name that more files than this mention is too common to follow; what it leads to counts as unknown.
+MAX_FILES_SEARCHED = 40
+
+_LIBRARIES = frozenset({"torch", "numpy", "torchvision"})
+_IMPORT = re.compile(
+    r"\bfrom[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]*(\([^)]*|(?:[^\r\n\\#;]|\\\r?\n)*)|\bimport[ \t]+([\w., \t]+)"
+)
+
+
+class Sources:
+    """Everything read from disk, read once and shared by all versions of the project."""
+
+    def __init__(self, root: Path, paths: Iterable[Path], texts: Mapping[Path, str] | None = None) -> None:
+        self.root = root
+        #: Text that stands in for what is on disk: an unsaved buffer, or an older revision.
+        self.given = dict(texts or {})
+        self.paths = frozenset({*paths, *self.given})
+        self._files: dict[Path, files.SourceFile | FileError] = {}
+        self._found: dict[tuple[Path, str, int], Path | None] = {}
+        self._searched: dict[tuple[str, frozenset[Path]], bool] = {}
+
+    def file(self, path: Path) -> files.SourceFile:
+        """Raises FileError."""
+        if path not in self._files:
+            try:
+                self._files[path] = files.read(path)
+            except FileError as error:
+                self._files[path] = error
+        found = self._files[path]
+        if isinstance(found, FileError):
+            raise found
+        return found
+
+    def text(self, path: Path) -> str:
+        """Empty for a file that cannot be read."""
+        try:
+            return self.given[path] if path in self.given else self.file(path).text
+        except FileError:
+            return ""
+
+    def search(self, pattern: str, paths: frozenset[Path]) -> bool:
+        if (pattern, paths) not in self._searched:
+            self._searched[pattern, paths] = any(re.search(pattern, self.text(path)) for path in paths)
+        return self._searched[pattern, paths]
+
+    def locate(self, importer: Path, name: str, level: int = 0) -> Path | None:
+        """The file, or the folder of the namespace package, that an import means; None if it is not the project's."""
+        key = importer.parent, name, level
+        if key not in self._found:
+            self._found[key] = self._locate(importer, name, level)
+        return self._found[key]
+
+    def search_path(self, importer: Path) -> list[Path]:
+        """Where a script or package at this place would find its imports, nearest first."""
+        folders = [folder for folder in importer.parents if folder.is_relative_to(self.root)]
+        folders.sort(key=lambda folder: folder / "__init__.py" in self.paths)
+        return [*folders, self.root / "src", *([self.root.parent] if self.root / "__init__.py" in self.paths else [])]
+
+    def module_at(self, stem: Path) -> Path | None:
+        candidates = (stem / "__init__.py", stem.parent / f"{stem.name}.py")
+        return next((path for path in candidates if path in self.paths), stem if stem in self._folders else None)
+
+    def _locate(self, importer: Path, name: str, level: int) -> Path | None:
+        parts = name.split(".") if name else []
+        if level:
+            return self.module_at(importer.parents[min(level, len(importer.parents)) - 1].joinpath(*parts))
+        if not parts or parts[0] in _LIBRARIES or parts[0] not in self._stems:
+            return None
+        bases = self.search_path(importer)
+        if parts[0] in sys.stdlib_module_names:
+            bases = [base for base in bases if base / "__init__.py" not in self.paths]
+        found = [path for base in bases if (path := self.module_at(base.joinpath(*parts)))]
+        if found or parts[0] in sys.stdlib_module_names:
+            return next((path for path in found if path in self.paths), found[0] if found else None)
+        # Scripts extend `sys.path` at run time, so a name that fits one file alone means that file.
+        loose = [base for base in self._stems[parts[0]] if base / "__init__.py" not in self.paths]
+        found = [path for base in loose if (path := self.module_at(base.joinpath(*parts))) in self.paths and path]
+        return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def _folders(self) -> set[Path]:
+        nearest = {path.parent for path in self.paths}
+        return {folder for start in nearest for folder in (start, *start.parents) if folder.is_relative_to(self.root)}
+
+    @cached_property
+    def _stems(self) -> dict[str, set[Path]]:
+        found = defaultdict(set)
+        for path in (*self.paths, *self._folders):
+            found[path.stem].add(path.parent)
+        return dict(found)
+
+    @cached_property
+    def imports(self) -> dict[Path, set[Path]]:
+        """Read without parsing, so that a large project stays cheap; it may hold too much, never too little."""
+        return {path: self._scan_imports(path) for path in self.paths}
+
+    @cached_property
+    def importers(self) -> dict[Path, set[Path]]:
+        found: dict[Path, set[Path]] = {path: set() for path in self.paths}
+        for path, imported in self.imports.items():
+            for other in imported:
+                found[other].add(path)
+        return found
+
+    def _scan_imports(self, path: Path) -> set[Path]:
+        wanted: set[tuple[str, int]] = set()
+        for dots, package, members, modules in _IMPORT.findall(self.text(path)):
+            prefix = f"{package}." if package else ""
+            wanted.update((prefix + member, len(dots)) for member in re.findall(r"[\w.]+", members or modules))
+            wanted.add((package, len(dots)))
+        for name, level in list(wanted):
+            while name := name.rpartition(".")[0]:
+                wanted.add((name, level))
+        found = (self.locate(path, name, level) for name, level in wanted)
+        return {other for other in found if other in self.paths and other is not None and other != path}
+
+    def dependents(self, path: Path) -> set[Path]:
+        """The file, and those that import it directly or not."""
+        return _closure(path, lambda other: self.importers.get(other, ()))
+
+    def cluster(self, path: Path) -> frozenset[Path]:
+        """The files linked to this one by imports in either direction: all that its analysis can depend on."""
+        return self._clusters.get(path, frozenset({path}))
+
+    @cached_property
+    def _clusters(self) -> dict[Path, frozenset[Path]]:
+        found: dict[Path, frozenset[Path]] = {}
+        for path in self.paths:
+            if path not in found:
+                members = frozenset(_closure(path, lambda other: self.imports[other] | self.importers[other]))
+                found.update(dict.fromkeys(members, members))
+        return found
+
+
+class Project:
+    """The sources with some files replaced by rewritten text. Files are parsed when first asked for."""
+
+    def __init__(self, sources: Sources, rewritten: Mapping[Path, str] | None = None) -> None:
+        self.sources = sources
+        self.rewritten = dict(rewritten or {})
+        self._modules: dict[Path, Module | FileError] = {}
+
+    def text(self, path: Path) -> str:
+        return self.rewritten[path] if path in self.rewritten else self.sources.text(path)
+
+    def load(self, path: Path) -> Module:
+        """Raises FileError."""
+        if path not in self._modules:
+            try:
+                if path not in self.rewritten and path not in self.sources.given:
+                    self.sources.file(path)
+                self._modules[path] = Module(path, self.text(path))
+            except FileError as error:
+                self._modules[path] = error
+            except SyntaxError as error:
+                version = ".".join(map(str, sys.version_info[:2]))
+                self._modules[path] = FileError(path, f"not valid Python {version}: {error.msg}", error.lineno)
+        found = self._modules[path]
+        if isinstance(found, FileError):
+            raise found
+        return found
+
+    def module(self, path: Path | None) -> Module | None:
+        try:
+            return self.load(path) if path is not None and path in self.sources.paths else None
+        except FileError:
+            return None
+
+    def mentioning(self, word: str, paths: Iterable[Path]) -> list[Path]:
+        return sorted(path for path in paths if word in self.text(path))
+
+    def with_modules(self, modules: Iterable[Module]) -> Project:
+        updates = {module.path: module for module in modules}
+        later = Project(self.sources, {**self.rewritten, **{path: module.text for path, module in updates.items()}})
+        later._modules = {**self._modules, **updates}
+        return later
+
+
+def _closure(start: Path, neighbours: Callable[[Path], Iterable[Path]]) -> set[Path]:
+    seen, pending = {start}, [start]
+    while pending:
+        fresh = set(neighbours(pending.pop())) - seen
+        seen |= fresh
+        pending += fresh
+    return seen

@@ -1,0 +1,143 @@
+"""Python's scopes: which nodes bind a name, and which scope a name belongs to."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from torchlift.analysis.tree import COMPREHENSIONS, FUNCTIONS, children, find, module_of, parent
+
+SCOPES = (ast.Module, ast.ClassDef, ast.Lambda, *FUNCTIONS, *COMPREHENSIONS)
+
+
+class Scope:
+    """A binding is the node that binds: a stored name, a parameter, an import alias, a `def`, `class` or handler."""
+
+    def __init__(self, node: ast.AST) -> None:
+        self.node = node
+        self.outer = None if isinstance(node, ast.Module) else scope_of(node)
+
+    @cached_property
+    def _contents(self) -> tuple[dict[str, list[ast.AST]], set[str], set[str]]:
+        bindings: dict[str, list[ast.AST]] = defaultdict(list)
+        declared_global: set[str] = set()
+        declared_nonlocal: set[str] = set()
+        for node in self._own_nodes():
+            if isinstance(node, ast.Global):
+                declared_global.update(node.names)
+            elif isinstance(node, ast.Nonlocal):
+                declared_nonlocal.update(node.names)
+            elif name := bound_name(node):
+                bindings[name].append(node)
+        return dict(bindings), declared_global, declared_nonlocal
+
+    @property
+    def bindings(self) -> dict[str, list[ast.AST]]:
+        """The bindings written in this scope. Star imports stand under `*`."""
+        return self._contents[0]
+
+    @cached_property
+    def imports(self) -> dict[str, list[ast.alias]]:
+        found = {name: [b for b in bindings if isinstance(b, ast.alias)] for name, bindings in self.bindings.items()}
+        return {name: aliases for name, aliases in found.items() if aliases and name != "*"}
+
+    def owner(self, name: str) -> Scope | None:
+        """The scope whose variable this name is; None for builtins and star-imported names."""
+        scope: Scope | None = self
+        while scope is not None:
+            bindings, declared_global, declared_nonlocal = scope._contents
+            if name in declared_global and scope.outer is not None:
+                return scope_for(module_of(scope.node).tree)
+            visible = scope is self or not isinstance(scope.node, ast.ClassDef)
+            if visible and name in bindings and name not in declared_nonlocal:
+                return scope
+            scope = scope.outer
+        return None
+
+    def outside_bindings(self, name: str) -> list[ast.AST]:
+        """Bindings that inner functions make through `global` or `nonlocal`."""
+        module = module_of(self.node)
+        declarations: list[ast.Global | ast.Nonlocal] = [*module.nodes(ast.Global), *module.nodes(ast.Nonlocal)]
+        scopes = dict.fromkeys(scope_of(node) for node in declarations if name in node.names)
+        inner = [scope for scope in scopes if scope is not self and scope.owner(name) is self]
+        return [binding for scope in inner for binding in scope.bindings.get(name, ())]
+
+    def all_bindings(self, name: str) -> list[ast.AST]:
+        return [*self.bindings.get(name, ()), *self.outside_bindings(name)]
+
+    def _own_nodes(self) -> Iterator[ast.AST]:
+        node = self.node
+        pending: list[ast.AST]
+        if isinstance(node, COMPREHENSIONS):
+            pending = [generator.target for generator in node.generators]
+        else:
+            body = node.body  # type: ignore[attr-defined]
+            pending = list(reversed(body)) if isinstance(body, list) else [body]
+            if isinstance(node, (ast.Lambda, *FUNCTIONS)):
+                yield from parameters(node.args)
+        while pending:
+            current = pending.pop()
+            yield current
+            if isinstance(current, COMPREHENSIONS):
+                yield from (walrus.target for walrus in find(current, ast.NamedExpr))
+            elif not isinstance(current, SCOPES):
+                pending += reversed(children(current))
+
+
+def parameters(arguments: ast.arguments) -> list[ast.arg]:
+    every = [*arguments.posonlyargs, *arguments.args, arguments.vararg, *arguments.kwonlyargs, arguments.kwarg]
+    return [parameter for parameter in every if parameter is not None]
+
+
+def default_of(parameter: ast.arg) -> ast.expr | None:
+    arguments = parent(parameter)
+    assert isinstance(arguments, ast.arguments)
+    positional = [*arguments.posonlyargs, *arguments.args]
+    pairs = [
+        *zip(reversed(positional), reversed(arguments.defaults), strict=False),
+        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+    ]
+    return next((default for owner, default in pairs if owner is parameter), None)
+
+
+def bound_name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return None if isinstance(node.ctx, ast.Load) else node.id
+    if isinstance(node, ast.arg):
+        return node.arg
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    if isinstance(node, (ast.ClassDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar, *FUNCTIONS)):
+        return node.name
+    return node.rest if isinstance(node, ast.MatchMapping) else None
+
+
+def scope_for(node: ast.AST) -> Scope:
+    """The scope that this module, class, function or comprehension opens."""
+    scope: Scope | None = node.__dict__.get("_scope")
+    if scope is None:
+        scope = node.__dict__["_scope"] = Scope(node)
+    return scope
+
+
+def scope_of(node: ast.AST) -> Scope:
+    """The scope in which this node is evaluated."""
+    below, child, above = node, node, parent(node)
+    while above is not None:
+        if isinstance(above, SCOPES) and _runs_inside(above, child, below, node):
+            return scope_for(above)
+        below, child, above = child, above, parent(above)
+    return scope_for(child)
+
+
+def _runs_inside(opener: ast.AST, child: ast.AST, below: ast.AST, node: ast.AST) -> bool:
+    if isinstance(opener, COMPREHENSIONS):
+        first = opener.generators[0]
+        walrus = parent(node)
+        binds_outside = isinstance(walrus, ast.NamedExpr) and walrus.target is node
+        return not binds_outside and not (child is first and below is first.iter)
+    if isinstance(child, ast.arguments):
+        return isinstance(node, ast.arg) and below is node
+    return isinstance(child, ast.stmt) or isinstance(opener, ast.Lambda)

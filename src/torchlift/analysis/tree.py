@@ -1,0 +1,226 @@
+"""A parsed file, and iterative helpers for moving about in it."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from torchlift.source.lines import Lines
+from torchlift.source.parsing import parse
+
+N = TypeVar("N", bound=ast.AST)
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+LOOPS = (ast.For, ast.AsyncFor, ast.While)
+
+# Contexts and operators are singletons shared by all trees, so they are nobody's children.
+_SHARED_FIELDS = frozenset({"ctx", "op", "ops"})
+_PLAIN_FIELDS = frozenset({"id", "attr", "arg", "kind", "type_comment", "module", "level", "asname", "conversion"})
+_CHILD_FIELDS: dict[type, tuple[str, ...]] = {ast.Constant: ()}
+
+
+class Module:
+    """Raises SyntaxError. Every node of the tree knows its parent, and the root knows this module."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        self.path = path
+        self.text = text
+        self.lines = Lines(text)
+        self.tree = parse(text)
+        self.tree.__dict__.update(_parent=None, _module=self)
+        self._nodes: dict[type, list[Any]] = defaultdict(list)
+        pending: list[Any] = [self.tree]
+        for node in pending:
+            self._nodes[type(node)].append(node)
+            for child in children(node):
+                child._parent = node  # type: ignore[attr-defined]
+                pending.append(child)
+
+    def nodes(self, kind: type[N]) -> list[N]:
+        return self._nodes.get(kind, [])
+
+    @cached_property
+    def attributes(self) -> dict[str, list[ast.Attribute]]:
+        found = defaultdict(list)
+        for node in self.nodes(ast.Attribute):
+            found[node.attr].append(node)
+        return dict(found)
+
+    @cached_property
+    def names(self) -> dict[str, list[ast.Name]]:
+        found = defaultdict(list)
+        for node in self.nodes(ast.Name):
+            found[node.id].append(node)
+        return dict(found)
+
+    def span(self, node: Any) -> tuple[int, int]:
+        start = self.lines.offset(node.lineno, node.col_offset)
+        if getattr(node, "decorator_list", None):
+            start = self.text.rindex("@", 0, self.span(node.decorator_list[0])[0])
+        return start, self.lines.offset(node.end_lineno, node.end_col_offset)
+
+    def source(self, node: ast.AST) -> str:
+        start, end = self.span(node)
+        return self.text[start:end]
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    fields = _CHILD_FIELDS.get(type(node))
+    if fields is None:
+        skipped = _SHARED_FIELDS | _PLAIN_FIELDS
+        fields = _CHILD_FIELDS[type(node)] = tuple(name for name in node._fields if name not in skipped)
+    found: list[ast.AST] = []
+    for name in fields:
+        value = getattr(node, name, None)
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST):
+            found.append(value)
+    return found
+
+
+def walk(node: ast.AST, *, skip: tuple[type, ...] = ()) -> Iterator[ast.AST]:
+    """The node and its descendants, parents first. Descendants of the `skip` types are yielded but not entered."""
+    pending = [node]
+    while pending:
+        current = pending.pop()
+        yield current
+        if current is node or not isinstance(current, skip):
+            pending += reversed(children(current))
+
+
+def find(node: ast.AST, kind: type[N]) -> Iterator[N]:
+    return (found for found in walk(node) if isinstance(found, kind))
+
+
+def parent(node: ast.AST) -> ast.AST | None:
+    above: ast.AST | None = node.__dict__.get("_parent")
+    return above
+
+
+def ancestors(node: ast.AST) -> Iterator[ast.AST]:
+    above = parent(node)
+    while above is not None:
+        yield above
+        above = parent(above)
+
+
+def contains(outer: ast.AST, inner: ast.AST) -> bool:
+    return outer is inner or any(above is outer for above in ancestors(inner))
+
+
+def module_of(node: ast.AST) -> Module:
+    while (above := parent(node)) is not None:
+        node = above
+    module: Module = node.__dict__["_module"]
+    return module
+
+
+def statement_of(node: ast.AST) -> ast.stmt:
+    return next(above for above in (node, *ancestors(node)) if isinstance(above, ast.stmt))
+
+
+def function_of(node: ast.AST) -> Function | None:
+    return next((above for above in ancestors(node) if isinstance(above, FUNCTIONS)), None)
+
+
+def class_of(node: ast.AST) -> ast.ClassDef | None:
+    return next((above for above in ancestors(node) if isinstance(above, ast.ClassDef)), None)
+
+
+def blocks(node: ast.AST) -> list[list[ast.stmt]]:
+    """The statement lists directly under a statement or module, those of its handlers and cases included."""
+    found = [getattr(node, "body", None)]
+    found += [part.body for part in (*getattr(node, "handlers", ()), *getattr(node, "cases", ()))]
+    found += [getattr(node, "orelse", None), getattr(node, "finalbody", None)]
+    return [block for block in found if isinstance(block, list) and block]
+
+
+def block_of(statement: ast.stmt) -> list[ast.stmt]:
+    above = parent(statement)
+    assert above is not None
+    return next(block for block in blocks(above) if statement in block)
+
+
+def position(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+
+def last_name(node: ast.AST) -> str | None:
+    """`c` for both `c` and `a.b.c`."""
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
+
+
+def dotted(node: ast.AST) -> str | None:
+    """`a.b.c` as written, or None for any other expression."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
+
+
+def method_call(node: ast.AST) -> tuple[str, ast.Call] | None:
+    """The method called on this expression, with the call."""
+    attribute = parent(node)
+    if isinstance(attribute, ast.Attribute):
+        call = parent(attribute)
+        if isinstance(call, ast.Call) and call.func is attribute:
+            return attribute.attr, call
+    return None
+
+
+def call_taking(node: ast.AST) -> tuple[ast.Call, int | str | None] | None:
+    """The call that has this expression as an argument, with its position or keyword."""
+    above = parent(node)
+    if isinstance(above, ast.keyword) and isinstance(call := parent(above), ast.Call):
+        return call, above.arg
+    if isinstance(above, ast.Call) and node is not above.func:
+        return above, next(index for index, given in enumerate(above.args) if given is node)
+    return None
+
+
+def keyword(call: ast.Call, name: str) -> ast.expr | None:
+    return next((given.value for given in call.keywords if given.arg == name), None)
+
+
+def argument(call: ast.Call, index: int, *names: str) -> ast.expr | None:
+    """An argument given by position or under one of the names."""
+    if index < len(call.args) and not any(isinstance(given, ast.Starred) for given in call.args[: index + 1]):
+        return call.args[index]
+    return next((given.value for given in call.keywords if given.arg in names), None)
+
+
+def literal(node: ast.AST | None) -> Any:
+    """The value of a constant or a negated number; NotImplemented for anything else."""
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        inner = literal(node.operand)
+        return -inner if isinstance(inner, int | float) else NotImplemented
+    return NotImplemented
+
+
+def same_tree(first: Any, second: Any, substitute: Any = None) -> bool:
+    """Structural equality, loads and stores alike. `substitute` may swap any node or block on the second side."""
+    pending = [(first, second)]
+    while pending:
+        left, right = pending.pop()
+        if substitute is not None:
+            right = substitute(right)
+        if type(left) is not type(right):
+            return False
+        if isinstance(left, list):
+            if len(left) != len(right):
+                return False
+            pending += zip(left, right, strict=True)
+        elif isinstance(left, ast.AST):
+            pending += [(getattr(left, f, None), getattr(right, f, None)) for f in left._fields if f != "ctx"]
+        elif left != right:
+            return False
+    return True

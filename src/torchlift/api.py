@@ -1,0 +1,69 @@
+"""The public Python API: all that a rule needs. Nothing outside this module is promised to stay."""
+
+from torchlift.analysis import vocabulary
+from torchlift.analysis.tensor_types import Choice, TensorType
+from torchlift.analysis.tree import (
+    ancestors,
+    block_of,
+    call_taking,
+    contains,
+    dotted,
+    find,
+    function_of,
+    keyword,
+    last_name,
+    literal,
+    method_call,
+    parent,
+    position,
+    same_tree,
+    statement_of,
+)
+from torchlift.analysis.usage import Role, Use
+from torchlift.analysis.values import Certainty, Kind, Value
+from torchlift.rewrite.changes import Change, Code, code, insert_before, remove, replace
+from torchlift.rewrite.context import Context
+from torchlift.rewrite.rules import Finding, Fix, FixClass, Proof, Reference, Rule, Severity, rule
+from torchlift.source.parsing import ASYNC_NAME
+
+__all__ = [
+    "ASYNC_NAME",
+    "Certainty",
+    "Change",
+    "Choice",
+    "Code",
+    "Context",
+    "Finding",
+    "Fix",
+    "FixClass",
+    "Kind",
+    "Proof",
+    "Reference",
+    "Role",
+    "Rule",
+    "Severity",
+    "TensorType",
+    "Use",
+    "Value",
+    "ancestors",
+    "block_of",
+    "call_taking",
+    "code",
+    "contains",
+    "dotted",
+    "find",
+    "function_of",
+    "insert_before",
+    "keyword",
+    "last_name",
+    "literal",
+    "method_call",
+    "parent",
+    "position",
+    "remove",
+    "replace",
+    "rule",
+    "same_tree",
+    "statement_of",
+    "vocabulary",
+]

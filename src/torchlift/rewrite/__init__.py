@@ -1,0 +1,1 @@
+"""The rule API, and the engine that turns findings into text edits."""

@@ -1,0 +1,52 @@
+"""How a rule describes a replacement: templates, and the places they go."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Union
+
+Operand = Union[ast.expr, ast.keyword, "Code"]
+Hole = Operand | Sequence[Operand] | Sequence[ast.stmt]
+
+
+@dataclass(frozen=True)
+class Code:
+    """Python source with `$name` holes. `torch`, `numpy` and `math` are respelled as the file imports them."""
+
+    template: str
+    holes: Mapping[str, Hole]
+
+
+@dataclass(frozen=True)
+class Change:
+    #: One expression or keyword argument, or consecutive statements.
+    nodes: Sequence[ast.AST]
+    code: Code
+    #: The code goes before the statement and replaces nothing.
+    inserts: bool = False
+
+
+class CannotFix(Exception):
+    """The change cannot be made here without breaking one of the engine's guarantees."""
+
+
+def code(template: str, /, **holes: Hole) -> Code:
+    """A hole takes a node or more code. A list fills argument or item places, or stands for statements."""
+    return Code(template, holes)
+
+
+def replace(target: ast.AST | Sequence[ast.stmt], template: str | Code, /, **holes: Hole) -> Change:
+    """Replaces an expression, a keyword argument, a statement or a run of statements."""
+    nodes = [target] if isinstance(target, ast.AST) else list(target)
+    return Change(nodes, Code(template, holes) if isinstance(template, str) else template)
+
+
+def remove(statement: ast.stmt) -> Change:
+    """Removes a statement, and with it any branch that it leaves empty."""
+    return replace(statement, "pass")
+
+
+def insert_before(statement: ast.stmt, template: str, /, **holes: Hole) -> Change:
+    return Change([statement], Code(template, holes), inserts=True)

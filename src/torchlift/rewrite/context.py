@@ -1,0 +1,193 @@
+"""What a rule may ask about the code that it is looking at."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable
+from itertools import count
+
+from torchlift.analysis import flow
+from torchlift.analysis.calls import bind
+from torchlift.analysis.classes import self_class
+from torchlift.analysis.inference import Inference
+from torchlift.analysis.purity import is_pure, is_pure_call
+from torchlift.analysis.scopes import scope_of
+from torchlift.analysis.tensor_types import TensorType, tensor_type
+from torchlift.analysis.tree import (
+    COMPREHENSIONS,
+    Function,
+    Module,
+    ancestors,
+    class_of,
+    contains,
+    find,
+    function_of,
+    module_of,
+    parent,
+    position,
+    statement_of,
+    walk,
+)
+from torchlift.analysis.usage import Use
+from torchlift.analysis.values import Value
+from torchlift.rewrite import layout
+from torchlift.rewrite.changes import Change, Code, code, insert_before
+
+
+class Context:
+    """One file, within its project. Answers are worked out on demand, so ask the cheap questions first."""
+
+    def __init__(self, inference: Inference, module: Module) -> None:
+        self._inference = inference
+        self._module = module
+
+    def resolve(self, node: ast.AST) -> str | None:
+        """The outside name behind any imports and aliases, such as `torch.nn.Linear` or `builtins.len`."""
+        return self._inference.names.resolve(node)
+
+    def value(self, node: ast.AST) -> Value:
+        return self._inference.value(node)
+
+    def tensor_type(self, node: ast.expr) -> TensorType | None:
+        """The legacy tensor type that this expression stands for."""
+        return tensor_type(self._inference.classes, node)
+
+    def bind(self, call: ast.Call, *parameters: str) -> dict[str, ast.expr] | None:
+        """The call's arguments by parameter name. None if it has `*`, `**` or any other argument."""
+        if len(call.args) > len(parameters) or any(isinstance(given, ast.Starred) for given in call.args):
+            return None
+        if any(given.arg not in parameters[len(call.args) :] for given in call.keywords):
+            return None
+        return dict(zip(parameters, call.args, strict=False)) | {str(each.arg): each.value for each in call.keywords}
+
+    def source(self, node: ast.AST) -> str:
+        """The node's text on one line, shortened for a message."""
+        text = " ".join(module_of(node).source(node).split())
+        return text if len(text) <= 48 else f"{text[:45]}..."
+
+    def definition(self, node: ast.expr) -> ast.expr | None:
+        """The expression that a name was assigned, where only one can reach it."""
+        return flow.definition(node)
+
+    def bindings(self, name: ast.Name) -> list[ast.AST]:
+        """The stored names, parameters and imports whose value this name can have."""
+        return flow.bindings_of(name)
+
+    def bindings_at(self, name: str, place: ast.AST) -> list[ast.AST]:
+        """The bindings that a name would have if it were read in this node's place."""
+        return flow.bindings_at(name, place)
+
+    def readers(self, node: ast.AST) -> list[ast.expr] | None:
+        """Where the value is read: the node itself, or the reads of the names it is assigned to.
+
+        For a binding, its reads. None if the value is assigned to anything but a name.
+        """
+        if not isinstance(node, ast.expr) or isinstance(getattr(node, "ctx", None), ast.Store):
+            return [*flow.loads_of(node)] if isinstance(node, ast.Name | ast.arg) else None
+        targets = flow.assigned_targets(node)
+        if not all(isinstance(target, ast.Name) for target in targets):
+            return None
+        return [load for target in targets for load in flow.loads_of(target)] if targets else [node]
+
+    def uses(self, node: ast.expr) -> list[Use]:
+        """What happens to this tensor from here on, through names, views and the project's functions."""
+        return self._inference.usage.uses(node)
+
+    def is_fresh(self, node: ast.expr) -> bool:
+        """Whether the expression makes a tensor that nothing else refers to."""
+        return self._inference.usage.is_fresh(node)
+
+    def is_private(self, node: ast.expr) -> bool:
+        """Whether this is a local name that alone refers to its tensor."""
+        return self._inference.usage.is_private(node)
+
+    def is_local(self, node: ast.expr) -> bool:
+        """Whether this is a name that can be assigned to here without hiding an outer one."""
+        return isinstance(node, ast.Name) and scope_of(node).owner(node.id) is scope_of(node)
+
+    def is_pure(self, node: ast.AST) -> bool:
+        """Whether it can be evaluated once more, once less or later."""
+        return is_pure(self._inference.names, node)
+
+    def is_same_at(self, node: ast.expr, place: ast.AST) -> bool:
+        """Whether a copy of this expression would, at that place, read the same variables."""
+        if not self.is_pure(node):
+            return False
+        for name in find(node, ast.Name):
+            if owner := self_class(name):
+                there = flow.bindings_at(name.id, place)
+                family = self._inference.classes.family(owner)
+                if len(there) != 1 or not isinstance(there[0], ast.arg) or class_of(there[0]) not in family:
+                    return False
+            elif self._origins_at(name.id, place) != self._origins_at(name.id, name):
+                return False
+        return True
+
+    def _origins_at(self, name: str, place: ast.AST) -> set[object]:
+        names = self._inference.names
+        found = {origin for binding in flow.bindings_at(name, place) for origin in names.follow(binding)}
+        return {*found} if found else {*names.from_stars(module_of(place), name)}
+
+    def base_classes(self, node: ast.ClassDef) -> set[str]:
+        """The bases from outside the project, direct or not."""
+        return self._inference.classes.outside_bases(node)
+
+    def callers(self, function: Function) -> list[ast.Call]:
+        """The calls of this function that were found in the project."""
+        return self._inference.callers(function).calls
+
+    def is_applied_to_modules(self, function: Function) -> bool:
+        """Whether the function is given to `Module.apply`."""
+        return self._inference.callers(function).applied_to_modules
+
+    def callee(self, call: ast.Call) -> Function | None:
+        """The project function that a call runs."""
+        callee = self._inference.calls.callee(call)
+        return callee if callee is None or bind(callee, call) is not None else None
+
+    def project_has(self, pattern: str) -> bool:
+        """Whether the regular expression matches in this file or in one linked to it by imports."""
+        sources = self._inference.project.sources
+        return sources.search(pattern, sources.cluster(self._module.path))
+
+    def unused_name(self, preferred: Iterable[str], place: ast.AST) -> str:
+        """A name that can be assigned at this place without disturbing any other."""
+        function = function_of(place)
+        taken = {each.id for each in find(function, ast.Name)} if function else set(self._module.names)
+        options = list(preferred)
+        numbered = (f"{options[0]}{number}" for number in count(2))
+        free = (name for names in (options, numbered) for name in names if name not in taken)
+        return next(name for name in free if scope_of(place).owner(name) is None and not self._is_starred(name, place))
+
+    def _is_starred(self, name: str, place: ast.AST) -> bool:
+        """Whether a new global of this name would hide, or be hidden by, one from a star import."""
+        if function_of(place):
+            return False
+        project = self._inference.project
+        others = project.sources.dependents(self._module.path) - {self._module.path}
+        word = re.compile(rf"\b{name}\b")
+        exposed = any("import *" in text and word.search(text) for text in map(project.sources.text, others))
+        return exposed or bool(self._inference.names.from_stars(self._module, name))
+
+    def named(self, node: ast.expr, *preferred: str, always: bool = False) -> tuple[ast.expr | Code, list[Change]] | None:
+        """An operand that may be repeated: a plain name as it is, or a new variable set just before the statement.
+
+        None where moving the expression there could change what it gives.
+        """
+        if not always and all(isinstance(each, ast.Name | ast.Attribute | ast.Constant) for each in walk(node)):
+            return node, []
+        statement = statement_of(node)
+        conditional = (ast.IfExp, ast.BoolOp, ast.Lambda, *COMPREHENSIONS)
+        if any(isinstance(above, conditional) and contains(statement, above) for above in ancestors(node)):
+            return None
+        is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr | ast.If)
+        if not is_simple or isinstance(parent(statement), ast.ClassDef) or layout.is_elif(self._module, statement):
+            return None
+        calls = (call for call in find(statement, ast.Call) if position(call) < position(node))
+        if any(not contains(call, node) and not is_pure_call(self._inference.names, call) for call in calls):
+            return None
+        if not layout.starts_its_line(self._module, statement) or not layout.ends_its_line(self._module, statement):
+            return None
+        name = self.unused_name(preferred, statement)
+        return code(name), [insert_before(statement, f"{name} = $value", value=node)]

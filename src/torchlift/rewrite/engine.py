@@ -1,0 +1,151 @@
+"""Applies the accepted fixes, outer ones first, until nothing more changes."""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from torchlift.analysis.inference import Inference
+from torchlift.analysis.project import Project
+from torchlift.analysis.tree import Module
+from torchlift.errors import FileError
+from torchlift.rewrite.changes import CannotFix
+from torchlift.rewrite.edits import Edit, EditSet, Revision
+from torchlift.rewrite.matching import Match, find_matches, rule_failure
+from torchlift.rewrite.render import render
+from torchlift.rewrite.results import Diagnostic, FileResult, Key
+from torchlift.rewrite.rules import Fix, FixClass, Rule
+from torchlift.rewrite.tidy import tidy_edits
+from torchlift.source.lines import split_lines
+
+MAX_PASSES = 40
+Accept = Callable[[Diagnostic], bool]
+
+
+def accept_nothing(_: Diagnostic) -> bool:
+    return False
+
+
+def rewrite(start: Project, paths: Iterable[Path], rules: Sequence[Rule], accept: Accept) -> dict[Path, FileResult]:
+    """Writes nothing. The files move in step, since a fix in one can bring evidence for another."""
+    results: dict[Path, FileResult] = {}
+    files = []
+    for path in paths:
+        try:
+            files.append(_File(start.load(path)))
+            results[path] = files[-1].result
+        except FileError as error:
+            results[path] = FileResult(path, errors=[error])
+    project, active = start, files
+    for _ in range(MAX_PASSES):
+        inference = Inference(project)
+        changed = [file for file in active if file.advance(inference, start, rules, accept)]
+        if not changed:
+            return results
+        project = project.with_modules(file.module for file in changed)
+        linked = {start.sources.cluster(file.result.path) for file in changed}
+        active = [file for file in files if start.sources.cluster(file.result.path) in linked]
+    for file in changed:
+        names = ", ".join(sorted({each.rule for each in file.result.applied[-2:]}))
+        error = FileError(file.result.path, f"the fixes of {names} never settle, so none was made; please report this")
+        results[error.path] = FileResult(error.path, file.result.original, file.result.original, errors=[error])
+    return results
+
+
+class _File:
+    def __init__(self, module: Module) -> None:
+        self.module = self.original = module
+        self.result = FileResult(module.path, module.text, module.text)
+        self.revisions: list[Revision] = []
+        self.is_tidy = True
+        self.refused: dict[Key, str] = {}
+
+    def advance(self, inference: Inference, start: Project, rules: Sequence[Rule], accept: Accept) -> bool:
+        """One round of fixes, or of tidying when none is left. False if the text stays as it is."""
+        errors: list[FileError] = []
+        matches = find_matches(inference, self.module, rules, errors)
+        taken, chosen, self.result.remaining = EditSet(), [], []
+        for match, key in zip(matches, self._keys(matches), strict=True):
+            options = [fix for fix in (match.finding.fix, match.finding.fallback) if fix and key not in self.refused]
+            fix = next((each for each in options if accept(self._describe(match, key, each))), None)
+            edits = self._edits(inference, match, key, fix, errors) if fix else None
+            if edits is not None and taken.add(edits):
+                chosen.append((self._describe(match, key, fix), edits))
+            else:
+                self.result.remaining.append(self._describe(match, key, match.finding.fix))
+        self.result.errors = list(dict.fromkeys([*self.result.errors, *errors]))
+        if chosen:
+            return self._apply(chosen, taken.edits)
+        edits = [] if self.is_tidy else tidy_edits(inference, start, self.module, self._is_touched)
+        self.is_tidy = not (edits and self._revise(edits))
+        return not self.is_tidy
+
+    def _edits(self, inference: Inference, match: Match, key: Key, fix: Fix, errors: list[FileError]) -> list[Edit] | None:
+        try:
+            return render(inference.names, self.module, fix.changes)
+        except CannotFix as refusal:
+            self.refused[key] = str(refusal)
+        except Exception as error:
+            self.refused[key] = "the rule failed"
+            errors.append(rule_failure(match.rule, self.module.path, self.module.lines.line(match.start), error))
+        return None
+
+    def _apply(self, chosen: list[tuple[Diagnostic, list[Edit]]], edits: list[Edit]) -> bool:
+        if not self._revise(edits):
+            if len(chosen) > 1:  # each was checked alone; take them more slowly to find the pair that disagrees
+                half = chosen[: len(chosen) // 2]
+                return self._apply(half, [edit for _, own in half for edit in own])
+            self.refused[chosen[0][0].key] = "the file would no longer parse"
+            return True
+        self.result.applied += [diagnostic for diagnostic, _ in chosen]
+        self.is_tidy = False
+        return True
+
+    def _revise(self, edits: list[Edit]) -> bool:
+        revision = Revision(self.module.text, edits)
+        try:
+            self.module = Module(self.module.path, revision.after)
+        except SyntaxError:
+            return False
+        self.revisions.append(revision)
+        self.result.text = revision.after
+        return revision.after != revision.before
+
+    def _snippet(self, start: int, end: int) -> str:
+        return split_lines(self.module.text[start : min(end, start + 200)])[0].rstrip()
+
+    def _is_touched(self, node: ast.AST) -> bool:
+        """Whether a fix wrote this statement, as against carrying it along unchanged."""
+        start, end = self.module.span(node)
+        snippet, offset = self._snippet(start, end), start
+        for revision in reversed(self.revisions):
+            offset = revision.trace(offset, snippet)
+        following = self.original.text[offset + end - start :][:1]
+        is_whole = not following or not (following.isalnum() or following in "_.([")
+        return not (self.original.text.startswith(self.module.text[start:end], offset) and is_whole)
+
+    def _keys(self, matches: list[Match]) -> list[Key]:
+        seen = Counter(each.key[:3] for each in self.result.applied)
+        keys = []
+        for match in matches:
+            offset, snippet = match.start, self._snippet(match.start, match.end)
+            for revision in reversed(self.revisions):
+                offset = revision.trace(offset, snippet)
+            place = self.module.path, match.rule.name, offset
+            keys.append((*place, seen[place]))
+            seen[place] += 1
+        return keys
+
+    def _describe(self, match: Match, key: Key, fix: Fix | None) -> Diagnostic:
+        lines, finding = self.module.lines, match.finding
+        origin = self.original.lines.position(key[2])
+        extent = lines.position(match.start), lines.position(match.end)
+        manual = Diagnostic(key, finding.message, finding.severity, FixClass.MANUAL, origin, *extent)
+        if key in self.refused:
+            return replace(manual, note=f"not rewritten, because {self.refused[key]}")
+        if fix is None:
+            return manual
+        return replace(manual, fix_class=fix.kind, note=fix.note, needs=fix.needs, reference=fix.reference)

@@ -1,0 +1,97 @@
+"""Spells outside names as the file imports them, and adds and drops imports."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Collection
+
+from torchlift.analysis.flow import dominates
+from torchlift.analysis.names import Names
+from torchlift.analysis.scopes import Scope, scope_of
+from torchlift.analysis.tree import Module, literal, module_of, parent, position
+from torchlift.rewrite.changes import CannotFix
+from torchlift.rewrite.edits import Edit
+from torchlift.rewrite.templates import MODULES
+from torchlift.source.lexing import comments
+
+_USUAL_ALIASES = {"numpy": "np"}
+
+
+def spell(names: Names, name: str, place: ast.AST) -> tuple[str, Edit | None]:
+    """How to write a dotted name at this place, with the import that it needs, if any."""
+    root = name.partition(".")[0]
+    scope = scope_of(place)
+    if root not in MODULES:
+        if hasattr(builtins, root) and scope.owner(root) is not None:
+            raise CannotFix(f"the builtin `{root}` is shadowed here")
+        return name, None
+    visible = _visible_imports(names, scope, place)
+    prefixes = [known for known in visible if name == known or name.startswith(f"{known}.")]
+    if prefixes:
+        longest = max(prefixes, key=len)
+        return visible[longest] + name[len(longest) :], None
+    alias = _USUAL_ALIASES.get(root, root)
+    owner = scope.owner(alias)
+    if owner is not None and (owner.outer or any(names.follow(b) != [root] for b in owner.all_bindings(alias))):
+        raise CannotFix(f"the name `{alias}` means something else here")
+    statement = f"import {root}" if alias == root else f"import {root} as {alias}"
+    return alias + name[len(root) :], _import_edit(module_of(place), statement, root, place)
+
+
+def without_aliases(module: Module, statement: ast.Import | ast.ImportFrom, dropped: Collection[ast.AST]) -> Edit:
+    """Drops some of an import's names, keeping its layout and its comments."""
+    import libcst
+
+    start, end = module.span(statement)
+    source, newline = module.text[start:end], module.lines.newline(start)
+    parsed = libcst.parse_module(source, libcst.PartialParserConfig(default_newline=newline))
+    node = parsed.body[0].body[0]  # type: ignore[attr-defined]
+    kept = [alias for alias, own in zip(node.names, statement.names, strict=True) if own not in dropped]
+    if statement.names[-1] in dropped and not list(comments(parsed.code_for_node(kept[-1]))):
+        kept[-1] = kept[-1].with_changes(comma=node.names[-1].comma)
+    text = parsed.code_for_node(node.with_changes(names=kept))
+    surviving = [comment for _, comment in comments(text)]
+    lost = [comment for _, comment in comments(source) if comment not in surviving]
+    return Edit(start, end, "".join(comment + newline + module.lines.indentation(start) for comment in lost) + text)
+
+
+def _visible_imports(names: Names, scope: Scope, place: ast.AST) -> dict[str, str]:
+    found: dict[str, str] = {}
+    current: Scope | None = scope
+    while current is not None:
+        for local, bindings in current.imports.items():
+            origins = {origin for binding in current.all_bindings(local) for origin in names.follow(binding)}
+            meaning = origins.pop() if len(origins) == 1 else None
+            is_ours = isinstance(meaning, str) and meaning.partition(".")[0] in MODULES
+            if is_ours and scope.owner(local) is current and any(_has_run(each, place) for each in bindings):
+                found.setdefault(str(meaning), local)
+        current = current.outer
+    return found
+
+
+def _has_run(alias: ast.AST, place: ast.AST) -> bool:
+    statement = parent(alias)
+    assert statement is not None
+    if dominates(statement, place):
+        return True
+    holder = parent(statement)
+    is_plain = isinstance(holder, ast.Module | ast.Try)
+    return is_plain and (position(statement) < position(place) or scope_of(place).outer is not None)
+
+
+def _import_edit(module: Module, text: str, root: str, place: ast.AST) -> Edit:
+    body, lines = module.tree.body, module.lines
+    has_docstring = isinstance(body[0], ast.Expr) and isinstance(literal(body[0].value), str)
+    earlier = [each for each in body if (each.end_lineno or 0) < position(place)[0]]
+    imports = [each for each in earlier if isinstance(each, ast.Import | ast.ImportFrom)]
+    for each in imports:
+        package = each.module or "" if isinstance(each, ast.ImportFrom) else each.names[0].name
+        # Beside its own package, since an earlier place may come before a line that sets up `os.environ`.
+        if package.partition(".")[0] == root and each.col_offset == 0:
+            offset = module.span(each)[0]
+            return Edit(offset, offset, text + lines.newline(offset))
+    leading = [each for index, each in enumerate(imports) if body[index + has_docstring] is each]
+    anchor = leading[-1] if leading else body[0] if has_docstring and earlier else None
+    offset = lines.next_line_start(module.span(anchor)[1]) if anchor else module.span(body[0])[0]
+    return Edit(offset, offset, text + lines.newline(offset))

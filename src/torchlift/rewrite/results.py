@@ -1,0 +1,51 @@
+"""What the engine hands to the fronts: plain data, with no tree attached."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchlift.errors import FileError
+from torchlift.rewrite.rules import FixClass, Proof, Reference, Severity
+
+#: Names a finding in every attempt at the same files: path, rule, and offset and number in the original text.
+Key = tuple[Path, str, int, int]
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    key: Key
+    message: str
+    severity: Severity
+    fix_class: FixClass
+    #: Line and column in the original text, from 1.
+    origin: tuple[int, int]
+    #: Start and end in the text where it was found, which earlier fixes may have changed.
+    start: tuple[int, int]
+    end: tuple[int, int]
+    note: str = ""
+    needs: Proof = Proof.STATEMENTS
+    reference: Reference | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.key[0]
+
+    @property
+    def rule(self) -> str:
+        return self.key[1]
+
+
+@dataclass
+class FileResult:
+    path: Path
+    original: str = ""
+    text: str = ""
+    applied: list[Diagnostic] = field(default_factory=list)
+    #: The findings in `text`.
+    remaining: list[Diagnostic] = field(default_factory=list)
+    errors: list[FileError] = field(default_factory=list)
+
+    @property
+    def is_changed(self) -> bool:
+        return self.text != self.original

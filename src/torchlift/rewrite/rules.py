@@ -1,0 +1,157 @@
+"""Rules, what they report, and how they are found."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, IntEnum
+from functools import cache
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from torchlift.errors import UsageError
+from torchlift.rewrite.changes import Change
+
+if TYPE_CHECKING:
+    from torchlift.rewrite.context import Context
+
+ENTRY_POINT_GROUP = "torchlift.rules"
+
+
+class Severity(IntEnum):
+    """Worst first."""
+
+    WRONG_RESULT = 0
+    CRASH = 1
+    GRAPH_BREAK = 2
+    STYLE = 3
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", "-")
+
+
+class FixClass(Enum):
+    SAFE = "safe"
+    UNSAFE = "unsafe"
+    REPAIR = "repair"
+    MANUAL = "manual"
+
+
+class Proof(IntEnum):
+    """What a run must have been, to confirm an unsafe fix. Each also serves for those before it."""
+
+    #: The changed statements ran, perhaps lifted out of their function.
+    STATEMENTS = 0
+    #: They ran in their function, so that a backward pass went through them.
+    FUNCTION = 1
+    #: They ran on inputs from the user: the fix rests on what real callers pass, which a guess cannot show.
+    REAL_INPUTS = 2
+
+
+class Reference(Enum):
+    """What a repair means to compute, as a way of running the original."""
+
+    #: A write to an indexed copy reaches the indexed tensor.
+    WRITES_LAND = "writes-land"
+    #: Comparisons give 0/1 bytes, as before PyTorch 1.2.
+    BYTE_MASKS = "byte-masks"
+    #: The same values; only gradients change.
+    SAME_VALUES = "same-values"
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Changes that are made together or not at all."""
+
+    changes: Sequence[Change]
+    kind: FixClass = FixClass.SAFE
+    #: What differs afterwards, or what the fix takes for granted.
+    note: str = ""
+    needs: Proof = Proof.STATEMENTS
+    reference: Reference | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    message: str
+    severity: Severity = Severity.STYLE
+    #: None makes the finding manual.
+    fix: Fix | None = None
+    #: Made in place of `fix` when that is not allowed and this is.
+    fallback: Fix | None = None
+    #: Where to report, if not at the matched node.
+    at: ast.AST | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    node_types: tuple[type[ast.AST], ...]
+    check: Callable[[Any, Context], Finding | None]
+    #: The rule is run only on nodes known by one of these names: `a.b`, `a.b(...)` and `a.b[...]` are known as `b`.
+    named: frozenset[str] = frozenset()
+
+    @property
+    def family(self) -> str:
+        return self.name.partition("-")[0]
+
+    @property
+    def doc(self) -> str:
+        return inspect.getdoc(self.check) or ""
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.doc.partition("\n\n")[0].split())
+
+
+def rule(
+    *node_types: type[ast.AST], named: Iterable[str] = ()
+) -> Callable[[Callable[[Any, Context], Finding | None]], Rule]:
+    """Makes a function a rule. `legacy_variable` is the rule `legacy-variable`, of the family `legacy`."""
+    return lambda check: Rule(check.__name__.replace("_", "-"), node_types, check, frozenset(named))
+
+
+@cache
+def installed_rules() -> tuple[Rule, ...]:
+    """The rules of every module or package that an installed distribution lists under the entry point."""
+    from importlib.metadata import entry_points
+
+    found: dict[str, Rule] = {}
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            modules = list(_with_submodules(entry.load()))
+        except Exception as error:
+            raise UsageError(f"the rule package {entry.value!r} cannot be loaded: {error!r}") from error
+        for each in (member for module in modules for member in vars(module).values() if isinstance(member, Rule)):
+            if found.setdefault(each.name, each) is not each:
+                raise UsageError(f"two installed rules are called {each.name!r}")
+    return tuple(found[name] for name in sorted(found))
+
+
+def select_rules(select: Sequence[str] = (), ignore: Sequence[str] = ()) -> list[Rule]:
+    """By rule or family name; no `select` means all."""
+    rules = installed_rules()
+    known = sorted({name for each in rules for name in (each.name, each.family)})
+    for name in (*select, *ignore):
+        if name not in known:
+            raise UsageError(f"no rule or family is called {name!r}{suggestion(name, known)}")
+    chosen = [each for each in rules if not select or each.name in select or each.family in select]
+    # As in Ruff, the more specific name wins.
+    return [each for each in chosen if each.name not in ignore and (each.family not in ignore or each.name in select)]
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"; did you mean {close[0]!r}?" if close else f"; choose from {', '.join(known)}"
+
+
+def _with_submodules(module: ModuleType) -> Iterable[ModuleType]:
+    yield module
+    for info in pkgutil.walk_packages(getattr(module, "__path__", ()), f"{module.__name__}."):
+        yield importlib.import_module(info.name)

@@ -1,0 +1,1 @@
+"""Files as saved, to and from text."""

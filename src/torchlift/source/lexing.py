@@ -1,0 +1,31 @@
+"""Finds comments and strings in source that need not be complete, or even valid."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+_COMMENT_OR_STRING = re.compile(
+    r"""(?P<comment>\#[^\r\n]*)
+      | '''(?:[^'\\]|\\.|'(?!''))*'''
+      | \"\"\"(?:[^"\\]|\\.|"(?!""))*\"\"\"
+      | '(?:[^'\\\r\n]|\\\r\n|\\.)*'
+      | "(?:[^"\\\r\n]|\\\r\n|\\.)*"
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def comments(text: str) -> Iterator[tuple[int, str]]:
+    """Each comment with its offset. The text must not start inside a string."""
+    if "#" in text:
+        yield from ((match.start(), match.group()) for match in _COMMENT_OR_STRING.finditer(text) if match["comment"])
+
+
+def string_spans(text: str) -> list[tuple[int, int]]:
+    return [match.span() for match in _COMMENT_OR_STRING.finditer(text) if not match["comment"]]
+
+
+def code_only(text: str) -> str:
+    """The text at its own length, with comments blanked and each string turned into a run of quotes."""
+    return _COMMENT_OR_STRING.sub(lambda match: (" " if match["comment"] else '"') * len(match.group()), text)
