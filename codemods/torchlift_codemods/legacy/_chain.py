@@ -97,7 +97,9 @@ def _classify_by_use(chain: Chain, given: ast.expr, context: Context) -> bool:
         return True
     taker = call_taking(chain.outer)
     is_state = taker is not None and last_name(taker[0].func) in ("Parameter", "register_buffer")
-    is_filled_in = any(isinstance(parent(use.node), ast.Subscript) or not use.sources for use in changed if use.role is Role.WRITE)
+    is_filled_in = any(
+        isinstance(parent(use.node), ast.Subscript) or not use.sources for use in changed if use.role is Role.WRITE
+    )
     if (is_state or is_filled_in) and not value.probably(Kind.SEQUENCE | Kind.ARRAY):
         return False
     is_only_read = bool(uses) and all(use.role in (Role.READ, Role.SHARE) for use in uses)

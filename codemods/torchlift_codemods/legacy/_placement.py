@@ -58,7 +58,13 @@ def chosen_device(choice: Choice, place: ast.AST, context: Context) -> Device | 
     condition, chooser = choice.condition, statement_of(choice.condition)
     is_here = contains(list(ancestors(place))[-1], condition)
     is_same = contains(chooser, place) or context.is_same_at(condition, place)
-    if isinstance(condition, ast.Attribute) and condition.attr == "is_cuda" and is_same and is_here and not choice.negated:
+    if (
+        isinstance(condition, ast.Attribute)
+        and condition.attr == "is_cuda"
+        and is_same
+        and is_here
+        and not choice.negated
+    ):
         return Device(code("$x.device", x=condition.value), follows=condition.value)
     test = condition if is_here else code(ast.unparse(condition))
     inline = code('"cpu" if $test else "cuda"' if choice.negated else '"cuda" if $test else "cpu"', test=test)
@@ -77,9 +83,16 @@ def chosen_device(choice: Choice, place: ast.AST, context: Context) -> Device | 
 def _existing_name(choice: Choice, place: ast.AST, context: Context) -> str | None:
     """A variable that already holds `torch.device("cuda" if condition else "cpu")`."""
     arms = ["cpu", "cuda"] if choice.negated else ["cuda", "cpu"]
-    for statement in (each for above in ancestors(place) for each in getattr(above, "body", ()) if isinstance(above, ast.stmt | ast.Module)):
+    for statement in (
+        each
+        for above in ancestors(place)
+        for each in getattr(above, "body", ())
+        if isinstance(above, ast.stmt | ast.Module)
+    ):
         match statement:
-            case ast.Assign([ast.Name(name) as target], ast.Call(function, [ast.IfExp(test, ast.Constant(a), ast.Constant(b))])):
+            case ast.Assign(
+                [ast.Name(name) as target], ast.Call(function, [ast.IfExp(test, ast.Constant(a), ast.Constant(b))])
+            ):
                 is_same = same_tree(test, choice.condition) and context.is_same_at(test, choice.condition)
                 is_device = [a, b] == arms and context.resolve(function) == "torch.device"
                 if is_same and is_device and context.bindings_at(name, place) == [target]:

@@ -60,7 +60,11 @@ def legacy_constructor(call: ast.Call, context: Context) -> Finding | None:
         message = f"`{name}` takes a size or data, and which is unclear here; use `torch.empty` or `torch.as_tensor`"
         return Finding(message)
     is_misread = len(call.args) == 1 and chain.data is None and context.value(call.args[0]).may_be(Kind.SIZE)
-    message = f"`torch.compile` reads the size given to `{name}` as data" if is_misread else f"`{name}` is a legacy constructor"
+    message = (
+        f"`torch.compile` reads the size given to `{name}` as data"
+        if is_misread
+        else f"`{name}` is a legacy constructor"
+    )
     device = device_of(made, call.func, context)
     if device is None:
         return Finding(f"{message}; keep a `torch.device` where this type is chosen, and give it to a factory")

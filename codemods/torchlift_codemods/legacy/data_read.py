@@ -61,14 +61,18 @@ def legacy_data_read(data: ast.Attribute, context: Context) -> Finding | None:
     is_written = any(use.role is Role.WRITE for use in uses)
     is_constant = not value.grad and is_sure(value) and is_undisturbed(uses, context)
     is_computed_with = all(use.role is Role.READ for use in uses) and not _is_exported(data)
-    is_needless = is_constant or _gives_no_gradient(data, context) or (is_computed_with and is_without_grad(data, context))
+    is_needless = (
+        is_constant or _gives_no_gradient(data, context) or (is_computed_with and is_without_grad(data, context))
+    )
     changes = [replace(data, "$x" if is_needless else "$x.detach()", x=tensor)]
     message = "`.data` bypasses autograd's checks"
     if is_written and (is_in_forward(data, context) or awaits_backward(data, context)):
         return Finding(f"{message}, and this value is written to while a backward pass may need it")
     if certainty is Certainty.ASSUMED:
         return Finding(message, fix=guess(changes, f"`{context.source(tensor)}` is a tensor"))
-    if is_written or (_is_changed_in_place(tensor) and not _gives_no_gradient(data, context) and is_in_forward(data, context)):
+    if is_written or (
+        _is_changed_in_place(tensor) and not _gives_no_gradient(data, context) and is_in_forward(data, context)
+    ):
         note = "autograd now notices writes to this memory, and raises if a backward pass needs the old values"
         return Finding(message, fix=Fix(changes, FixClass.UNSAFE, note, Proof.FUNCTION))
     return Finding(message, fix=fix_by_evidence(changes, proven=certainty is Certainty.PROVEN))

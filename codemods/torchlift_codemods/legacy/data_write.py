@@ -87,7 +87,9 @@ def legacy_data_write(data: ast.Attribute, context: Context) -> Finding | None:
     if not is_forward and (is_initialiser or is_reset):
         return Finding(_MESSAGE, fix=fix_by_evidence(changes, proven=certainty is Certainty.PROVEN))
     note = "autograd now notices this write, and raises if a backward pass needs the old values"
-    return Finding(_MESSAGE, fix=Fix(changes, FixClass.UNSAFE, note, Proof.FUNCTION if is_forward else Proof.STATEMENTS))
+    return Finding(
+        _MESSAGE, fix=Fix(changes, FixClass.UNSAFE, note, Proof.FUNCTION if is_forward else Proof.STATEMENTS)
+    )
 
 
 def _lost_reshape(data: ast.Attribute, method: str, context: Context) -> Finding:
@@ -113,9 +115,13 @@ def _changes(data: ast.Attribute, write: ast.AST, context: Context) -> list[Chan
             bare = replace(statement, f"$x.{method}($value)", x=tensor, value=statement.value)
         else:
             bare = replace(data, "$x[...]", x=tensor)
-    sources = [each for each in find(statement, ast.expr) if not isinstance(parent(each), ast.expr) or _is_argument(each)]
+    sources = [
+        each for each in find(statement, ast.expr) if not isinstance(parent(each), ast.expr) or _is_argument(each)
+    ]
     is_constant = not value.grad and is_sure(value) and not any(context.value(each).grad for each in sources)
-    is_whole = not isinstance(write, ast.Call) or (isinstance(statement, ast.Expr) and _ends_in_writes(write, statement))
+    is_whole = not isinstance(write, ast.Call) or (
+        isinstance(statement, ast.Expr) and _ends_in_writes(write, statement)
+    )
     if is_constant or (is_whole and (_is_init_call(write, context) or is_without_grad(data, context))):
         return [bare]
     if not is_whole or any(not _is_plain(call, context) for call in find(statement, ast.Call)):

@@ -60,7 +60,9 @@ def legacy_device_branch(branch: ast.If | ast.IfExp, context: Context) -> Findin
     arms = [arm if isinstance(arm, list) else [arm] for arm in (branch.body, branch.orelse)]
     if not arms[1]:
         return _one_armed(branch, context) if isinstance(branch, ast.If) else None
-    if len(arms[0]) != len(arms[1]) or any(type(a) is not type(b) for a, b in zip(*arms, strict=True) if isinstance(a, ast.stmt)):
+    if len(arms[0]) != len(arms[1]) or any(
+        type(a) is not type(b) for a, b in zip(*arms, strict=True) if isinstance(a, ast.stmt)
+    ):
         return None
     for negated, (on_cuda, on_cpu) in enumerate((arms, arms[::-1])):
         pairs = _differences(on_cuda, on_cpu, context)
@@ -80,7 +82,9 @@ def _merged(
 ) -> Finding | None:
     # A test that an arm changes would be read too late.
     stored = {name.id for name in find(branch, ast.Name) if isinstance(name.ctx, ast.Store)}
-    is_late = isinstance(branch, ast.If) and len(branch.body) > 1 and any(n.id in stored for n in find(branch.test, ast.Name))
+    is_late = (
+        isinstance(branch, ast.If) and len(branch.body) > 1 and any(n.id in stored for n in find(branch.test, ast.Name))
+    )
     device = chosen_device(choice, pairs[0][1], context)
     parts = [_on_device(on_cuda, on_cpu, device, context) for on_cuda, on_cpu in pairs] if device else []
     if is_late or not parts or None in parts:
@@ -124,7 +128,9 @@ def _is_device_pair(on_cuda: ast.Call, on_cpu: ast.expr, context: Context) -> bo
     first, second = on_cuda.func, on_cpu.func
     if receiver(on_cuda, "type") and len(on_cuda.args) == len(on_cpu.args) == 1 and same_tree(first, second):
         first, second = on_cuda.args[0], on_cpu.args[0]
-    elif not (last_name(first) or "").endswith("Tensor") or not same_tree(all_arguments(on_cuda), all_arguments(on_cpu)):
+    elif not (last_name(first) or "").endswith("Tensor") or not same_tree(
+        all_arguments(on_cuda), all_arguments(on_cpu)
+    ):
         return False
     left, right = context.tensor_type(first), context.tensor_type(second)
     if left is None or right is None:
@@ -151,7 +157,11 @@ def _on_device(on_cuda: ast.Call, on_cpu: ast.expr, device: Device, context: Con
 def _moved(node: ast.expr, device: Device, context: Context) -> Construction | None:
     assert device.code is not None
     # `.to("cpu")` would bring back a tensor that the original left on the GPU.
-    if not context.value(node).host or not context.value(node).is_tensor or (isinstance(node, ast.Name) and not device.follows):
+    if (
+        not context.value(node).host
+        or not context.value(node).is_tensor
+        or (isinstance(node, ast.Name) and not device.follows)
+    ):
         return None
     inner = node
     if isinstance(node, ast.Call) and context.resolve(node.func) == VARIABLE and len(all_arguments(node)) == 1:

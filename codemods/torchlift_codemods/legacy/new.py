@@ -1,6 +1,18 @@
 import ast
 
-from torchlift.api import Certainty, Code, Context, Finding, Kind, code, method_call, replace, rule, same_tree, vocabulary
+from torchlift.api import (
+    Certainty,
+    Code,
+    Context,
+    Finding,
+    Kind,
+    code,
+    method_call,
+    replace,
+    rule,
+    same_tree,
+    vocabulary,
+)
 from torchlift_codemods.legacy._chain import Chain, read_chain
 from torchlift_codemods.legacy._construction import Construction, assumption, fix_for, like_call, size_arguments
 

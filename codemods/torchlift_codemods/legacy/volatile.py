@@ -147,7 +147,9 @@ def _records_graph(read: ast.expr, context: Context) -> bool:
     return False
 
 
-def _block(computing: list[ast.stmt], dependents: list[ast.stmt], is_constant: bool, context: Context) -> list[ast.stmt] | None:
+def _block(
+    computing: list[ast.stmt], dependents: list[ast.stmt], is_constant: bool, context: Context
+) -> list[ast.stmt] | None:
     """The shortest run of statements that holds all the computing, if autograd can be off throughout."""
     holders = (block_of(each) for each in (computing[0], *ancestors(computing[0])) if isinstance(each, ast.stmt))
     block = next(each for each in holders if all(any(contains(s, inner) for s in each) for inner in computing))

@@ -38,7 +38,10 @@ def _picks(index: ast.expr, node: ast.Subscript, context: Context) -> bool:
 def _may_be_scalar(index: ast.expr, context: Context) -> bool:
     """One item of an index tensor is a 0-dim tensor, which gives a view."""
     if isinstance(index, ast.Name):
-        if any(isinstance(parent(each), ast.For | ast.comprehension | ast.Tuple) and _is_loop_target(each) for each in context.bindings(index)):
+        if any(
+            isinstance(parent(each), ast.For | ast.comprehension | ast.Tuple) and _is_loop_target(each)
+            for each in context.bindings(index)
+        ):
             return True
         index = context.definition(index) or index
     if isinstance(index, ast.Subscript):

@@ -28,7 +28,11 @@ def kept_mask(node: ast.AST) -> ast.expr | None:
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _KEEPS_MASK:
         return node.func.value
     is_data = isinstance(node, ast.Attribute) and node.attr == "data"
-    return node.value if isinstance(node, ast.Subscript | ast.Attribute) and (is_data or isinstance(node, ast.Subscript)) else None
+    return (
+        node.value
+        if isinstance(node, ast.Subscript | ast.Attribute) and (is_data or isinstance(node, ast.Subscript))
+        else None
+    )
 
 
 def inverted(node: ast.AST) -> ast.expr | None:
@@ -62,4 +66,10 @@ def mask_taker(node: ast.expr, context: Context) -> ast.expr | None:
     if isinstance(above, ast.Tuple):
         node, above = above, parent(above)
     is_index = isinstance(above, ast.Subscript) and above.slice is node
-    return above if is_index and isinstance(above, ast.Subscript) and not context.value(above.value).may_be(Kind.SEQUENCE | Kind.ARRAY) else None
+    return (
+        above
+        if is_index
+        and isinstance(above, ast.Subscript)
+        and not context.value(above.value).may_be(Kind.SEQUENCE | Kind.ARRAY)
+        else None
+    )

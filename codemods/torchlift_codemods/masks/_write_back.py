@@ -88,7 +88,12 @@ def _rebound(write: LostWrite, context: Context) -> Code | None:
         template = "$x = torch.where($m, $v, $x)" if is_floating and is_number else "$x = $x.masked_fill($m, $v)"
         return code(template, x=base, m=mask, v=fill)
     operator = _OPERATORS.get(last_name(call.func) or "")
-    if operator and is_floating and len(all_arguments(call)) == 1 and context.value(all_arguments(call)[0]).only(Kind.NUMBER):
+    if (
+        operator
+        and is_floating
+        and len(all_arguments(call)) == 1
+        and context.value(all_arguments(call)[0]).only(Kind.NUMBER)
+    ):
         return code(f"$x = torch.where($m, $x {operator} $v, $x)", x=base, m=mask, v=call.args[0])
     return None
 
@@ -143,7 +148,9 @@ def _through_variable(write: LostWrite, index: ast.expr | Code, context: Context
     return code(template, x=selection.value, i=index, body=[statement]), [replace(selection, name)]
 
 
-def _joined_index(selection: ast.Subscript, outer: ast.Subscript, index: ast.expr | Code, context: Context) -> Code | None:
+def _joined_index(
+    selection: ast.Subscript, outer: ast.Subscript, index: ast.expr | Code, context: Context
+) -> Code | None:
     """`x[m][:, 0]` is `x[m, 0]`, where `m` picks along one dimension."""
     first, *rest = outer.slice.elts if isinstance(outer.slice, ast.Tuple) else [outer.slice]
     is_all = literal(first) is ... and not rest
@@ -176,7 +183,9 @@ def _is_leaf(node: ast.expr, context: Context) -> bool:
     made = context.value(node).source or context.definition(node)
     if isinstance(made, ast.Call):
         wanted = keyword(made, "requires_grad")
-        return last_name(made.func) in ("Parameter", "requires_grad_") or (wanted is not None and literal(wanted) is True)
+        return last_name(made.func) in ("Parameter", "requires_grad_") or (
+            wanted is not None and literal(wanted) is True
+        )
     if isinstance(node, ast.Attribute):
         return node.attr in ("weight", "bias") and context.value(node.value).may_be(Kind.MODULE | Kind.UNKNOWN)
     for binding in context.bindings(node) if isinstance(node, ast.Name) else ():

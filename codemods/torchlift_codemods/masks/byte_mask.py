@@ -75,7 +75,9 @@ def masks_byte(node: ast.Call | ast.Subscript, context: Context) -> Finding | No
     changes = _made_boolean(mask, context)
     if _is_negated(mask, context) and not raises:
         fix = Fix(changes, FixClass.REPAIR, "picks where the mask is 0, not everywhere", reference=Reference.BYTE_MASKS)
-        return Finding("`~` on a uint8 mask gives 254 and 255, so this picks everything", Severity.WRONG_RESULT, fix, at=mask)
+        return Finding(
+            "`~` on a uint8 mask gives 254 and 255, so this picks everything", Severity.WRONG_RESULT, fix, at=mask
+        )
     message = "a uint8 mask raises here" if raises else "a uint8 mask is deprecated here"
     fix = fix_by_evidence(changes, proven=is_sure(context.value(mask)) or isinstance(node, ast.Call))
     return Finding(message, Severity.CRASH if raises else Severity.STYLE, fix, at=mask)
@@ -89,7 +91,11 @@ def _is_byte(node: ast.expr, context: Context) -> bool:
 
 
 def _raises(taker: ast.expr) -> bool:
-    return last_name(getattr(taker, "func", taker)) in STRICT_TAKERS or isinstance(parent(taker), ast.Assign) and isinstance(getattr(taker, "ctx", None), ast.Store)
+    return (
+        last_name(getattr(taker, "func", taker)) in STRICT_TAKERS
+        or isinstance(parent(taker), ast.Assign)
+        and isinstance(getattr(taker, "ctx", None), ast.Store)
+    )
 
 
 def _is_negated(node: ast.expr | None, context: Context) -> bool:
@@ -121,7 +127,9 @@ def _at_source(node: ast.expr, context: Context) -> list[Change] | None:
     if context.resolve(node.func) in ("torch.triu", "torch.tril") and node.args:
         return _at_source(node.args[0], context)
     dtype = keyword(node, "dtype")
-    is_constant = last_name(node.func) in _ZERO_OR_ONE or (last_name(node.func) == "tensor" and node.args and _is_whole(node.args[0], context))
+    is_constant = last_name(node.func) in _ZERO_OR_ONE or (
+        last_name(node.func) == "tensor" and node.args and _is_whole(node.args[0], context)
+    )
     return [replace(dtype, "torch.bool")] if dtype is not None and is_constant else None
 
 

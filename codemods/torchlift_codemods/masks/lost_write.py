@@ -70,7 +70,9 @@ def masks_lost_write(statement: ast.Expr | ast.Assign | ast.AugAssign, context: 
         if receiver(node, *_COPYING_METHODS) and call is not None and not context.resolve(getattr(node, "func", node)):
             return Finding(f"`{context.source(node)}` is a copy, so this write is lost", Severity.WRONG_RESULT)
         if isinstance(node, ast.Subscript) and makes_copy(node, context) and _is_tensor(node, call, context):
-            is_direct = call is not None and all(each is node or last_name(each) == "data" for each in path[: path.index(node) + 1])
+            is_direct = call is not None and all(
+                each is node or last_name(each) == "data" for each in path[: path.index(node) + 1]
+            )
             changes = write_back(LostWrite(statement, node, call if is_direct else None), context)
             note = f"the write now reaches `{context.source(node.value)}`"
             fix = Fix(changes, FixClass.REPAIR, note, reference=Reference.WRITES_LAND) if changes else None
@@ -120,4 +122,8 @@ def _is_tensor(selection: ast.Subscript, call: ast.Call | None, context: Context
     base = context.value(selection.value)
     if call is not None or base.probably(Kind.TENSOR | Kind.BATCH):
         return True
-    return base.kinds is Kind.UNKNOWN and context.value(selection.slice).is_tensor and context.value(selection.slice).dtype == "bool"
+    return (
+        base.kinds is Kind.UNKNOWN
+        and context.value(selection.slice).is_tensor
+        and context.value(selection.slice).dtype == "bool"
+    )

@@ -35,7 +35,9 @@ def masks_subtraction(node: ast.BinOp, context: Context) -> Finding | None:
     if not isinstance(node.op, ast.Sub) or isinstance(node.right, ast.Constant):
         return None
     mask = inverted(node)
-    if mask is None and not (is_boolean_tensor(node.left, node, context) and is_boolean_tensor(node.right, node, context)):
+    if mask is None and not (
+        is_boolean_tensor(node.left, node, context) and is_boolean_tensor(node.right, node, context)
+    ):
         return None
     value = context.value(node.right)
     if mask is not None and not is_boolean_tensor(mask, node, context):
@@ -60,7 +62,9 @@ def masks_subtraction(node: ast.BinOp, context: Context) -> Finding | None:
 def is_boolean_tensor(node: ast.expr, whole: ast.expr, context: Context) -> bool:
     """NumPy's booleans and Python's still count as numbers, so the kind must be known."""
     value = context.value(node)
-    return value.dtype == "bool" and (value.is_tensor or (value.kinds is Kind.UNKNOWN and context.value(whole).is_tensor))
+    return value.dtype == "bool" and (
+        value.is_tensor or (value.kinds is Kind.UNKNOWN and context.value(whole).is_tensor)
+    )
 
 
 def _is_counted(reader: ast.expr, context: Context) -> bool:
@@ -69,4 +73,13 @@ def _is_counted(reader: ast.expr, context: Context) -> bool:
         return not context.value(above.left if above.right is reader else above.right).is_floating
     if isinstance(above, ast.BinOp | ast.AugAssign | ast.UnaryOp):
         return isinstance(above.op, ast.Add | ast.Sub | ast.USub | ast.Pow | ast.MatMult)
-    return called is not None and called[0].rstrip("_") in ("add", "sub", "neg", "argmax", "argmin", "topk", "mm", "abs")
+    return called is not None and called[0].rstrip("_") in (
+        "add",
+        "sub",
+        "neg",
+        "argmax",
+        "argmin",
+        "topk",
+        "mm",
+        "abs",
+    )

@@ -55,21 +55,31 @@ def masks_sum(node: ast.BinOp, context: Context) -> Finding | None:
             return ((x > 0) + (y > 0)).gt(0)
     """
     above = parent(node)
-    if not isinstance(node.op, ast.Add) or (isinstance(above, ast.BinOp) and isinstance(above.op, ast.Add) and above.left is node):
+    if not isinstance(node.op, ast.Add) or (
+        isinstance(above, ast.BinOp) and isinstance(above.op, ast.Add) and above.left is node
+    ):
         return None
     terms: list[ast.expr] = [node]
     while isinstance(first := terms[0], ast.BinOp) and isinstance(first.op, ast.Add):
         terms[:1] = [first.left, first.right]
-    if any(isinstance(term, ast.Constant) for term in terms) or not all(is_boolean_tensor(t, node, context) for t in terms):
+    if any(isinstance(term, ast.Constant) for term in terms) or not all(
+        is_boolean_tensor(t, node, context) for t in terms
+    ):
         return None
     readers = final_readers(node, context) or []
     tests = [test for reader in readers if (test := _threshold_test(reader))]
     if any(limit > 1 or (limit == 1 and operator not in _BLIND_AT_ONE) for _, operator, limit in tests):
         change = replace(terms[0], "$m.long()", m=terms[0])
         test, operator, limit = tests[0]
-        needs_all = limit == (len(terms) - 1 if operator is ast.Gt else len(terms)) and operator in (ast.Eq, ast.GtE, ast.Gt)
+        needs_all = limit == (len(terms) - 1 if operator is ast.Gt else len(terms)) and operator in (
+            ast.Eq,
+            ast.GtE,
+            ast.Gt,
+        )
         if readers == [node] and needs_all:
-            change = replace(test, " & ".join(f"$m{n}" for n in range(len(terms))), **{f"m{n}": t for n, t in enumerate(terms)})
+            change = replace(
+                test, " & ".join(f"$m{n}" for n in range(len(terms))), **{f"m{n}": t for n, t in enumerate(terms)}
+            )
         fix = Fix([change], FixClass.REPAIR, "the masks are counted again", reference=Reference.BYTE_MASKS)
         return Finding("`+` on boolean masks is a logical or, so this sum never exceeds 1", Severity.WRONG_RESULT, fix)
     if any((method_call(reader) or ("",))[0] in ("sum", "cumsum") for reader in readers):

@@ -71,7 +71,11 @@ def _clipped(call: ast.Call, method: str, context: Context) -> Code | None:
     bounds = {key[-3:]: node for key, node in given.items() if key != "a" and literal(node) is not None}
     values = [context.value(node) for node in bounds.values()]
     # torch takes two numbers or two tensors, not one of each.
-    if not values or any(value.may_be(Kind.ARRAY | Kind.SEQUENCE) for value in values) or len({v.may_be(Kind.TENSOR) for v in values}) > 1:
+    if (
+        not values
+        or any(value.may_be(Kind.ARRAY | Kind.SEQUENCE) for value in values)
+        or len({v.may_be(Kind.TENSOR) for v in values}) > 1
+    ):
         return None
     places = "$min, $max" if len(bounds) == 2 else ", ".join(f"{name}=${name}" for name in bounds)
     return code(f"$x.{method}({places})", x=given["a"], **bounds)
@@ -86,4 +90,6 @@ def _binary(call: ast.Call, name: str, operand: ast.expr, other: Value, is_share
     if name.startswith("logical") or (is_shared and not other.only(Kind.NUMBER)):
         return None
     bound = "min" if name == "maximum" else "max"
-    return code(f"$x.{'clip' if is_shared else 'clamp'}({bound}=$v)", x=operand, v=second if operand is first else first)
+    return code(
+        f"$x.{'clip' if is_shared else 'clamp'}({bound}=$v)", x=operand, v=second if operand is first else first
+    )

@@ -59,7 +59,9 @@ def needs_array(call: ast.Call, context: Context) -> str | None:
     """The use of the result that a tensor could not serve."""
     for reader in context.readers(call) or [call]:
         above, taker = parent(reader), call_taking(reader)
-        if isinstance(above, ast.Attribute) and (above.attr in _NUMPY_ONLY or (above.attr == "size" and not method_call(reader))):
+        if isinstance(above, ast.Attribute) and (
+            above.attr in _NUMPY_ONLY or (above.attr == "size" and not method_call(reader))
+        ):
             return f"`.{above.attr}`"
         name = context.resolve(taker[0].func) or "" if taker else ""
         is_ours = name.removeprefix("numpy.") in vocabulary.NUMPY_ELEMENTWISE | vocabulary.NUMPY_REDUCTIONS
@@ -78,7 +80,12 @@ def _is_numpy_call(node: ast.expr, context: Context, depth: int = 3) -> bool:
     if isinstance(node, ast.BinOp) and depth:
         return any(_is_numpy_call(side, context, depth - 1) for side in (node.left, node.right))
     is_reduction = isinstance(node, ast.Call) and numpy_name(node, context) in vocabulary.NUMPY_REDUCTIONS
-    return is_reduction and isinstance(node, ast.Call) and bool(node.args) and context.value(node.args[0]).may_be(Kind.TENSOR)
+    return (
+        is_reduction
+        and isinstance(node, ast.Call)
+        and bool(node.args)
+        and context.value(node.args[0]).may_be(Kind.TENSOR)
+    )
 
 
 @dataclass

@@ -131,7 +131,9 @@ class Reduction:
             if (value and value.may_be(may_be_other)) or (keeps and not axis and method == "prod"):
                 raise NoSpelling("axis")
             named = [each for each in first if isinstance(each, Code) and each.template.startswith("interpolation")]
-            return code(f"$x.{method}($given)", x=x, given=[*(f for f in first if f not in named), *self._options(), *named])
+            return code(
+                f"$x.{method}($given)", x=x, given=[*(f for f in first if f not in named), *self._options(), *named]
+            )
         axes, count = [literal(each) for each in axis.elts], len(axis.elts)
         if keeps and (literal(keeps) is not True or not all(isinstance(each, int) and each >= 0 for each in axes)):
             raise NoSpelling("axis")
@@ -192,5 +194,9 @@ class Reduction:
         if "keepdims" in self.given or not self.context.value(axis).is_int:
             raise NoSpelling("weights")
         # Weights are either one for each place along the axis, or shaped like the data.
-        moved = code("$w", w=weights) if value.rank == 1 else code("$w.movedim($axis if $w.dim() > 1 else 0, -1)", w=weights, axis=axis)
+        moved = (
+            code("$w", w=weights)
+            if value.rank == 1
+            else code("$w.movedim($axis if $w.dim() > 1 else 0, -1)", w=weights, axis=axis)
+        )
         return code("($x.movedim($axis, -1) * $w).sum(dim=-1) / $w.sum(dim=-1)", x=x, axis=axis, w=moved)

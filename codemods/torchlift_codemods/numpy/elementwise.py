@@ -45,5 +45,7 @@ def numpy_elementwise(call: ast.Call, context: Context) -> Finding | None:
         return Finding(f"{message}; use torch's function, with tensors for all of its arguments", severity)
     changes = [*named.setup, replace(call, spelled)]
     if name == "where":
-        return Finding(message, severity, Fix(changes, FixClass.UNSAFE, "the result is a tensor, and passes gradients on"))
+        return Finding(
+            message, severity, Fix(changes, FixClass.UNSAFE, "the result is a tensor, and passes gradients on")
+        )
     return Finding(message, severity, fix_by_evidence(changes, proven=value.is_proven or is_mixed(value)))

@@ -98,12 +98,19 @@ def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
     if not raises and is_ready_for_numpy(value) and not is_in_forward(call, context):
         return None
     when = "a tensor" if raises else "tensors that need a gradient or are on the GPU"
-    message, severity = f"`np.{name}` raises on {when}", Severity.CRASH if raises or value.grad else Severity.GRAPH_BREAK
+    message, severity = (
+        f"`np.{name}` raises on {when}",
+        Severity.CRASH if raises or value.grad else Severity.GRAPH_BREAK,
+    )
     if name not in KEEPING_TYPE and (use := needs_array(call, context)):
         return Finding(f"{message}; {use} needs an array, so pass `.detach().cpu().numpy()`", severity)
     if bound is None:
         return Finding(f"{message}; torch has no counterpart for these arguments", severity)
-    given = {key: node for key, node in bound.items() if node is not data and literal(node) is not None and literal(node) is not False}
+    given = {
+        key: node
+        for key, node in bound.items()
+        if node is not data and literal(node) is not None and literal(node) is not False
+    }
     given.pop("overwrite_input", None)
     try:
         changes, presumed = _changes(call, data, Reduction(name, given, value, context), is_list)
@@ -134,7 +141,9 @@ def _changes(call: ast.Call, data: ast.expr, reduction: Reduction, is_list: bool
     elif has_shared_methods(value) and is_mixed(value) and (shared := reduction.shared(data)):
         return [*inner, replace(call, shared)], False
     cast = _cast(reduction)
-    is_unknown = reduction.name in NEEDING_FLOATS and not cast and not (value.is_floating and value.detail > Certainty.ASSUMED)
+    is_unknown = (
+        reduction.name in NEEDING_FLOATS and not cast and not (value.is_floating and value.detail > Certainty.ASSUMED)
+    )
     # A layer's input is taken to be floating where the call raised on every tensor, so that nothing can get worse.
     presumed = is_unknown and reduction.name in RAISING and function_name(call) == "forward" and not is_list
     x: ast.expr | Code | None = operand.once

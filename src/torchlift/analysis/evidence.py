@@ -57,7 +57,9 @@ def refine(value: Value, names: Names, uses: Iterable[ast.AST], home: ast.AST | 
         return value  # the code itself expects several kinds
     hints = [(use, found) for use in uses if (found := hint(names, use))]
     kinds = {kind for _, (kind, _) in hints}
-    if kinds == {Kind.TENSOR, Kind.MODULE} and all(sure < Certainty.PROVEN for _, (k, sure) in hints if k is Kind.TENSOR):
+    if kinds == {Kind.TENSOR, Kind.MODULE} and all(
+        sure < Certainty.PROVEN for _, (k, sure) in hints if k is Kind.TENSOR
+    ):
         kinds, hints = {Kind.MODULE}, [each for each in hints if each[1][0] is Kind.MODULE]
     if len(kinds) != 1:
         return value
@@ -71,13 +73,17 @@ def narrowed(value: Value, found: Hint) -> Value:
     if others and (value.certainty > Certainty.ASSUMED or certainty < Certainty.PROVEN):
         return value
     if value.kinds & ~Kind.NONE in (kind, Kind.BATCH):
-        certainty = max(certainty, value.certainty)
+        # A convention and a use that agree are as good as proof.
+        is_backed = value.certainty is Certainty.ASSUMED and certainty is Certainty.LIKELY
+        certainty = Certainty.PROVEN if is_backed else max(certainty, value.certainty)
     kinds = kind | (value.kinds & Kind.NONE)
     if kind is Kind.NUMBER:
         return INT.but(kinds=kinds, certainty=certainty)
     if kind is Kind.MODULE:
         return MODULE.but(kinds=kinds, certainty=certainty, source=value.source)
-    return value.but(kinds=kinds, certainty=certainty, grad=value.grad and kind is Kind.TENSOR, element=None, items=None)
+    return value.but(
+        kinds=kinds, certainty=certainty, grad=value.grad and kind is Kind.TENSOR, element=None, items=None
+    )
 
 
 def is_backpropagated(node: ast.AST, depth: int = 3) -> bool:

@@ -20,7 +20,17 @@ from torchlift.analysis.operations import Operation
 from torchlift.analysis.parameters import annotated, instance_of, parameter_value
 from torchlift.analysis.project import Project
 from torchlift.analysis.tensor_types import named_type, tensor_type
-from torchlift.analysis.tree import FUNCTIONS, LOOPS, Function, literal, method_call, module_of, parent, statement_of, walk
+from torchlift.analysis.tree import (
+    FUNCTIONS,
+    LOOPS,
+    Function,
+    literal,
+    method_call,
+    module_of,
+    parent,
+    statement_of,
+    walk,
+)
 from torchlift.analysis.usage import Role, Usage
 from torchlift.analysis.values import (
     BOOL,
@@ -118,7 +128,11 @@ class Inference:
 
     def _expression(self, node: ast.AST) -> Value:
         value = self._by_form(node)
-        if value.kinds and (not value.is_proven or value.may_be(Kind.BATCH)) and (use := evidence.hint(self.names, node)):
+        if (
+            value.kinds
+            and (not value.is_proven or value.may_be(Kind.BATCH))
+            and (use := evidence.hint(self.names, node))
+        ):
             return evidence.narrowed(value, use)
         return value
 
@@ -231,8 +245,14 @@ class Inference:
             value = evidence.refine(value, self.names, alone or loads_of(node), home if alone else None)
         if value.may_be(Kind.SEQUENCE | Kind.MAPPING):
             value = self.with_additions(value, loads_of(node))
-        could_be_loss = value.rank is None and value.grad and value.probably(Kind.TENSOR) | (value.kinds is Kind.UNKNOWN)
-        if could_be_loss and "backward" in module_of(node).attributes and any(map(evidence.is_backpropagated, loads_of(node))):
+        could_be_loss = (
+            value.rank is None and value.grad and value.probably(Kind.TENSOR) | (value.kinds is Kind.UNKNOWN)
+        )
+        if (
+            could_be_loss
+            and "backward" in module_of(node).attributes
+            and any(map(evidence.is_backpropagated, loads_of(node)))
+        ):
             value = value.but(rank=0, dtype="floating", detail=Certainty.LIKELY)
         return value
 
@@ -256,7 +276,11 @@ class Inference:
                 return sequence(self.stored(above))
             case ast.Tuple(targets) | ast.List(targets):
                 whole = self.stored(above)
-                if whole.items is not None and len(whole.items) == len(targets) and whole.only(Kind.SEQUENCE | Kind.NONE):
+                if (
+                    whole.items is not None
+                    and len(whole.items) == len(targets)
+                    and whole.only(Kind.SEQUENCE | Kind.NONE)
+                ):
                     return whole.items[next(i for i, t in enumerate(targets) if t is target)].at_most(whole.certainty)
                 return element_of(whole)
         return UNKNOWN

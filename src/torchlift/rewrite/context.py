@@ -170,7 +170,9 @@ class Context:
         exposed = any("import *" in text and word.search(text) for text in map(project.sources.text, others))
         return exposed or bool(self._inference.names.from_stars(self._module, name))
 
-    def named(self, node: ast.expr, *preferred: str, always: bool = False) -> tuple[ast.expr | Code, list[Change]] | None:
+    def named(
+        self, node: ast.expr, *preferred: str, always: bool = False
+    ) -> tuple[ast.expr | Code, list[Change]] | None:
         """An operand that may be repeated: a plain name as it is, or a new variable set just before the statement.
 
         None where moving the expression there could change what it gives.

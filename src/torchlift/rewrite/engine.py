@@ -25,10 +25,6 @@ MAX_PASSES = 40
 Accept = Callable[[Diagnostic], bool]
 
 
-def accept_nothing(_: Diagnostic) -> bool:
-    return False
-
-
 def rewrite(start: Project, paths: Iterable[Path], rules: Sequence[Rule], accept: Accept) -> dict[Path, FileResult]:
     """Writes nothing. The files move in step, since a fix in one can bring evidence for another."""
     results: dict[Path, FileResult] = {}
@@ -83,7 +79,9 @@ class _File:
         self.is_tidy = not (edits and self._revise(edits))
         return not self.is_tidy
 
-    def _edits(self, inference: Inference, match: Match, key: Key, fix: Fix, errors: list[FileError]) -> list[Edit] | None:
+    def _edits(
+        self, inference: Inference, match: Match, key: Key, fix: Fix, errors: list[FileError]
+    ) -> list[Edit] | None:
         try:
             return render(inference.names, self.module, fix.changes)
         except CannotFix as refusal:

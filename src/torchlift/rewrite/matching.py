@@ -62,4 +62,6 @@ def _candidates(module: Module, rule: Rule) -> Iterator[ast.AST]:
 def _known_as(node: ast.AST) -> str | None:
     if isinstance(node, ast.keyword | ast.arg):
         return node.arg
-    return last_name(node.func if isinstance(node, ast.Call) else node.value if isinstance(node, ast.Subscript) else node)
+    return last_name(
+        node.func if isinstance(node, ast.Call) else node.value if isinstance(node, ast.Subscript) else node
+    )

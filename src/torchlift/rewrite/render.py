@@ -118,8 +118,14 @@ class _Renderer:
         is_bracketed = _parse_expression(self.module.source(root), False) is None
         options = [(text, start, end) for text in texts]
         source = self.module.text
-        is_grouped = root_start < start and source[start - 1] + source[end : end + 1] == "()" and node not in self.copied
-        if is_grouped and isinstance(piece.tree, ast.Call | ast.Name) and not isinstance(node, ast.Call | ast.Attribute):
+        is_grouped = (
+            root_start < start and source[start - 1] + source[end : end + 1] == "()" and node not in self.copied
+        )
+        if (
+            is_grouped
+            and isinstance(piece.tree, ast.Call | ast.Name)
+            and not isinstance(node, ast.Call | ast.Attribute)
+        ):
             options.insert(0, (piece.text, start - 1, end + 1))  # the parentheses have done their work
         for text, start, end in options:
             found = _parse_expression(source[root_start:start] + text + source[end:root_end], is_bracketed)
@@ -205,7 +211,9 @@ class _Renderer:
         inner: list[Edit] = []
         for edit in reversed([*self.absorbed, *self.edits]):  # outer edits were made last
             is_inside = start <= edit.start < end and edit.end <= end
-            if is_inside and not any(other.start <= edit.start < other.end and edit.start < edit.end for other in inner):
+            if is_inside and not any(
+                other.start <= edit.start < other.end and edit.start < edit.end for other in inner
+            ):
                 inner.append(edit)
         text = apply_edits(self.module.text[start:end], inner, start)
         return _Piece(text, tree, self.module.lines.position(start)[1] - 1, self.module.lines.indentation(start))

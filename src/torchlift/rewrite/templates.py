@@ -35,7 +35,9 @@ def free_names(template: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=1024)
-def lay_out(template: str, counts: tuple[tuple[str, int], ...], spelling: tuple[tuple[str, str], ...], unit: str) -> str:
+def lay_out(
+    template: str, counts: tuple[tuple[str, int], ...], spelling: tuple[tuple[str, str], ...], unit: str
+) -> str:
     """`counts` gives the length of each list hole, and `unit` one level of indentation."""
     import libcst
 

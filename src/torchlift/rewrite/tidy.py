@@ -74,7 +74,9 @@ def _pairs(assignment: ast.Assign) -> list[tuple[ast.expr, ast.expr]]:
     return []
 
 
-def _reduced(inference: Inference, module: Module, old: ast.Assign, pairs: list[tuple[ast.expr, ast.expr]]) -> list[Edit]:
+def _reduced(
+    inference: Inference, module: Module, old: ast.Assign, pairs: list[tuple[ast.expr, ast.expr]]
+) -> list[Edit]:
     sides = [", ".join(f"${side}{index}" for index in range(len(pairs))) for side in "tv"]
     holes = {f"{side}{index}": node for index, pair in enumerate(pairs) for side, node in zip("tv", pair, strict=True)}
     try:
@@ -115,7 +117,9 @@ def _is_named_in_text(module: Module, name: str) -> bool:
         return True
     use = re.compile(rf"(?:^|\[|>>> .*\b){re.escape(name)}(?:$|[.\](])", re.MULTILINE)
     texts = (node for node in module.nodes(ast.Constant) if isinstance(node.value, str) and name in node.value)
-    return any(use.search(str(node.value)) and (">>>" in str(node.value) or " " not in str(node.value)) for node in texts)
+    return any(
+        use.search(str(node.value)) and (">>>" in str(node.value) or " " not in str(node.value)) for node in texts
+    )
 
 
 def _is_exported(start: Project, module: Module, name: str) -> bool:
@@ -132,6 +136,8 @@ def _is_exported(start: Project, module: Module, name: str) -> bool:
                 unbound = (use for use in other.names.get(name, ()) if scope_of(use).owner(name) is None)
                 if name in imported or ("*" in imported and any(unbound)):
                     return True
-        if any(dotted(use.value) not in (None, "self", "torch", "torch.cuda") for use in other.attributes.get(name, ())):
+        if any(
+            dotted(use.value) not in (None, "self", "torch", "torch.cuda") for use in other.attributes.get(name, ())
+        ):
             return True
     return False

@@ -1,0 +1,62 @@
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torchlift.cli import options
+from torchlift.cli.output import deliver, entry_limit, finish, progress_bar, show
+from torchlift.report.diff import text_diff
+from torchlift.report.outcome import Outcome, shown_path
+from torchlift.report.text import Line, Summary, place
+from torchlift.rewrite.results import Diagnostic
+from torchlift.source.lines import split_lines
+from torchlift.workspace import open_workspace
+
+
+@click.command()
+@options.selection
+@options.changing
+@options.running
+def migrate(
+    paths: tuple[Path, ...],
+    select: list[str],
+    ignore: list[str],
+    repair: bool,
+    diff: bool,
+    verbose: bool,
+    reports: tuple[Path, ...],
+    **running: Any,
+) -> None:
+    """Rewrite, run old against new, and keep what holds.
+
+    This runs your code, in a scratch folder. A fix that changes a result is rolled back, and an unsafe one is kept
+    only once a run has confirmed it.
+    """
+    from torchlift.migrate import Migrator
+    from torchlift.verify.session import Options, Session
+
+    workspace = open_workspace(paths, select, ignore)
+    is_interactive = not repair and not diff and sys.stdin.isatty() and sys.stderr.isatty()
+    with Session(workspace.root, Options(**running)) as session, progress_bar() as progress:
+        session.check_request()
+        migration = Migrator(workspace, session, repair=repair, progress=progress).run(_ask if is_interactive else None)
+        machine = session.description() if migration.functions else {}
+    outcome = Outcome(
+        workspace.root, migration.files, migration.functions, migration.held_back, workspace.errors, machine=machine
+    )
+    deliver(workspace, outcome, as_diff=diff)
+    finish(outcome, Summary(outcome, entry_limit(verbose)).of_migration(), reports, to_stderr=diff)
+
+
+def _ask(repair: Diagnostic, before: str, after: str) -> bool:
+    styles = {"+": "green", "-": "red", "@": "cyan"}
+    diff = [line.rstrip("\r\n") for line in split_lines(text_diff(shown_path(repair.path), before, after))][2:]
+    heading = Line(f"{place(repair.path, repair.origin[0])} {repair.rule}: {repair.message}", "bold")
+    show([Line(), heading, *(Line(line, styles.get(line[:1], "")) for line in diff)], to_stderr=True)
+    try:
+        return click.confirm(f"This changes results: {Line(repair.note).text}. Repair it?", default=False, err=True)
+    except click.Abort:
+        raise KeyboardInterrupt from None

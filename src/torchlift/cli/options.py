@@ -1,0 +1,83 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from torchlift.workspace import default_jobs
+
+F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[F], F]
+
+
+def _names(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [name for value in values for name in value.replace(",", " ").split()]
+
+
+def _report_path(_context: click.Context, _parameter: click.Parameter, paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Checked first, so that a long run does not end in a report that cannot be saved."""
+    for path in paths:
+        if path.suffix not in (".json",):
+            raise click.BadParameter(f"{path} must end in .json")
+        if not path.resolve().parent.is_dir():
+            raise click.BadParameter(f"the folder {path.parent} does not exist")
+    return paths
+
+
+def _together(*decorators: Decorator[Any]) -> Decorator[F]:
+    def apply(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+jobs: Decorator[Any] = click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(1),
+    default=default_jobs,
+    metavar="N",
+    help="Processes to use. [default: all cores]",
+)
+verbose: Decorator[Any] = click.option("--verbose", "-v", is_flag=True, help="List everything, not only a screenful.")
+selection: Decorator[Any] = _together(
+    click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False)),
+    click.option("--select", multiple=True, callback=_names, metavar="NAMES", help="Use only these rules or families."),
+    click.option(
+        "--ignore", multiple=True, callback=_names, metavar="NAMES", help="Leave these rules or families out."
+    ),
+    jobs,
+)
+changing: Decorator[Any] = _together(
+    click.option("--repair", is_flag=True, help="Also make repairs, which change results on purpose."),
+    click.option("--diff", is_flag=True, help="Write nothing; print a diff for `git apply`."),
+    verbose,
+)
+running: Decorator[Any] = _together(
+    click.option(
+        "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to run. [default: auto]"
+    ),
+    click.option("--backend", metavar="NAME", help="For torch.compile. [default: inductor on a GPU, else aot_eager]"),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(1),
+        default=60,
+        metavar="SECONDS",
+        help="Limit for each step of verifying one function. [default: 60]",
+    ),
+    click.option(
+        "--report",
+        "reports",
+        multiple=True,
+        type=click.Path(path_type=Path, dir_okay=False),
+        callback=_report_path,
+        metavar="FILE.json",
+        help="Also save the full result.",
+    ),
+)

@@ -1,0 +1,51 @@
+"""`[tool.torchlift]` in `pyproject.toml`."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchlift.errors import UsageError
+from torchlift.rewrite.rules import suggestion
+
+CONFIG_FORMAT = 1
+_LISTS = ("select", "ignore", "exclude")
+
+
+@dataclass(frozen=True)
+class Config:
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    #: Patterns as in `.gitignore`, relative to the project root.
+    exclude: tuple[str, ...] = ()
+
+
+def load_config(root: Path) -> Config:
+    path = root / "pyproject.toml"
+    try:
+        text = path.read_text("utf-8-sig")
+    except FileNotFoundError:
+        return Config()
+    except (OSError, UnicodeDecodeError) as error:
+        raise UsageError(f"{path} cannot be read: {error}") from None
+    if "torchlift" not in text:
+        return Config()
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        table = tomllib.loads(text).get("tool", {}).get("torchlift", {})
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    if not isinstance(table, dict):
+        raise UsageError(f"{path}: tool.torchlift must be a table")
+    if table.pop("version", CONFIG_FORMAT) != CONFIG_FORMAT:
+        raise UsageError(f"{path}: this torchlift reads version {CONFIG_FORMAT} of [tool.torchlift]; upgrade torchlift")
+    for key, value in table.items():
+        if key not in _LISTS:
+            raise UsageError(f"{path}: [tool.torchlift] has no key {key!r}{suggestion(key, _LISTS)}")
+        if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+            raise UsageError(f"{path}: {key} in [tool.torchlift] must be a list of strings")
+    return Config(**{key: tuple(value) for key, value in table.items()})

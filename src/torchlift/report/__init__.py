@@ -1,0 +1,1 @@
+"""What a run found, as text, a diff or JSON."""

@@ -1,0 +1,69 @@
+"""Everything that one command did and found."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchlift.errors import FileError
+from torchlift.rewrite.results import Diagnostic, FileResult, Key
+from torchlift.verify.verdicts import Compiled, FunctionResult, Verdict
+
+if TYPE_CHECKING:
+    from torchlift.migrate import HeldBack
+
+
+@dataclass
+class Outcome:
+    root: Path
+    files: dict[Path, FileResult] = field(default_factory=dict)
+    functions: list[FunctionResult] = field(default_factory=list)
+    held_back: dict[Key, HeldBack] = field(default_factory=dict)
+    other_errors: list[FileError] = field(default_factory=list)
+    #: False where the changes are only shown, so that the files still have their old lines.
+    is_written: bool = False
+    #: Where the originals are that git could not restore.
+    backup: Path | None = None
+    #: The interpreter's torch and GPU, where anything was run.
+    machine: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def applied(self) -> list[Diagnostic]:
+        return [each for file in self.files.values() for each in sorted(file.applied, key=lambda fix: fix.origin)]
+
+    @property
+    def remaining(self) -> list[Diagnostic]:
+        """Worst first."""
+        found = (each for file in self.files.values() for each in file.remaining)
+        return sorted(found, key=lambda each: (each.severity, each.path, each.start))
+
+    @property
+    def errors(self) -> list[FileError]:
+        return [*self.other_errors, *(error for file in self.files.values() for error in file.errors)]
+
+    @property
+    def changed(self) -> Iterator[FileResult]:
+        return (file for file in self.files.values() if file.is_changed)
+
+    @property
+    def exit_code(self) -> int:
+        if self.errors:
+            return 2
+        is_wrong = any(f.verdict is Verdict.DIFFERS or f.compilation.status is Compiled.WRONG for f in self.functions)
+        return int(bool(self.remaining) or is_wrong or (not self.is_written and any(self.changed)))
+
+    def position(self, diagnostic: Diagnostic) -> tuple[int, int]:
+        """Where a remaining finding is in the file as it is on disk."""
+        return diagnostic.start if self.is_written else diagnostic.origin
+
+
+def shown_path(path: Path) -> str:
+    """Relative to the working folder, where that is no longer."""
+    try:
+        relative = os.path.relpath(path)
+    except ValueError:
+        return str(path)
+    return Path(min(relative, str(path), key=len)).as_posix()

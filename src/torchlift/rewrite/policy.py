@@ -1,0 +1,26 @@
+"""Which fixes to make."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torchlift.rewrite.results import Diagnostic, Key
+from torchlift.rewrite.rules import FixClass, Proof
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The default makes none."""
+
+    classes: frozenset[FixClass] = frozenset()
+    #: Unsafe fixes that need more than this are not tried.
+    best_proof: Proof = Proof.REAL_INPUTS
+    #: Single findings, whatever their class.
+    granted: frozenset[Key] = frozenset()
+    denied: frozenset[Key] = frozenset()
+
+    def __call__(self, diagnostic: Diagnostic) -> bool:
+        if diagnostic.key in self.denied:
+            return False
+        is_provable = diagnostic.fix_class is not FixClass.UNSAFE or diagnostic.needs <= self.best_proof
+        return diagnostic.key in self.granted or (diagnostic.fix_class in self.classes and is_provable)

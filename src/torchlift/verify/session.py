@@ -1,0 +1,113 @@
+"""The interpreters, devices and scratch folder of one run."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torchlift.errors import UsageError
+from torchlift.verify.pool import Job, Pool
+from torchlift.verify.scratch import copy_data_files
+
+
+@dataclass(frozen=True)
+class Options:
+    device: str = "auto"
+    backend: str | None = None
+    python: str | None = None
+    old_python: str | None = None
+    jobs: int = 1
+    #: Seconds that one step of verifying one function may take.
+    timeout: float = 60
+    memory_bytes: int = 6 * 2**30
+    #: Also compile the original, to count its graph breaks.
+    compiles_original: bool = False
+
+
+class Session:
+    """Starts nothing until it is first asked to run something."""
+
+    def __init__(self, root: Path, options: Options) -> None:
+        self.root = root
+        self.options = options
+        self.scratch = Path(os.path.realpath(tempfile.mkdtemp(prefix="torchlift-")))
+        self.project = self.scratch / "work" / "project"
+        try:
+            self.new_pool = Pool(options.python or sys.executable, self.scratch)
+            self.old_pool = Pool(options.old_python, self.scratch) if options.old_python else self.new_pool
+        except UsageError:
+            shutil.rmtree(self.scratch)
+            raise
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def stop(self) -> None:
+        self.new_pool.close()
+        self.old_pool.close()
+
+    @cached_property
+    def machine(self) -> dict[str, Any]:
+        return self._describe(self.new_pool)
+
+    @cached_property
+    def old_machine(self) -> dict[str, Any]:
+        return self._describe(self.old_pool)
+
+    @cached_property
+    def device(self) -> str:
+        """Raises UsageError where a GPU was asked for and there is none."""
+        if self.options.device == "cuda" and not self.machine["gpu"]:
+            raise UsageError(f"--device cuda needs a GPU, but {self.machine['no_gpu']}")
+        return "cuda" if self.options.device != "cpu" and self.machine["gpu"] else "cpu"
+
+    @property
+    def backend(self) -> str:
+        return self.options.backend or ("inductor" if self.device == "cuda" else "aot_eager")
+
+    def check_request(self) -> None:
+        """Fails at once where the options ask for something that is not there, even if nothing needs running."""
+        if self.options.device == "cuda" or self.options.backend or self.options.python or self.options.old_python:
+            self.start()
+
+    def description(self) -> dict[str, str | None]:
+        old = self.old_machine["torch"] if self.options.old_python else None
+        gpu = self.machine["gpu"] if self.device == "cuda" else None
+        return {"python": self.machine["python"], "torch": self.machine["torch"], "gpu": gpu, "old_torch": old}
+
+    def start(self) -> None:
+        """Checks the environment, before any thread asks for it."""
+        _ = self.device, self.old_machine
+        known = self.machine["backends"]
+        if known and self.backend not in known:
+            raise UsageError(f"torch.compile has no backend {self.backend!r}; choose from {', '.join(known)}")
+        if not self.project.exists():
+            copy_data_files(self.root, self.project)
+
+    def run(self, job: Job, *, is_old: bool = False, again: bool = False) -> Any:
+        timeout = self.options.timeout
+        limits = {
+            "wall_seconds": timeout * (5 if job["task"] == "compile" else 1),
+            "compile_seconds": timeout * (2 if self.backend == "inductor" else 0.5),
+            "search_seconds": timeout / 12,
+            "record_seconds": timeout / 20,
+            "memory_bytes": self.options.memory_bytes,
+        }
+        places = {"scratch": str(self.scratch), "project": str(self.project)}
+        return (self.old_pool if is_old else self.new_pool).run({**limits, **places, **job}, again=again)
+
+    def _describe(self, pool: Pool) -> dict[str, Any]:
+        reply: dict[str, Any] = pool.run({"task": "describe", "wall_seconds": 120})
+        if "crash" in reply:
+            raise UsageError(f"{pool.python} cannot run the verifier: {reply['crash']}")
+        return reply
