@@ -36,6 +36,11 @@ def is_sure(value: Value) -> bool:
     return value.detail is Certainty.PROVEN
 
 
+def is_constant(value: Value) -> bool:
+    """Whether it cannot carry a gradient. An integer dtype that only the project's calls show is not enough."""
+    return not value.grad and (is_sure(value) or not value.is_discrete)
+
+
 def is_without_grad(node: ast.AST, context: Context) -> bool:
     """Whether the node stands under `torch.no_grad()` or `torch.inference_mode()` in its own function."""
     for above in ancestors(node):

@@ -83,12 +83,8 @@ def chosen_device(choice: Choice, place: ast.AST, context: Context) -> Device | 
 def _existing_name(choice: Choice, place: ast.AST, context: Context) -> str | None:
     """A variable that already holds `torch.device("cuda" if condition else "cpu")`."""
     arms = ["cpu", "cuda"] if choice.negated else ["cuda", "cpu"]
-    for statement in (
-        each
-        for above in ancestors(place)
-        for each in getattr(above, "body", ())
-        if isinstance(above, ast.stmt | ast.Module)
-    ):
+    enclosing = (block_of(above) for above in ancestors(place) if isinstance(above, ast.stmt))
+    for statement in (each for block in enclosing for each in block):
         match statement:
             case ast.Assign(
                 [ast.Name(name) as target], ast.Call(function, [ast.IfExp(test, ast.Constant(a), ast.Constant(b))])

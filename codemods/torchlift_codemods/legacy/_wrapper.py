@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from torchlift.api import Code, Context, Kind, Role, Use, code, dotted, keyword, literal, parent, vocabulary
-from torchlift_codemods._shared import all_arguments, is_sure
+from torchlift.api import Change, Code, Context, Kind, Role, Use, code, dotted, keyword, literal, parent, replace, same_tree, vocabulary
+from torchlift_codemods._shared import all_arguments, is_constant
 
 VARIABLE = "torch.autograd.Variable"
 
@@ -56,11 +56,11 @@ def unwrap(wrapper: Wrapper, context: Context) -> Unwrapped:
         holes = {"factory": data.func, "given": all_arguments(data), "flag": flag}
         return Unwrapped(code("$factory($given, requires_grad=$flag)", **holes))
     value, proven = context.value(data), True
-    is_constant = not value.grad and (is_sure(value) or context.is_fresh(data))
+    is_detached = is_constant(value)
     if isinstance(data, ast.Attribute) and data.attr == "data" and _holds_tensor(data.value, context):
-        data, is_constant, proven = data.value, False, context.value(data.value).is_proven
+        data, is_detached, proven = data.value, False, context.value(data.value).is_proven
     is_own = context.is_fresh(data) or (context.is_private(data) and _rebinds_itself(wrapper.call, data))
-    is_bare = is_constant and (is_own or (flag is None and _stays_as_it_is(wrapper.call, data, context)))
+    is_bare = is_detached and (is_own or (flag is None and _stays_as_it_is(wrapper.call, data, context)))
     template = "$x" if is_bare else "$x.detach()"
     if flag is None:
         return Unwrapped(code(template, x=data), proven, is_bare)
@@ -68,10 +68,19 @@ def unwrap(wrapper: Wrapper, context: Context) -> Unwrapped:
     return Unwrapped(code(template, x=data, flag=flag), proven)
 
 
+def unwrapping(call: ast.Call, result: Unwrapped) -> Change:
+    match parent(call):
+        case ast.ListComp(_, [ast.comprehension(item, items, [])]) as copy:
+            if result.is_bare and same_tree(item, result.code.holes["x"]):
+                return replace(copy, "list($items)", items=items)
+    return replace(call, result.code)
+
+
 def is_undisturbed(uses: list[Use], context: Context) -> bool:
     """Whether two names for the tensor could be one object: none is reshaped, flagged or written into a graph."""
     writes = (source for use in uses if use.role is Role.WRITE and not use.detached for source in use.sources)
-    return not any(use.role is Role.ALTER for use in uses) and not any(context.value(each).grad for each in writes)
+    joins_graph = any(context.value(each).grad for each in writes) and not context.value(uses[0].node).is_discrete
+    return not joins_graph and not any(use.role is Role.ALTER for use in uses)
 
 
 def _stays_as_it_is(call: ast.Call, data: ast.expr, context: Context) -> bool:

@@ -18,7 +18,7 @@ from torchlift.api import (
     rule,
     vocabulary,
 )
-from torchlift_codemods._shared import body_around, fix_by_evidence, guess, is_in_forward, is_sure, is_without_grad
+from torchlift_codemods._shared import body_around, fix_by_evidence, guess, is_constant, is_in_forward, is_without_grad
 from torchlift_codemods.legacy._data import awaits_backward, first_item, tensor_certainty, writer
 from torchlift_codemods.legacy._wrapper import VARIABLE, is_undisturbed
 
@@ -59,10 +59,12 @@ def legacy_data_read(data: ast.Attribute, context: Context) -> Finding | None:
     if any(use.role is Role.ALTER for use in uses):
         return None
     is_written = any(use.role is Role.WRITE for use in uses)
-    is_constant = not value.grad and is_sure(value) and is_undisturbed(uses, context)
+    is_detached = is_constant(value) and is_undisturbed(uses, context)
+    if uses and all(_is_initialised(use.node, context) for use in uses):
+        is_detached, is_written = True, False
     is_computed_with = all(use.role is Role.READ for use in uses) and not _is_exported(data)
     is_needless = (
-        is_constant or _gives_no_gradient(data, context) or (is_computed_with and is_without_grad(data, context))
+        is_detached or _gives_no_gradient(data, context) or (is_computed_with and is_without_grad(data, context))
     )
     changes = [replace(data, "$x" if is_needless else "$x.detach()", x=tensor)]
     message = "`.data` bypasses autograd's checks"
@@ -76,6 +78,11 @@ def legacy_data_read(data: ast.Attribute, context: Context) -> Finding | None:
         note = "autograd now notices writes to this memory, and raises if a backward pass needs the old values"
         return Finding(message, fix=Fix(changes, FixClass.UNSAFE, note, Proof.FUNCTION))
     return Finding(message, fix=fix_by_evidence(changes, proven=certainty is Certainty.PROVEN))
+
+
+def _is_initialised(node: ast.AST, context: Context) -> bool:
+    taker = call_taking(node)
+    return taker is not None and (context.resolve(taker[0].func) or "").startswith("torch.nn.init.")
 
 
 def _gives_no_gradient(data: ast.Attribute, context: Context) -> bool:

@@ -20,7 +20,7 @@ from torchlift.api import (
     statement_of,
     vocabulary,
 )
-from torchlift_codemods._shared import all_arguments, fix_by_evidence, guess, is_in_forward, is_sure, is_without_grad
+from torchlift_codemods._shared import all_arguments, fix_by_evidence, guess, is_in_forward, is_constant, is_without_grad
 from torchlift_codemods.legacy._data import awaits_backward, tensor_certainty, writer
 
 _MESSAGE = "a write through `.data` bypasses autograd's checks, and tracing drops it"
@@ -118,11 +118,11 @@ def _changes(data: ast.Attribute, write: ast.AST, context: Context) -> list[Chan
     sources = [
         each for each in find(statement, ast.expr) if not isinstance(parent(each), ast.expr) or _is_argument(each)
     ]
-    is_constant = not value.grad and is_sure(value) and not any(context.value(each).grad for each in sources)
+    is_detached = is_constant(value) and not any(context.value(each).grad for each in sources)
     is_whole = not isinstance(write, ast.Call) or (
         isinstance(statement, ast.Expr) and _ends_in_writes(write, statement)
     )
-    if is_constant or (is_whole and (_is_init_call(write, context) or is_without_grad(data, context))):
+    if is_detached or (is_whole and (_is_init_call(write, context) or is_without_grad(data, context))):
         return [bare]
     if not is_whole or any(not _is_plain(call, context) for call in find(statement, ast.Call)):
         is_target = isinstance(statement, ast.AugAssign) and statement.target is data

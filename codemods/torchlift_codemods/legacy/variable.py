@@ -2,7 +2,7 @@ import ast
 
 from torchlift.api import Change, Context, Finding, Fix, Severity, parent, remove, replace, rule, same_tree
 from torchlift_codemods._shared import fix_by_evidence
-from torchlift_codemods.legacy._wrapper import VARIABLE, Unwrapped, obstacle, read_wrapper, unwrap
+from torchlift_codemods.legacy._wrapper import VARIABLE, obstacle, read_wrapper, unwrap, unwrapping
 
 
 @rule(ast.Call)
@@ -59,16 +59,8 @@ def legacy_variable(call: ast.Call, context: Context) -> Finding | None:
     if reason := obstacle(wrapper, context):
         return Finding(reason, Severity.GRAPH_BREAK)
     result = unwrap(wrapper, context)
-    fix = fix_by_evidence([_change(call, result)], proven=result.proven)
+    fix = fix_by_evidence([unwrapping(call, result)], proven=result.proven)
     return Finding("`Variable` is a plain tensor now, and breaks the graph", Severity.GRAPH_BREAK, fix)
-
-
-def _change(call: ast.Call, result: Unwrapped) -> Change:
-    match parent(call):
-        case ast.ListComp(_, [ast.comprehension(item, items, [])]) as copy:
-            if result.is_bare and same_tree(item, result.code.holes["x"]):
-                return replace(copy, "list($items)", items=items)
-    return replace(call, result.code)
 
 
 def _guard_around(call: ast.Call, context: Context) -> ast.If | None:

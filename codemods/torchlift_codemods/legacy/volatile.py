@@ -28,7 +28,7 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods._shared import body_around, fix_by_evidence, is_backward, is_without_grad
-from torchlift_codemods.legacy._wrapper import VARIABLE, Wrapper, obstacle, read_wrapper, unwrap
+from torchlift_codemods.legacy._wrapper import VARIABLE, Wrapper, obstacle, read_wrapper, unwrap, unwrapping
 
 _MESSAGE = "`volatile` no longer switches autograd off"
 
@@ -77,16 +77,16 @@ def legacy_volatile(node: ast.Call | ast.Attribute, context: Context) -> Finding
     if reason := obstacle(wrapper, context):
         return Finding(reason, Severity.GRAPH_BREAK)
     result = unwrap(wrapper, context)
-    dropped = [replace(node, result.code)]
+    dropped = [unwrapping(node, result)]
     dependents = list(_dependents(node, context))
-    is_constant = literal(wrapper.volatile) is True
+    is_always = literal(wrapper.volatile) is True
     trains = any(is_backward(call, context) for statement, _ in dependents for call in find(statement, ast.Call))
     computing = [each for each, computes in dependents if computes and not is_without_grad(each, context)]
-    if is_without_grad(node, context) or (trains and is_constant) or not (computing or _leaves(node, context)):
+    if is_without_grad(node, context) or (trains and is_always) or not (computing or _leaves(node, context)):
         return Finding("`volatile` has no effect", Severity.GRAPH_BREAK, fix_by_evidence(dropped, proven=result.proven))
     advice = "drops `volatile`: put the code that uses this value under `torch.no_grad()`"
-    block = _block(computing, [each for each, _ in dependents], is_constant, context) if computing else None
-    if block is None or not (is_constant or context.is_same_at(wrapper.volatile, block[0])):
+    block = _block(computing, [each for each, _ in dependents], is_always, context) if computing else None
+    if block is None or not (is_always or context.is_same_at(wrapper.volatile, block[0])):
         return Finding(_MESSAGE, Severity.WRONG_RESULT, Fix(dropped, FixClass.UNSAFE, advice))
     note = "what is computed from this value no longer records a graph"
     repair = Fix(_guarded(wrapper, block, dropped, context), FixClass.REPAIR, note, reference=Reference.SAME_VALUES)
@@ -125,9 +125,17 @@ def _dependents(call: ast.Call, context: Context) -> Iterator[tuple[ast.stmt, bo
         reads = [node for node in own if node is call or (node not in stored and dotted(node) in volatile)]
         if reads:
             yield statement, any(_records_graph(read, context) for read in reads)
-            volatile |= {dotted(node) for node in stored}
+            volatile |= {dotted(node) for node in stored if _takes_from(node, reads)}
         elif any(statement in block_of(above) for above in (first, *ancestors(first)) if isinstance(above, ast.stmt)):
             volatile -= {dotted(node) for node in stored}
+
+
+def _takes_from(target: ast.expr, reads: list[ast.expr]) -> bool:
+    """In `a, b = f(a), g(b)`, each name has a source of its own."""
+    match statement_of(target):
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values) and target in targets:
+            return any(contains(values[targets.index(target)], read) for read in reads)
+    return True
 
 
 def _records_graph(read: ast.expr, context: Context) -> bool:
@@ -148,19 +156,19 @@ def _records_graph(read: ast.expr, context: Context) -> bool:
 
 
 def _block(
-    computing: list[ast.stmt], dependents: list[ast.stmt], is_constant: bool, context: Context
+    computing: list[ast.stmt], dependents: list[ast.stmt], is_always: bool, context: Context
 ) -> list[ast.stmt] | None:
     """The shortest run of statements that holds all the computing, if autograd can be off throughout."""
     holders = (block_of(each) for each in (computing[0], *ancestors(computing[0])) if isinstance(each, ast.stmt))
     block = next(each for each in holders if all(any(contains(s, inner) for s in each) for inner in computing))
     indices = [index for index, each in enumerate(block) if any(contains(each, inner) for inner in computing)]
     start, end = indices[0], indices[-1] + 1
-    while is_constant and end < len(block) and block[end] in dependents and isinstance(block[end], ast.Return):
+    while is_always and end < len(block) and block[end] in dependents and isinstance(block[end], ast.Return):
         end += 1
     run = block[start:end]
     if any(True for each in run for kind in (ast.Yield, ast.YieldFrom, ast.FunctionDef) for _ in find(each, kind)):
         return None
-    if any(is_backward(call, context) for call in find(body_around(run[0]), ast.Call)) and is_constant:
+    if any(is_backward(call, context) for call in find(body_around(run[0]), ast.Call)) and is_always:
         calls = (call for each in run for call in find(each, ast.Call) if statement_of(call) not in dependents)
         if any(context.value(call).grad and context.value(call).may_be(Kind.TENSOR | Kind.UNKNOWN) for call in calls):
             return None

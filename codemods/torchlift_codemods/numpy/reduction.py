@@ -10,7 +10,6 @@ from torchlift.api import (
     FixClass,
     Kind,
     Severity,
-    Value,
     code,
     last_name,
     literal,
@@ -168,8 +167,4 @@ def _cast(reduction: Reduction) -> str | None:
     if asked is not None and (cast := _CASTS.get(last_name(asked) or str(literal(asked)))):
         del reduction.given["dtype"]
         return cast
-    return "double" if reduction.name in NEEDING_FLOATS and _is_discrete(reduction.value) else None
-
-
-def _is_discrete(value: Value) -> bool:
-    return value.is_integral or value.dtype == "bool"
+    return "double" if reduction.name in NEEDING_FLOATS and reduction.value.is_discrete else None

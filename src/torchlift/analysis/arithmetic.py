@@ -50,7 +50,7 @@ def promoted(operands: Sequence[Value]) -> tuple[str | None, Certainty]:
     tensors = [operand for operand in operands if not operand.only(Kind.NUMBER)] or list(operands)
     dtypes = {operand.dtype for operand in tensors}
     if floats := [operand for operand in operands if operand.is_floating]:
-        if len(dtypes) == 1 and tensors[0].is_floating:
+        if len(dtypes) == 1 and tensors[0].is_floating and weakest is Certainty.PROVEN:
             return tensors[0].dtype, weakest
         return "floating", max(operand.detail for operand in floats)
     if any(operand.dtype is None for operand in operands):

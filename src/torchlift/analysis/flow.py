@@ -132,7 +132,9 @@ def dominates(first: ast.AST, second: ast.AST) -> bool:
 
 def may_precede(use: ast.AST, later: ast.AST, binding: ast.AST) -> bool:
     """Whether `use` can act on the binding's value before `later` sees that same value."""
-    if _running_scope(use) is not _running_scope(later) or position(use) < position(later):
+    if _running_scope(use) is not _running_scope(later):
+        return True
+    if position(use) < position(later) and not _are_in_opposite_arms(use, later):
         return True
     loops = [above for above in ancestors(later) if isinstance(above, LOOPS) and contains(above, use)]
     return any(not (contains(loop, binding) and dominates(binding, later)) for loop in loops)
@@ -148,6 +150,13 @@ def tested_name(test: ast.AST) -> str | None:
         case ast.Call(function, [ast.Name(name), *_]) if last_name(function) in ("isinstance", "is_tensor", "hasattr"):
             return name
     return None
+
+
+def _are_in_opposite_arms(first: ast.AST, second: ast.AST) -> bool:
+    branch = next((above for above in ancestors(first) if contains(above, second)), None)
+    if not isinstance(branch, ast.If):
+        return False
+    return any(contains(each, first) for each in branch.body) and any(contains(each, second) for each in branch.orelse)
 
 
 def _running_scope(node: ast.AST) -> ast.AST | None:

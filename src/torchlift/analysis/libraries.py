@@ -130,6 +130,9 @@ def _torch(inference: Inference, package: str, name: str, call: ast.Call, first:
     if name == "Parameter":
         dtype = "floating" if as_tensor.is_floating else as_tensor.dtype
         return as_tensor.but(dtype=dtype, grad=True, host=False, source=call)
+    if name == "data_parallel" and isinstance(first.source, ast.ClassDef):
+        forward = inference.classes.method(first.source, "forward")
+        return inference.returns(forward) if forward else UNKNOWN
     if package == "torch.nn.init":
         return as_tensor
     if package == "torch.nn.functional":

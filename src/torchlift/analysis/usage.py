@@ -13,6 +13,7 @@ from torchlift.analysis.calls import bind
 from torchlift.analysis.classes import self_class
 from torchlift.analysis.flow import assigned_targets, assigned_value, bindings_of, loads_of, may_precede
 from torchlift.analysis.scopes import scope_of
+from torchlift.analysis.tensor_types import tensor_type
 from torchlift.analysis.tree import COMPREHENSIONS, call_taking, contains, function_of, last_name, method_call, parent
 from torchlift.analysis.values import Kind
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from torchlift.analysis.inference import Inference
 
 _MAX_STEPS = 400
+_SHAREABLE = Kind.TENSOR | Kind.ARRAY | Kind.BATCH | Kind.UNKNOWN
 _SHARING_CALLS = frozenset(
     {"torch.autograd.Variable", "torch.nn.Parameter", "torch.as_tensor", "torch.from_numpy", "numpy.asarray"}
 )
@@ -97,6 +99,8 @@ class Usage:
     def is_fresh(self, node: ast.expr) -> bool:
         """Whether the expression makes a tensor that nothing else refers to."""
         while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not self.names.resolve(node.func):
+            if tensor_type(self.inference.classes, node.func):
+                break
             method = node.func.attr
             if method not in words.ALIASING and not words.is_in_place(method):
                 return method in words.TENSOR_METHODS and (method != "new" or len(node.args) != 1)
@@ -104,6 +108,11 @@ class Usage:
         if isinstance(node, ast.Call):
             name = self.names.resolve(node.func) or ""
             short = name.rpartition(".")[2]
+            if tensor_type(self.inference.classes, node.func):
+                is_copied = len(node.args) != 1 or not self.inference.value(node.args[0]).may_be(_SHAREABLE)
+                return is_copied or self.is_fresh(node.args[0])
+            if name.startswith("numpy.random.") or name in ("numpy.array", "numpy.zeros", "numpy.ones"):
+                return True
             if name in _SHARING_CALLS or short in words.ALIASING or words.is_in_place(short):
                 return bool(node.args) and self.is_fresh(node.args[0])
             if name.startswith("torch.nn.functional."):
@@ -165,13 +174,12 @@ class Usage:
         elif not isinstance(above, ast.Expr):
             yield Use(Role.READ, node)
 
-    def _collected(self, node: ast.AST, container: ast.AST) -> Iterator[Use]:
+    def _collected(self, node: ast.AST, container: ast.AST) -> Iterator[Use | ast.AST]:
+        """A list stands for its items: what may happen to it may happen to them."""
         above, taker = parent(container), call_taking(container)
         name = self.names.resolve(taker[0].func) or "" if taker else ""
-        is_read = isinstance(above, ast.Subscript) and above.slice is container
-        is_read |= isinstance(above, ast.BinOp) and isinstance(above.op, ast.Mod)
-        is_read |= name.startswith(("torch.", "numpy.")) and not name.startswith(("torch.optim", "torch.nn.Par"))
-        yield Use(Role.READ if is_read else Role.ESCAPE, node)
+        is_joined = isinstance(above, ast.BinOp | ast.AugAssign) and not isinstance(above.op, ast.Mod)
+        yield Use(Role.ESCAPE, node) if is_joined or name.startswith(("torch.optim", "torch.nn.Par")) else container
 
     def _stored(self, node: ast.AST, target: ast.expr) -> Iterator[Use | ast.AST]:
         if isinstance(target, ast.Name):

@@ -104,13 +104,16 @@ class Value:
         return self.dtype in INTEGRAL
 
     @property
+    def is_discrete(self) -> bool:
+        return self.dtype in INTEGRAL or self.dtype == "bool"
+
+    @property
     def is_int(self) -> bool:
         return self.kinds is Kind.NUMBER and self.is_integral
 
     def but(self, **changes: Any) -> Value:
         value = replace(self, **changes)
-        discrete = value.dtype in INTEGRAL or value.dtype == "bool"
-        return replace(value, grad=False) if value.grad and discrete else value
+        return replace(value, grad=False) if value.grad and value.is_discrete else value
 
     def at_most(self, certainty: Certainty) -> Value:
         if certainty is Certainty.PROVEN:

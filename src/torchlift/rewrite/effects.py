@@ -49,7 +49,7 @@ def _check_dropped(names: Names, target: ast.AST, kept: list[ast.AST]) -> None:
             continue
         if isinstance(node, ast.Call) and node is not target and not is_pure_call(names, node):
             name = last_name(node.func) or ""
-            is_understood = words.is_in_place(name) or name.endswith("Tensor")
+            is_understood = words.is_in_place(name) or name.endswith(("Tensor", "Variable"))
             if not is_understood and not any(contains(node, operand) for operand in kept):
                 raise CannotFix("it would drop a call that may have side effects")
         pending += children(node)

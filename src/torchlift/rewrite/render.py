@@ -21,6 +21,7 @@ from torchlift.source.lexing import comments
 from torchlift.source.parsing import parse
 
 _MAX_OPERANDS_TRIED = 6
+_TIGHT = (ast.Call, ast.Name, ast.Attribute, ast.Subscript)
 
 
 def render(names: Names, module: Module, changes: Sequence[Change]) -> list[Edit]:
@@ -123,8 +124,8 @@ class _Renderer:
         )
         if (
             is_grouped
-            and isinstance(piece.tree, ast.Call | ast.Name)
-            and not isinstance(node, ast.Call | ast.Attribute)
+            and isinstance(piece.tree, _TIGHT)
+            and not isinstance(node, _TIGHT)
         ):
             options.insert(0, (piece.text, start - 1, end + 1))  # the parentheses have done their work
         for text, start, end in options:

@@ -239,6 +239,8 @@ class Examination:
             return
         hunk, progress = next(each for each in self.progress.items() if not each[1].has_run)
         cause = self.whole_failure or progress.failure or "no input that was tried reaches it"
+        if self.whole_failure and progress.failure not in ("", self.whole_failure):
+            cause += f"; lifted out, {progress.failure}"
         done = sum(each.has_run for each in self.progress.values())
         share = f"{done} of {len(self.progress)} changes ran; " if done else ""
         result.scope = None

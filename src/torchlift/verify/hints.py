@@ -36,6 +36,9 @@ SIDE = 4
 _LAYERS = (
     "Linear Conv2d BatchNorm2d Sequential Scorer MSELoss Embedding LSTM GRU ConvTranspose2d Conv1d BatchNorm1d".split()
 )
+_MODULE_ATTRIBUTES = words.words(
+    "weight bias __class__ apply eval train state_dict zero_grad parameters named_parameters modules children cuda to"
+)
 _MAX_DEPTH = 3
 
 
@@ -128,6 +131,7 @@ class Hints:
             return [{**spec, "sure": True} for spec in known]
         guessed = self._by_use(slot, uses, depth)
         if value.may_be(Kind.BATCH):
+            self.slots[f"{slot}[]"] = known[:1]
             return [spec for spec in guessed if spec["kind"] in ("dict", "list")] + known
         is_constant = not value.grad and value.kinds is Kind.UNKNOWN
         return [*known, *guessed] or ([_tensor(value)] if is_constant or value.dtype or value.rank is not None else [])
@@ -138,8 +142,6 @@ class Hints:
             specs.append(_tensor(value))
             if any(last_name(parent(use) or use) == "grad" for use in uses):
                 specs[0]["parameter"] = True
-            if value.may_be(Kind.BATCH):
-                self.slots[f"{slot}[]"] = [specs[0]]
         if value.may_be(Kind.ARRAY):
             specs.append({**_tensor(value), "kind": "array", "also": bool(specs)})
         if value.may_be(Kind.SIZE):
@@ -154,7 +156,7 @@ class Hints:
         if value.may_be(Kind.SEQUENCE):
             specs.append(self._sequence(slot, value, uses, depth))
         if value.may_be(Kind.MODULE | Kind.OBJECT):
-            specs += self._objects(slot, value, depth)
+            specs += self._objects(slot, value, uses, depth)
         if value.may_be(Kind.STRING):
             specs += _compared_texts(uses) or [constant("text")]
         simple: dict[Kind, Spec] = {
@@ -177,11 +179,12 @@ class Hints:
             "tuple": bool(value.items) and not value.is_list,
         }
 
-    def _objects(self, slot: str, value: Value, depth: int) -> list[Spec]:
+    def _objects(self, slot: str, value: Value, uses: Sequence[ast.AST], depth: int) -> list[Spec]:
         source, specs = value.source, []
         if isinstance(source, ast.ClassDef) and depth < _MAX_DEPTH - 1 and scope_of(source).outer is None:
             specs.append(self._instance(slot, source, depth + 1))
-        if not value.may_be(Kind.MODULE):
+        read = {above.attr for use in uses if isinstance(above := parent(use), ast.Attribute)}
+        if not value.may_be(Kind.MODULE) or (read and not read & _MODULE_ATTRIBUTES):
             return [*specs, {"kind": "object"}, {"kind": "stub"}]
         name = last_name(source.func) or "" if isinstance(source, ast.Call) else ""
         layers = sorted(_LAYERS, key=lambda layer: layer != ("MSELoss" if name.endswith("Loss") else name))
@@ -212,7 +215,7 @@ class Hints:
                 {"kind": "stub"},
             ]
         if isinstance(above, ast.Attribute):
-            if above.attr in ("weight", "bias", "__class__", "apply", "eval", "train", "state_dict", "zero_grad"):
+            if above.attr in _MODULE_ATTRIBUTES - words.CONVERTING:
                 return [{**spec, "branches": True} for spec in layers]
             if above.attr in words.TENSOR_METHODS | words.METADATA | {"data", "grad"} or words.is_in_place(above.attr):
                 return [{**tensor, "parameter": True} if above.attr == "grad" else tensor]
