@@ -89,10 +89,10 @@ class Migrator:
 
     def _rewritten(self, files: Files, paths: set[Path], policy: Policy) -> Files:
         """These files again, with those whose evidence they share."""
-        linked = {self.workspace.sources.cluster(path) for path in paths}
         busy = (path for path, file in files.items() if file.is_changed or file.remaining)
-        again = [path for path in busy if self.workspace.sources.cluster(path) in linked]
-        return rewrite(self.start, again, self.workspace.rules, policy)
+        again = [path for path in busy if not paths.isdisjoint(self.workspace.sources.neighbourhood(path))]
+        others = {path: file.text for path, file in files.items() if file.is_changed}
+        return rewrite(self.start, again, self.workspace.rules, policy, others)
 
     def _verifier(self, files: Files, progress: Progress) -> Verifier:
         repairs: dict[Path, dict[int, str]] = defaultdict(dict)

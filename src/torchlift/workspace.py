@@ -20,6 +20,8 @@ from torchlift.source.discovery import discover, find_root
 
 #: Below this much text, starting processes costs more than it saves.
 _PARALLEL_FROM_CHARACTERS = 400_000
+_BATCH_CHARACTERS = 600_000
+_Task = tuple[list[Path], Policy, dict[Path, str]]
 
 
 @dataclass
@@ -32,20 +34,43 @@ class Workspace:
     errors: list[FileError] = field(default_factory=list)
 
     def rewrite(self, policy: Policy, jobs: int = 1) -> dict[Path, FileResult]:
-        """Files that share no import are independent, and are done apart to keep memory flat."""
+        """In batches, to keep memory flat and use every core. The batches do not depend on `jobs`."""
+        batches = self._batches()
+        results = self._run([(batch, policy, {}) for batch in batches], jobs)
+        changed = {path: result.text for path, result in results.items() if result.is_changed}
+        again = []
+        for batch in batches if changed else ():
+            nearby = {other for path in batch for other in self.sources.neighbourhood(path)}.difference(batch)
+            if others := {path: changed[path] for path in nearby & changed.keys()}:
+                again.append((batch, policy, others))
+        results.update(self._run(again, jobs))
+        return {path: results[path] for path in self.targets}
+
+    def _batches(self) -> list[list[Path]]:
+        """Files that import each other go together, as far as their size allows."""
         groups = defaultdict(list)
         for path in self.targets:
             groups[self.sources.cluster(path)].append(path)
-        tasks = [(paths, policy) for paths in groups.values()]
-        is_large = sum(len(self.sources.text(path)) for path in self.targets) > _PARALLEL_FROM_CHARACTERS
-        if jobs > 1 and len(tasks) > 1 and is_large:
+        batches: list[list[Path]] = []
+        for paths in groups.values():
+            size = _BATCH_CHARACTERS
+            for path in paths:
+                if size >= _BATCH_CHARACTERS:
+                    batches.append([])
+                    size = 0
+                batches[-1].append(path)
+                size += len(self.sources.text(path))
+        return batches
+
+    def _run(self, tasks: list[_Task], jobs: int) -> dict[Path, FileResult]:
+        size = sum(len(self.sources.text(path)) for paths, _, _ in tasks for path in paths)
+        if jobs > 1 and len(tasks) > 1 and size > _PARALLEL_FROM_CHARACTERS:
             names = [rule.name for rule in self.rules]
             with ProcessPoolExecutor(jobs, initializer=_start_process, initargs=(self.sources, names)) as executor:
                 parts = list(executor.map(_rewrite_in_process, tasks, chunksize=max(len(tasks) // (jobs * 32), 1)))
         else:
-            parts = [rewrite(Project(self.sources), paths, self.rules, policy) for paths, policy in tasks]
-        merged = {path: result for part in parts for path, result in part.items()}
-        return {path: merged[path] for path in self.targets}
+            parts = [_rewrite(self.sources, self.rules, task) for task in tasks]
+        return {path: result for part in parts for path, result in part.items()}
 
 
 def open_workspace(paths: Sequence[Path], select: Sequence[str] = (), ignore: Sequence[str] = ()) -> Workspace:
@@ -70,6 +95,10 @@ def _start_process(sources: Sources, rule_names: list[str]) -> None:
     _process_state.append((sources, select_rules(rule_names) if rule_names else []))
 
 
-def _rewrite_in_process(task: tuple[list[Path], Policy]) -> dict[Path, FileResult]:
-    sources, rules = _process_state[0]
-    return rewrite(Project(sources), task[0], rules, task[1])
+def _rewrite_in_process(task: _Task) -> dict[Path, FileResult]:
+    return _rewrite(*_process_state[0], task)
+
+
+def _rewrite(sources: Sources, rules: list[Rule], task: _Task) -> dict[Path, FileResult]:
+    paths, policy, others = task
+    return rewrite(Project(sources), paths, rules, policy, others)

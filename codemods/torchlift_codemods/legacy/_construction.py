@@ -93,7 +93,7 @@ def like_call(chain: Chain, options: list[Code], context: Context) -> Code:
     if is_viewed or (chain.is_random and context.value(chain.like).permuted) or "resize_" in methods:
         options = [*options, code("memory_format=torch.contiguous_format")]
     value = [chain.fill_value] if chain.fill_value is not None else []
-    return code(f"torch.{chain.factory}_like($given)", given=[chain.like, *value, *options])
+    return code(f"torch.{chain.factory}_like($x, $value, $options)", x=chain.like, value=value, options=options)
 
 
 def _is_viewed(node: ast.AST) -> bool:
@@ -108,7 +108,7 @@ def _from_data(data: ast.expr, made: TensorType, options: list[Code], context: C
         options = options[1:]  # `torch.Tensor(t)` keeps the dtype of `t`
     # `as_tensor` shares memory with an array or a tensor exactly where the legacy constructor did.
     function = "tensor" if value.only(Kind.SEQUENCE) else "as_tensor"
-    return code(f"torch.{function}($given)", given=[data, *options])
+    return code(f"torch.{function}($data, $options)", data=data, options=options)
 
 
 def _absorb_move(chain: Chain, made: TensorType, device: Device, follows: bool, context: Context) -> Device:

@@ -25,7 +25,7 @@ from torchlift_codemods._shared import body_around, is_backward
 
 
 def tensor_certainty(data: ast.Attribute, context: Context) -> Certainty | None:
-    """How sure it is that this is a tensor's `.data`; None if it is not. Arrays, datasets and packed sequences have one."""
+    """How sure it is that this is a tensor's `.data`; None if it is not, as on a dataset or an array."""
     value = context.value(data.value)
     if value.probably(Kind.TENSOR) or (value.probably(Kind.TENSOR | Kind.BATCH) and _is_used_as_tensor(data, context)):
         if value.certainty is Certainty.ASSUMED and context.project_has(r"PackedSequence|pack_\w*sequence"):
@@ -80,7 +80,8 @@ def awaits_backward(node: ast.AST, context: Context, depth: int = 1) -> bool:
         if is_backward(call, context) and function_of(call) is function:
             if any(position(step) < position(node) for step in _graph_steps(call, context)):
                 return True
-    return bool(function and depth) and any(awaits_backward(c, context, depth - 1) for c in context.callers(function))
+    callers = context.callers(function) if function and depth else []
+    return any(awaits_backward(call, context, depth - 1) for call in callers)
 
 
 def _graph_steps(backward: ast.Call, context: Context) -> Iterator[ast.stmt]:

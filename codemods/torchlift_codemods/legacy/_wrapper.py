@@ -5,7 +5,22 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from torchlift.api import Change, Code, Context, Kind, Role, Use, code, dotted, keyword, literal, parent, replace, same_tree, vocabulary
+from torchlift.api import (
+    Change,
+    Code,
+    Context,
+    Kind,
+    Role,
+    Use,
+    code,
+    dotted,
+    keyword,
+    literal,
+    parent,
+    replace,
+    same_tree,
+    vocabulary,
+)
 from torchlift_codemods._shared import all_arguments, is_constant
 
 VARIABLE = "torch.autograd.Variable"
@@ -53,12 +68,13 @@ def unwrap(wrapper: Wrapper, context: Context) -> Unwrapped:
     if data is None:
         return Unwrapped(code("torch.empty(0, requires_grad=$flag)", flag=flag) if flag else code("torch.empty(0)"))
     if flag is not None and isinstance(data, ast.Call) and _takes_requires_grad(data, context):
-        holes = {"factory": data.func, "given": all_arguments(data), "flag": flag}
-        return Unwrapped(code("$factory($given, requires_grad=$flag)", **holes))
+        template = "$factory($given, requires_grad=$flag)"
+        return Unwrapped(code(template, factory=data.func, given=all_arguments(data), flag=flag))
     value, proven = context.value(data), True
     is_detached = is_constant(value)
     if isinstance(data, ast.Attribute) and data.attr == "data" and _holds_tensor(data.value, context):
-        data, is_detached, proven = data.value, False, context.value(data.value).is_proven
+        proven = context.value(data.value).is_proven
+        data, is_detached = data.value, False
     is_own = context.is_fresh(data) or (context.is_private(data) and _rebinds_itself(wrapper.call, data))
     is_bare = is_detached and (is_own or (flag is None and _stays_as_it_is(wrapper.call, data, context)))
     template = "$x" if is_bare else "$x.detach()"

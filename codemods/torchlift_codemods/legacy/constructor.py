@@ -27,10 +27,12 @@ def legacy_constructor(call: ast.Call, context: Context) -> Finding | None:
 
     Before:
         def make(n: int):
-            return torch.LongTensor(n).zero_(), torch.LongTensor([n]), torch.Tensor(n, 2).uniform_(-1, 1)
+            weights = torch.Tensor(n, 2).uniform_(-1, 1)
+            return weights, torch.LongTensor(n).zero_(), torch.LongTensor([n])
     After (safe):
         def make(n: int):
-            return torch.zeros(n, dtype=torch.long), torch.tensor([n], dtype=torch.long), torch.empty(n, 2).uniform_(-1, 1)
+            weights = torch.empty(n, 2).uniform_(-1, 1)
+            return weights, torch.zeros(n, dtype=torch.long), torch.tensor([n], dtype=torch.long)
 
     A type chosen by a flag becomes a device chosen by that flag.
 

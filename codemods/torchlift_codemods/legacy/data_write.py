@@ -20,7 +20,14 @@ from torchlift.api import (
     statement_of,
     vocabulary,
 )
-from torchlift_codemods._shared import all_arguments, fix_by_evidence, guess, is_in_forward, is_constant, is_without_grad
+from torchlift_codemods._shared import (
+    all_arguments,
+    fix_by_evidence,
+    guess,
+    is_constant,
+    is_in_forward,
+    is_without_grad,
+)
 from torchlift_codemods.legacy._data import awaits_backward, tensor_certainty, writer
 
 _MESSAGE = "a write through `.data` bypasses autograd's checks, and tracing drops it"

@@ -80,6 +80,7 @@ def _modern(model: ast.expr, chain: Chain, context: Context) -> Code | None:
     if like is not None and same_tree(like, model) and context.is_pure(model):
         return like_call(chain, [], context)
     chain.cleanup = []
+    sizes: list[ast.expr | Code]
     sizes = size_arguments(chain, context) if chain.sizes or like is None else [code("$x.shape", x=like)]
     if like is not None and not chain.sizes and chain.fill_value is not None:
         sizes.append(chain.fill_value)

@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Change, Context, Finding, Fix, Severity, parent, remove, replace, rule, same_tree
+from torchlift.api import Context, Finding, Fix, Severity, parent, remove, rule, same_tree
 from torchlift_codemods._shared import fix_by_evidence
 from torchlift_codemods.legacy._wrapper import VARIABLE, obstacle, read_wrapper, unwrap, unwrapping
 

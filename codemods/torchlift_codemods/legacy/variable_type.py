@@ -1,4 +1,5 @@
 import ast
+from itertools import pairwise
 
 from torchlift.api import (
     Context,
@@ -64,6 +65,4 @@ def legacy_variable_type(node: ast.Name | ast.Attribute, context: Context) -> Fi
 def _is_annotation(node: ast.AST) -> bool:
     path = [node, *ancestors(node)]
     fields = ("annotation", "returns")
-    return any(
-        getattr(above, name, None) is below for below, above in zip(path, path[1:], strict=False) for name in fields
-    )
+    return any(getattr(above, name, None) is below for below, above in pairwise(path) for name in fields)

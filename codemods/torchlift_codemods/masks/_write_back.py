@@ -48,10 +48,10 @@ def write_back(write: LostWrite, context: Context) -> list[Change] | None:
     is_private = context.is_private(base) and not is_leaf
     if is_private and (rebound := _rebound(write, context)):
         return [replace(write.statement, rebound)]
-    index = (write.selection.slice, []) if context.is_pure(write.selection.slice) else None
     fill = _fill_value(write, context)
-    if index is None:
-        index = (write.selection.slice, []) if fill else context.named(write.selection.slice, "index", "picked")
+    index: tuple[ast.expr | Code, list[Change]] | None = write.selection.slice, []
+    if not fill and not context.is_pure(write.selection.slice):
+        index = context.named(write.selection.slice, "index", "picked")
     if index is None or not (fill or context.is_pure(base)):
         return None
     body, changes = _in_place(write, index[0], context)

@@ -91,10 +91,8 @@ def _is_byte(node: ast.expr, context: Context) -> bool:
 
 
 def _raises(taker: ast.expr) -> bool:
-    return (
-        last_name(getattr(taker, "func", taker)) in STRICT_TAKERS
-        or isinstance(parent(taker), ast.Assign)
-        and isinstance(getattr(taker, "ctx", None), ast.Store)
+    return last_name(getattr(taker, "func", taker)) in STRICT_TAKERS or (
+        isinstance(parent(taker), ast.Assign) and isinstance(getattr(taker, "ctx", None), ast.Store)
     )
 
 

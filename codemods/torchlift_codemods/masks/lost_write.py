@@ -103,7 +103,7 @@ def _is_write(method: str) -> bool:
 
 def _path(node: ast.expr) -> list[ast.expr]:
     """The steps that lead to the written expression, outermost first. Empty if none of them could copy."""
-    path = []
+    path: list[ast.expr] = []
     while True:
         method = last_name(node.func) or "" if isinstance(node, ast.Call) else ""
         is_step = method in vocabulary.RESHAPING or method in _COPYING_METHODS or _is_write(method)

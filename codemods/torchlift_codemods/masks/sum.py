@@ -67,7 +67,7 @@ def masks_sum(node: ast.BinOp, context: Context) -> Finding | None:
     ):
         return None
     readers = final_readers(node, context) or []
-    tests = [test for reader in readers if (test := _threshold_test(reader))]
+    tests = [found for reader in readers if (found := _threshold_test(reader))]
     if any(limit > 1 or (limit == 1 and operator not in _BLIND_AT_ONE) for _, operator, limit in tests):
         change = replace(terms[0], "$m.long()", m=terms[0])
         test, operator, limit = tests[0]

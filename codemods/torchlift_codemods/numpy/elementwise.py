@@ -15,7 +15,9 @@ from torchlift_codemods.numpy._operands import (
 
 @rule(ast.Call)
 def numpy_elementwise(call: ast.Call, context: Context) -> Finding | None:
-    """`np.exp(x)` and its like raise on a tensor that needs a gradient or is on the GPU, and give an array when compiled.
+    """`np.exp(x)` and its like raise on a tensor that needs a gradient or is on the GPU.
+
+    Compiled, they give an array where eager mode gives a tensor.
 
     Before:
         def soften(x: torch.Tensor):

@@ -124,7 +124,7 @@ def _registered(inference: Inference, owner: ast.ClassDef, name: str) -> list[as
 def _outside_stores(inference: Inference, owner: ast.ClassDef, name: str) -> list[ast.Attribute]:
     """`model.<name> = ...`, on anything that may be an instance of the class."""
     project = inference.names.project
-    paths = project.mentioning(f".{name} = ", project.sources.dependents(module_of(owner).path))
+    paths = project.sources.mentioning(f".{name} = ", project.sources.dependents(module_of(owner).path))
     modules = filter(None, map(project.module, paths[:MAX_FILES_SEARCHED]))
     stores = [each for module in modules for each in module.attributes.get(name, ()) if isinstance(each.ctx, ast.Store)]
     receivers = [(each, inference.value(each.value)) for each in stores if not self_class(each.value)]
@@ -137,9 +137,12 @@ def _setting(inference: Inference, node: ast.Attribute, base: Value) -> Value:
     if parsed_in and (option := find_option(parsed_in, node.attr)):
         return _option_value(inference, option)
     project, here = inference.names.project, module_of(node)
-    cluster = project.sources.cluster(here.path)
-    paths = {*project.mentioning(f"--{node.attr}", cluster), *project.mentioning(f".{node.attr} = ", cluster)}
-    paths.update(project.mentioning(f"--{node.attr.replace('_', '-')}", cluster))
+    nearby = project.sources.neighbourhood(here.path)
+    paths = {
+        *project.sources.mentioning(f"--{node.attr}", nearby),
+        *project.sources.mentioning(f".{node.attr} = ", nearby),
+    }
+    paths.update(project.sources.mentioning(f"--{node.attr.replace('_', '-')}", nearby))
     modules = list(filter(None, map(project.module, sorted(paths)))) if len(paths) <= MAX_FILES_SEARCHED else []
     found = [_option_value(inference, option) for module in modules if (option := find_option(module, node.attr))]
     for module in modules:

@@ -97,7 +97,7 @@ class Calls:
         words = {each.name for each in users} or {function.name}
         project = self.names.project
         dependents = project.sources.dependents(module_of(function).path)
-        paths = sorted({path for word in words for path in project.mentioning(word, dependents)})
+        paths = sorted({path for word in words for path in project.sources.mentioning(word, dependents)})
         if len(paths) > MAX_FILES_SEARCHED:
             found.incomplete, paths = True, [module_of(function).path]
         for module in filter(None, map(project.module, paths)):

@@ -6,9 +6,9 @@ import ast
 
 from torchlift.analysis.flow import bindings_of
 from torchlift.analysis.names import Names
+from torchlift.analysis.project import MAX_FILES_SEARCHED
 from torchlift.analysis.scopes import scope_for
 from torchlift.analysis.tree import FUNCTIONS, Function, class_of, last_name, module_of, parent
-from torchlift.analysis.project import MAX_FILES_SEARCHED
 
 
 class Classes:
@@ -42,7 +42,7 @@ class Classes:
 
     def _heirs(self, node: ast.ClassDef) -> list[ast.ClassDef]:
         project = self.names.project
-        paths = project.mentioning(node.name, project.sources.dependents(module_of(node).path))
+        paths = project.sources.mentioning(node.name, project.sources.dependents(module_of(node).path))
         modules = [module for path in paths[:MAX_FILES_SEARCHED] if (module := project.module(path))]
         return [
             other

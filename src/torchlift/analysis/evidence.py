@@ -31,7 +31,7 @@ def hint(names: Names, node: ast.AST) -> Hint | None:
     taker = call_taking(above if is_nested and above else node)
     if taker is None or not isinstance(taker[1], int):
         return None
-    call, place = taker
+    call, place = taker[0], taker[1]
     name, short = names.resolve(call.func) or "", last_name(call.func) or ""
     takes_sizes = short in _TAKE_SIZES or short in words.TENSOR_TYPES or name == "torch.Tensor"
     if is_nested:

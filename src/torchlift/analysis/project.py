@@ -32,6 +32,9 @@ class Sources:
         self.paths = frozenset({*paths, *self.given})
         self._files: dict[Path, files.SourceFile | FileError] = {}
         self._found: dict[tuple[Path, str, int], Path | None] = {}
+        self._dependents: dict[Path, frozenset[Path]] = {}
+        self._neighbourhoods: dict[Path, frozenset[Path]] = {}
+        self._mentions: dict[tuple[str, frozenset[Path]], list[Path]] = {}
         self._searched: dict[tuple[str, frozenset[Path]], bool] = {}
 
     def file(self, path: Path) -> files.SourceFile:
@@ -129,12 +132,29 @@ class Sources:
         found = (self.locate(path, name, level) for name, level in wanted)
         return {other for other in found if other in self.paths and other is not None and other != path}
 
-    def dependents(self, path: Path) -> set[Path]:
+    def dependents(self, path: Path) -> frozenset[Path]:
         """The file, and those that import it directly or not."""
-        return _closure(path, lambda other: self.importers.get(other, ()))
+        if path not in self._dependents:
+            self._dependents[path] = frozenset(_closure(path, lambda other: self.importers.get(other, ())))
+        return self._dependents[path]
+
+    def neighbourhood(self, path: Path) -> frozenset[Path]:
+        """The files that can run in one program with this one, near enough to set things up for it."""
+        if path not in self._neighbourhoods:
+            users = self.dependents(path)
+            imported = _closure(path, lambda other: self.imports.get(other, ()))
+            beside = (other for user in users for other in self.imports.get(user, ()))
+            self._neighbourhoods[path] = frozenset({*users, *imported, *beside})
+        return self._neighbourhoods[path]
+
+    def mentioning(self, word: str, paths: frozenset[Path]) -> list[Path]:
+        """Judged on the original texts: no fix brings a project's name into a file that lacked it."""
+        if (word, paths) not in self._mentions:
+            self._mentions[word, paths] = sorted(path for path in paths if word in self.text(path))
+        return self._mentions[word, paths]
 
     def cluster(self, path: Path) -> frozenset[Path]:
-        """The files linked to this one by imports in either direction: all that its analysis can depend on."""
+        """The files linked to this one by imports in either direction."""
         return self._clusters.get(path, frozenset({path}))
 
     @cached_property
@@ -180,9 +200,6 @@ class Project:
             return self.load(path) if path is not None and path in self.sources.paths else None
         except FileError:
             return None
-
-    def mentioning(self, word: str, paths: Iterable[Path]) -> list[Path]:
-        return sorted(path for path in paths if word in self.text(path))
 
     def with_modules(self, modules: Iterable[Module]) -> Project:
         updates = {module.path: module for module in modules}

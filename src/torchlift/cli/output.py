@@ -75,7 +75,7 @@ def deliver(workspace: Workspace, outcome: Outcome, *, as_diff: bool) -> None:
             outcome.files[file.path] = FileResult(file.path, file.original, file.original, [], unfixed, [error])
             outcome.functions = [each for each in outcome.functions if each.path != file.path]
     if as_diff:
-        click.get_binary_stream("stdout").write(project_diff(workspace.sources, outcome.changed))
+        sys.stdout.buffer.write(project_diff(workspace.sources, outcome.changed))
         sys.stdout.flush()
     outcome.is_written, outcome.backup = not as_diff, writer.backup
 

@@ -147,9 +147,9 @@ class Context:
         return callee if callee is None or bind(callee, call) is not None else None
 
     def project_has(self, pattern: str) -> bool:
-        """Whether the regular expression matches in this file or in one linked to it by imports."""
+        """Whether the regular expression matches in this file or in one that may run with it."""
         sources = self._inference.project.sources
-        return sources.search(pattern, sources.cluster(self._module.path))
+        return sources.search(pattern, sources.neighbourhood(self._module.path))
 
     def unused_name(self, preferred: Iterable[str], place: ast.AST) -> str:
         """A name that can be assigned at this place without disturbing any other."""

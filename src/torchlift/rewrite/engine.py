@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,8 +25,13 @@ MAX_PASSES = 40
 Accept = Callable[[Diagnostic], bool]
 
 
-def rewrite(start: Project, paths: Iterable[Path], rules: Sequence[Rule], accept: Accept) -> dict[Path, FileResult]:
-    """Writes nothing. The files move in step, since a fix in one can bring evidence for another."""
+def rewrite(
+    start: Project, paths: Iterable[Path], rules: Sequence[Rule], accept: Accept, others: Mapping[Path, str] = {}
+) -> dict[Path, FileResult]:
+    """Writes nothing. The files move in step, since a fix in one can bring evidence for another.
+
+    `others` are the new texts of files that were rewritten apart from these.
+    """
     results: dict[Path, FileResult] = {}
     files = []
     for path in paths:
@@ -36,18 +41,21 @@ def rewrite(start: Project, paths: Iterable[Path], rules: Sequence[Rule], accept
         except FileError as error:
             results[path] = FileResult(path, errors=[error])
     project, active = start, files
+    if others:
+        elsewhere = Project(start.sources, {path: text for path, text in others.items() if path not in results})
+        project = elsewhere.with_modules(file.module for file in files)
     for _ in range(MAX_PASSES):
         inference = Inference(project)
         changed = [file for file in active if file.advance(inference, start, rules, accept)]
         if not changed:
             return results
         project = project.with_modules(file.module for file in changed)
-        linked = {start.sources.cluster(file.result.path) for file in changed}
-        active = [file for file in files if start.sources.cluster(file.result.path) in linked]
+        moved = {file.result.path for file in changed}
+        active = [file for file in files if not moved.isdisjoint(start.sources.neighbourhood(file.result.path))]
     for file in changed:
         names = ", ".join(sorted({each.rule for each in file.result.applied[-2:]}))
-        error = FileError(file.result.path, f"the fixes of {names} never settle, so none was made; please report this")
-        results[error.path] = FileResult(error.path, file.result.original, file.result.original, errors=[error])
+        fault = FileError(file.result.path, f"the fixes of {names} never settle, so none was made; please report this")
+        results[fault.path] = FileResult(fault.path, file.result.original, file.result.original, errors=[fault])
     return results
 
 

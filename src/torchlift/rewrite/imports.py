@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Collection
+from typing import Any
 
 from torchlift.analysis.flow import dominates
 from torchlift.analysis.names import Names
@@ -46,7 +47,7 @@ def without_aliases(module: Module, statement: ast.Import | ast.ImportFrom, drop
     start, end = module.span(statement)
     source, newline = module.text[start:end], module.lines.newline(start)
     parsed = libcst.parse_module(source, libcst.PartialParserConfig(default_newline=newline))
-    node = parsed.body[0].body[0]  # type: ignore[attr-defined]
+    node: Any = libcst.ensure_type(parsed.body[0], libcst.SimpleStatementLine).body[0]
     kept = [alias for alias, own in zip(node.names, statement.names, strict=True) if own not in dropped]
     if statement.names[-1] in dropped and not list(comments(parsed.code_for_node(kept[-1]))):
         kept[-1] = kept[-1].with_changes(comma=node.names[-1].comma)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from torchlift.analysis.tree import Module, ancestors, parent
+from torchlift.analysis.tree import Module, ancestors, blocks, parent
 from torchlift.source.lexing import string_spans
 from torchlift.source.lines import split_lines
 
@@ -34,7 +34,7 @@ def indentation(module: Module, node: ast.AST) -> str:
 
 def indent_unit(module: Module, statement: ast.AST) -> str:
     """One level of indentation, as the nearest block has it."""
-    nested = (each.body[0] for kind in (ast.FunctionDef, ast.For, ast.If) for each in module.nodes(kind)[:1])
+    nested = (blocks(each)[0][0] for kind in (ast.FunctionDef, ast.For, ast.If) for each in module.nodes(kind)[:1])
     for inner in (statement, *ancestors(statement), *nested):
         outer = parent(inner)
         if isinstance(inner, ast.stmt) and isinstance(outer, ast.stmt):

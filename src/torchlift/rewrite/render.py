@@ -122,11 +122,7 @@ class _Renderer:
         is_grouped = (
             root_start < start and source[start - 1] + source[end : end + 1] == "()" and node not in self.copied
         )
-        if (
-            is_grouped
-            and isinstance(piece.tree, _TIGHT)
-            and not isinstance(node, _TIGHT)
-        ):
+        if is_grouped and isinstance(piece.tree, _TIGHT) and not isinstance(node, _TIGHT):
             options.insert(0, (piece.text, start - 1, end + 1))  # the parentheses have done their work
         for text, start, end in options:
             found = _parse_expression(source[root_start:start] + text + source[end:root_end], is_bracketed)

@@ -126,7 +126,7 @@ def _is_exported(start: Project, module: Module, name: str) -> bool:
     """Judged on the files as they were: another file's own fix may yet be declined or rolled back."""
     if module.path.name == "__init__.py":
         return True
-    for path in start.mentioning(name, start.sources.dependents(module.path) - {module.path}):
+    for path in start.sources.mentioning(name, start.sources.dependents(module.path) - {module.path}):
         other = start.module(path)
         if other is None:
             return True

@@ -14,6 +14,7 @@ from torchlift.analysis.classes import receiver_of
 from torchlift.analysis.flow import assigned_targets, loads_of
 from torchlift.analysis.inference import Inference
 from torchlift.analysis.scopes import default_of, parameters, scope_of
+from torchlift.analysis.tensor_types import tensor_type
 from torchlift.analysis.tree import (
     Function,
     call_taking,
@@ -232,6 +233,9 @@ class Hints:
         taker = call_taking(use)
         if taker and (taker[1] == "device" or (last_name(taker[0].func) == "to" and taker[1] == 0)):
             return [{"kind": "device"}]
+        if taker and len(taker[0].args) == 1 and tensor_type(self.inference.classes, taker[0].func):
+            data = [constant([SIDE, 3, 2, 1]), {**tensor, "kind": "array"}]
+            return [constant(SIDE), *data] if (method_call(taker[0]) or ("",))[0] in words.FILLS else data
         if taker and taker[1] in ("requires_grad", "bias", "inplace"):
             return [constant(False)]
         if _unpacked_length([use]) or _item_uses([use]) or isinstance(above, ast.Starred):

@@ -168,7 +168,7 @@ class Slice:
 
 def _needs_mask(module: Module) -> bool:
     """Whether the file parsed only with its old syntax masked."""
-    named = (*module.nodes(ast.keyword), *module.nodes(ast.arg))
+    named: list[ast.keyword | ast.arg] = [*module.nodes(ast.keyword), *module.nodes(ast.arg)]
     prints = (*module.names.get("print", ()), *module.names.get("prin", ()))
     return any(each.arg == ASYNC_NAME for each in named) or any(isinstance(parent(each), ast.Tuple) for each in prints)
 

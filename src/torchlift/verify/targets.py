@@ -130,7 +130,7 @@ class Planner:
     def _target(self, unit: Unit, path: Path, slices: list[Slice], hints: Hints, name: str, extra: str = "") -> Target:
         module_name = self._request(slices, path, "")
         marks = marking_edits(self.new.project.load(unit.path), unit.hunks)
-        jobs = []
+        jobs: list[Job] = []
         for each in slices:
             files = [file for file in sorted(each.kept) if file.suffix and file.is_relative_to(self.root)]
             jobs.append(

@@ -97,7 +97,9 @@ class Trial:
             if "error" in new and "error" not in old:
                 self.evidence.differ(f"once {how}, the new version raises {new['error']}", case, eager, "")
             elif "error" not in new and "error" not in eager:
-                result = [{**each, "lines": set(), "gradients": None, "backward_error": "-"} for each in (eager, new)]
+                result: list[Record] = [
+                    {**each, "lines": set(), "gradients": None, "backward_error": "-"} for each in (eager, new)
+                ]
                 if difference := judge.compare(case, result[0], result[1], None, ()).first:
                     self.evidence.differ(f"once {how}, {difference}", case, eager, "")
                 else:

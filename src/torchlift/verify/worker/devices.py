@@ -32,7 +32,7 @@ def tensors_in(value: Any) -> Iterator[Any]:
 
 def unwatched() -> Any:
     """For the verifier's own work on tensors."""
-    return torch._C.DisableTorchFunction() if Mode is not object else contextlib.suppress()
+    return torch._C.DisableTorchFunction() if Mode is not object else contextlib.nullcontext()
 
 
 def is_tagged(tensor: Any) -> bool:

@@ -10,7 +10,7 @@ import importlib
 import inspect
 import re
 import zlib
-from typing import Any, Dict
+from typing import Any, Callable, Dict
 
 import numpy as np
 import torch
@@ -39,7 +39,7 @@ _ANYTHING: list[Spec] = [
     {"kind": "dict"},
 ]
 _POOL_SIZE = 65521
-_MODULES = {
+_MODULES: dict[str, Callable[[], Any]] = {
     "Linear": lambda: nn.Linear(SIDE, SIDE),
     "Conv2d": lambda: nn.Conv2d(SIDE, SIDE, 3, padding=1),
     "Conv1d": lambda: nn.Conv1d(SIDE, SIDE, 3, padding=1),
@@ -141,7 +141,7 @@ class Builder:
 
     def _array(self, slot: str, spec: Spec) -> Any:
         shape, dtype, random = spec["shape"], spec["dtype"], self._random(slot)
-        values = spec.get("values") or self.style.get("values")
+        values = spec.get("values") or self.style.get("values", "")
         if self.style.get("integers") and dtype == "float32" and spec.get("any_dtype"):
             return np.array(random.randint(-3, 4, shape), dtype="int64")
         if dtype in ("bool", "uint8"):

@@ -73,7 +73,8 @@ class Subject:
             _make_repeatable(self.device)
         if not job.get("jit"):
             torch.jit.script = torch.jit.script_method = torch.jit.trace = lambda target, *_, **__: target
-        torch.compile, self.compile = _uncompiled, getattr(torch, "compile", None)
+        self.compile: Any = getattr(torch, "compile", None)
+        torch.compile = _uncompiled
         for layer in (self.cuda, self.references):
             if layer is not None:
                 layer.install()
@@ -84,7 +85,7 @@ class Subject:
 
     def prepare(self, builder: Builder) -> Call:
         *owners, name = self.job["name"].split(".")
-        holder = self.module
+        holder: Any = self.module
         for each in owners:
             holder = self._member(holder, each)
         if not owners:
@@ -95,7 +96,7 @@ class Subject:
         if isinstance(vars(holder).get(name), (staticmethod, classmethod)):
             return Call(getattr(holder, name), *builder.arguments(getattr(holder, name)))
         owner = builder.make("self")
-        member = vars(holder).get(name)
+        member: Any = vars(holder).get(name)
         if isinstance(member, property):
             return Call(lambda: getattr(owner, name), [], {}, owner)
         method = member.__get__(owner) if hasattr(member, "__get__") else getattr(owner, name)
