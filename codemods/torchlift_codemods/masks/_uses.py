@@ -8,6 +8,7 @@ from torchlift.api import Context, Kind, call_taking, last_name, literal, method
 
 #: These raise on a uint8 mask; indexing and `where` still only warn.
 STRICT_TAKERS = vocabulary.words("masked_fill masked_fill_ masked_select masked_scatter masked_scatter_")
+_GIVE_MASKS = vocabulary.COMPARISONS | {"bool", "any", "all"}
 _KEEPS_MASK = vocabulary.RESHAPING | vocabulary.words("cuda cpu contiguous repeat clone detach triu tril triu_ tril_")
 
 
@@ -39,6 +40,18 @@ def inverted(node: ast.AST) -> ast.expr | None:
     """The `m` of `1 - m`."""
     is_inversion = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub) and literal(node.left) == 1
     return node.right if is_inversion and isinstance(node, ast.BinOp) else None
+
+
+def is_built_as_mask(node: ast.expr | None, context: Context, depth: int = 4) -> bool:
+    """Whether a comparison is in sight. It spares inferring both sides of every sum and difference."""
+    while node is not None and (inner := kept_mask(node)):
+        node = inner
+    if isinstance(node, ast.Name):
+        return depth > 0 and is_built_as_mask(context.definition(node), context, depth - 1)
+    if isinstance(node, ast.BinOp | ast.UnaryOp):
+        return isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor | ast.Invert)
+    is_test = isinstance(node, ast.Call) and last_name(node.func) in _GIVE_MASKS
+    return is_test or isinstance(node, ast.Compare)
 
 
 def final_readers(node: ast.expr, context: Context, depth: int = 4) -> list[ast.expr] | None:

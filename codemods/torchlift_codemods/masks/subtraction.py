@@ -2,7 +2,7 @@ import ast
 
 from torchlift.api import Context, Finding, Kind, Severity, last_name, method_call, parent, replace, rule
 from torchlift_codemods._shared import fix_by_evidence, is_sure
-from torchlift_codemods.masks._uses import STRICT_TAKERS, final_readers, inverted, mask_taker
+from torchlift_codemods.masks._uses import STRICT_TAKERS, final_readers, inverted, is_built_as_mask, mask_taker
 
 
 @rule(ast.BinOp)
@@ -35,6 +35,8 @@ def masks_subtraction(node: ast.BinOp, context: Context) -> Finding | None:
     if not isinstance(node.op, ast.Sub) or isinstance(node.right, ast.Constant):
         return None
     mask = inverted(node)
+    if mask is None and not is_built_as_mask(node.right, context):
+        return None
     if mask is None and not (
         is_boolean_tensor(node.left, node, context) and is_boolean_tensor(node.right, node, context)
     ):

@@ -15,7 +15,7 @@ from torchlift.api import (
     replace,
     rule,
 )
-from torchlift_codemods.masks._uses import final_readers
+from torchlift_codemods.masks._uses import final_readers, is_built_as_mask
 from torchlift_codemods.masks.subtraction import is_boolean_tensor
 
 _METHODS = {"eq": ast.Eq, "ne": ast.NotEq, "gt": ast.Gt, "ge": ast.GtE, "lt": ast.Lt, "le": ast.LtE}
@@ -58,6 +58,8 @@ def masks_sum(node: ast.BinOp, context: Context) -> Finding | None:
     if not isinstance(node.op, ast.Add) or (
         isinstance(above, ast.BinOp) and isinstance(above.op, ast.Add) and above.left is node
     ):
+        return None
+    if not is_built_as_mask(node.right, context) and not _threshold_test(node):
         return None
     terms: list[ast.expr] = [node]
     while isinstance(first := terms[0], ast.BinOp) and isinstance(first.op, ast.Add):

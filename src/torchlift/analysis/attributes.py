@@ -138,11 +138,8 @@ def _setting(inference: Inference, node: ast.Attribute, base: Value) -> Value:
         return _option_value(inference, option)
     project, here = inference.names.project, module_of(node)
     nearby = project.sources.neighbourhood(here.path)
-    paths = {
-        *project.sources.mentioning(f"--{node.attr}", nearby),
-        *project.sources.mentioning(f".{node.attr} = ", nearby),
-    }
-    paths.update(project.sources.mentioning(f"--{node.attr.replace('_', '-')}", nearby))
+    spellings = (f"--{node.attr}", f"--{node.attr.replace('_', '-')}", f".{node.attr} = ")
+    paths = {path for spelling in spellings for path in project.sources.mentioning(spelling, nearby)}
     modules = list(filter(None, map(project.module, sorted(paths)))) if len(paths) <= MAX_FILES_SEARCHED else []
     found = [_option_value(inference, option) for module in modules if (option := find_option(module, node.attr))]
     for module in modules:

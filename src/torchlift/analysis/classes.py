@@ -8,13 +8,14 @@ from torchlift.analysis.flow import bindings_of
 from torchlift.analysis.names import Names
 from torchlift.analysis.project import MAX_FILES_SEARCHED
 from torchlift.analysis.scopes import scope_for
-from torchlift.analysis.tree import FUNCTIONS, Function, class_of, last_name, module_of, parent
+from torchlift.analysis.tree import FUNCTIONS, Function, class_of, last_name, module_of, parent, remembered
 
 
 class Classes:
     def __init__(self, names: Names) -> None:
         self.names = names
         self._lineages: dict[ast.ClassDef, list[ast.ClassDef]] = {}
+        self._mentions: dict[tuple[ast.ClassDef, str], list[ast.Attribute]] = {}
         self._families: dict[ast.ClassDef, list[ast.ClassDef]] = {}
 
     def lineage(self, node: ast.ClassDef) -> list[ast.ClassDef]:
@@ -59,10 +60,15 @@ class Classes:
 
     def mentions(self, node: ast.ClassDef, name: str) -> list[ast.Attribute]:
         """Every `self.<name>` in the class's family, stores and loads."""
-        modules = dict.fromkeys(module_of(each) for each in self.family(node))
-        family = set(self.family(node))
-        found = (attribute for module in modules for attribute in module.attributes.get(name, ()))
-        return [attribute for attribute in found if self_class(attribute.value) in family]
+        if (node, name) not in self._mentions:
+            found = (attribute for each in self.family(node) for attribute in _attributes_within(each, name))
+            self._mentions[node, name] = [each for each in found if self_class(each.value) in self.family(node)]
+        return self._mentions[node, name]
+
+
+def _attributes_within(node: ast.ClassDef, name: str) -> list[ast.Attribute]:
+    lines = range(node.lineno, (node.end_lineno or 0) + 1)
+    return [each for each in module_of(node).attributes.get(name, ()) if each.lineno in lines]
 
 
 def decorator_names(function: Function | ast.ClassDef) -> set[str | None]:
@@ -77,6 +83,7 @@ def receiver_of(function: ast.AST | None) -> ast.arg | None:
     return positional[0] if positional and "staticmethod" not in decorator_names(function) else None
 
 
+@remembered
 def self_class(node: ast.AST) -> ast.ClassDef | None:
     """The class, where this expression is a method's `self`, whatever it is called."""
     if not isinstance(node, ast.Name) or class_of(node) is None:

@@ -18,6 +18,7 @@ from torchlift.analysis.tree import (
     module_of,
     parent,
     position,
+    remembered,
     statement_of,
     walk,
 )
@@ -30,6 +31,7 @@ _State = dict[str, Reach] | None
 _NO_FACTS: frozenset[Fact] = frozenset()
 
 
+@remembered
 def reaching(name: ast.Name) -> Reach:
     """The bindings whose value this name can have here. Empty for builtins and star-imported names."""
     scope = scope_of(name)
@@ -40,13 +42,14 @@ def reaching(name: ast.Name) -> Reach:
         scope = scope.outer
     found: Reach = {}
     if scope is owner and isinstance(owner.node, (ast.Module, ast.ClassDef, *FUNCTIONS)):
-        found = _flow(owner).get(name, {})
+        found = _flow(owner.node).get(name, {})
     bindings = owner.outside_bindings(name.id) if found else owner.all_bindings(name.id)
     local = frozenset(_enclosing_facts(name, statements_too=not found))
     found = {**found, **dict.fromkeys(bindings, _NO_FACTS)}
     return {binding: facts | local for binding, facts in found.items()}
 
 
+@remembered
 def bindings_of(name: ast.Name) -> list[ast.AST]:
     """As `reaching`, without the facts, and without the cost where a name is bound once."""
     owner = scope_of(name).owner(name.id)
@@ -54,19 +57,16 @@ def bindings_of(name: ast.Name) -> list[ast.AST]:
     return every if len(every) < 2 else list(reaching(name))
 
 
+@remembered
 def loads_of(binding: ast.AST) -> list[ast.Name]:
     """The names that can read this binding's value, the targets of augmented assignments included."""
-    loads: list[ast.Name] | None = binding.__dict__.get("_loads")
-    if loads is None:
-        name = bound_name(binding) or ""
-        owner = scope_of(binding).owner(name)
-        if owner is None or isinstance(owner.node, ast.Module):
-            candidates = module_of(binding).names.get(name, [])
-        else:
-            candidates = _names_in(owner.node).get(name, [])
-        found = (node for node in candidates if is_read(node) and binding in bindings_of(node))
-        loads = binding.__dict__["_loads"] = sorted(found, key=position)
-    return loads
+    name = bound_name(binding) or ""
+    owner = scope_of(binding).owner(name)
+    is_global = owner is None or owner.outer is None
+    names = module_of(binding).names if owner is None or is_global else _names_in(owner.node)
+    return sorted(
+        (node for node in names.get(name, ()) if is_read(node) and binding in bindings_of(node)), key=position
+    )
 
 
 def is_read(name: ast.Name) -> bool:
@@ -116,7 +116,7 @@ def bindings_at(name: str, place: ast.AST) -> list[ast.AST]:
         scope = scope.outer
     if scope is not owner or not isinstance(owner.node, (ast.Module, ast.ClassDef, *FUNCTIONS)):
         return every
-    state = _flow(owner).states.get(statement_of(place))
+    state = _flow(owner.node).states.get(statement_of(place))
     return [*state.get(name, ()), *owner.outside_bindings(name)] if state is not None else every
 
 
@@ -163,13 +163,12 @@ def _running_scope(node: ast.AST) -> ast.AST | None:
     return next((above for above in ancestors(node) if isinstance(above, (ast.Lambda, *FUNCTIONS))), None)
 
 
+@remembered
 def _names_in(opener: ast.AST) -> dict[str, list[ast.Name]]:
-    names: dict[str, list[ast.Name]] | None = opener.__dict__.get("_names")
-    if names is None:
-        names = opener.__dict__["_names"] = {}
-        for node in walk(opener):
-            if isinstance(node, ast.Name):
-                names.setdefault(node.id, []).append(node)
+    names: dict[str, list[ast.Name]] = {}
+    for node in walk(opener):
+        if isinstance(node, ast.Name):
+            names.setdefault(node.id, []).append(node)
     return names
 
 
@@ -203,11 +202,9 @@ def _enclosing_facts(name: ast.Name, statements_too: bool) -> Iterator[Fact]:
         child = above
 
 
-def _flow(scope: Scope) -> _Flow:
-    flow: _Flow | None = scope.node.__dict__.get("_flow")
-    if flow is None:
-        flow = scope.node.__dict__["_flow"] = _Flow(scope.node)
-    return flow
+@remembered
+def _flow(opener: ast.AST) -> _Flow:
+    return _Flow(opener)
 
 
 def _merge(*states: _State) -> _State:
@@ -236,8 +233,7 @@ class _Flow:
         self._block(opener.body, {node.arg: {node: _NO_FACTS} for node in given})  # type: ignore[attr-defined]
 
     def get(self, name: ast.Name, default: Reach) -> Reach:
-        holder = next(above for above in (name, *ancestors(name)) if above in self.states or parent(above) is None)
-        return self.states.get(holder, {}).get(name.id, default)
+        return self.states.get(statement_of(name), {}).get(name.id, default)
 
     def _block(self, block: list[ast.stmt], state: _State) -> _State:
         for statement in block:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from torchlift.analysis.tree import COMPREHENSIONS, FUNCTIONS, children, find, module_of, parent
+from torchlift.analysis.tree import COMPREHENSIONS, FUNCTIONS, Module, children, find, module_of, parent, remembered
 
 SCOPES = (ast.Module, ast.ClassDef, ast.Lambda, *FUNCTIONS, *COMPREHENSIONS)
 
@@ -18,6 +18,7 @@ class Scope:
     def __init__(self, node: ast.AST) -> None:
         self.node = node
         self.outer = None if isinstance(node, ast.Module) else scope_of(node)
+        self.module: Module = self.outer.module if self.outer else module_of(node)
 
     @cached_property
     def _contents(self) -> tuple[dict[str, list[ast.AST]], set[str], set[str]]:
@@ -49,7 +50,7 @@ class Scope:
         while scope is not None:
             bindings, declared_global, declared_nonlocal = scope._contents
             if name in declared_global and scope.outer is not None:
-                return scope_for(module_of(scope.node).tree)
+                return scope_for(scope.module.tree)
             visible = scope is self or not isinstance(scope.node, ast.ClassDef)
             if visible and name in bindings and name not in declared_nonlocal:
                 return scope
@@ -58,9 +59,9 @@ class Scope:
 
     def outside_bindings(self, name: str) -> list[ast.AST]:
         """Bindings that inner functions make through `global` or `nonlocal`."""
-        module = module_of(self.node)
-        declarations: list[ast.Global | ast.Nonlocal] = [*module.nodes(ast.Global), *module.nodes(ast.Nonlocal)]
-        scopes = dict.fromkeys(scope_of(node) for node in declarations if name in node.names)
+        if name not in self.module.declarations:
+            return []
+        scopes = dict.fromkeys(map(scope_of, self.module.declarations[name]))
         inner = [scope for scope in scopes if scope is not self and scope.owner(name) is self]
         return [binding for scope in inner for binding in scope.bindings.get(name, ())]
 
@@ -114,14 +115,13 @@ def bound_name(node: ast.AST) -> str | None:
     return node.rest if isinstance(node, ast.MatchMapping) else None
 
 
+@remembered
 def scope_for(node: ast.AST) -> Scope:
     """The scope that this module, class, function or comprehension opens."""
-    scope: Scope | None = node.__dict__.get("_scope")
-    if scope is None:
-        scope = node.__dict__["_scope"] = Scope(node)
-    return scope
+    return Scope(node)
 
 
+@remembered
 def scope_of(node: ast.AST) -> Scope:
     """The scope in which this node is evaluated."""
     below, child, above = node, node, parent(node)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, wraps
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from torchlift.source.lines import Lines
 from torchlift.source.parsing import parse
 
 N = TypeVar("N", bound=ast.AST)
+T = TypeVar("T")
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -58,6 +60,15 @@ class Module:
             found[node.id].append(node)
         return dict(found)
 
+    @cached_property
+    def declarations(self) -> dict[str, list[ast.Global | ast.Nonlocal]]:
+        found = defaultdict(list)
+        statements: list[ast.Global | ast.Nonlocal] = [*self.nodes(ast.Global), *self.nodes(ast.Nonlocal)]
+        for statement in statements:
+            for name in statement.names:
+                found[name].append(statement)
+        return dict(found)
+
     def span(self, node: Any) -> tuple[int, int]:
         start = self.lines.offset(node.lineno, node.col_offset)
         if getattr(node, "decorator_list", None):
@@ -98,9 +109,22 @@ def find(node: ast.AST, kind: type[N]) -> Iterator[N]:
     return (found for found in walk(node) if isinstance(found, kind))
 
 
-def parent(node: ast.AST) -> ast.AST | None:
-    above: ast.AST | None = node.__dict__.get("_parent")
-    return above
+#: The node directly above; None for the root.
+parent: Callable[[ast.AST], ast.AST | None] = attrgetter("_parent")
+
+
+def remembered(compute: Callable[[N], T]) -> Callable[[N], T]:
+    """Keeps the answer on the node, so that it goes when the tree does."""
+    key = f"_{compute.__name__}"
+
+    @wraps(compute)
+    def recall(node: N) -> T:
+        known: dict[str, T] = node.__dict__
+        if key not in known:
+            known[key] = compute(node)
+        return known[key]
+
+    return recall
 
 
 def ancestors(node: ast.AST) -> Iterator[ast.AST]:
@@ -110,8 +134,10 @@ def ancestors(node: ast.AST) -> Iterator[ast.AST]:
         above = parent(above)
 
 
-def contains(outer: ast.AST, inner: ast.AST) -> bool:
-    return outer is inner or any(above is outer for above in ancestors(inner))
+def contains(outer: ast.AST, inner: ast.AST | None) -> bool:
+    while inner is not None and inner is not outer:
+        inner = parent(inner)
+    return inner is not None
 
 
 def module_of(node: ast.AST) -> Module:
@@ -122,7 +148,11 @@ def module_of(node: ast.AST) -> Module:
 
 
 def statement_of(node: ast.AST) -> ast.stmt:
-    return next(above for above in (node, *ancestors(node)) if isinstance(above, ast.stmt))
+    above: ast.AST | None = node
+    while not isinstance(above, ast.stmt):
+        assert above is not None
+        above = parent(above)
+    return above
 
 
 def function_of(node: ast.AST) -> Function | None:
