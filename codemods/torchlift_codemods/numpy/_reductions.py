@@ -61,6 +61,8 @@ class Reduction:
             return None
         options = [code(f"{key}=$value", value=node) for key, node in self.given.items()]
         is_one_axis = axis is not None and self.context.value(axis).is_int
+        if name.startswith("arg") and self.value.dtype == "bool":
+            return None
         if name == "count_nonzero":
             return code("($x != 0).sum($options)", x=x, options=options)
         is_shared = name == "sum" or (name == "mean" and self.value.is_floating)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from torchlift.analysis.tree import literal
 from torchlift.analysis.values import (
+    FLOATING,
     INT,
     STRING,
     UNKNOWN,
@@ -26,7 +27,7 @@ def elementwise(operands: Sequence[Value], *, floating: bool = False, boolean: b
     kinds = _numeric_kinds(operands)
     ranks = [operand.rank for operand in operands]
     dtype, detail = promoted(operands)
-    if boolean or (floating and not any(operand.is_floating for operand in operands)):
+    if boolean or (floating and (dtype not in FLOATING or detail is not Certainty.PROVEN)):
         dtype, detail = "bool" if boolean else "floating", Certainty.PROVEN
     rank = None if None in ranks else max(each or 0 for each in ranks)
     tensors = [operand for operand in operands if operand.only(Kind.TENSOR | Kind.BATCH)]

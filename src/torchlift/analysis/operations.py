@@ -277,7 +277,8 @@ class Operation:
         if name in words.PICKING_REDUCTIONS and dim is not None:
             return tuple_of(result, _with_dtype(result, "int64"))
         if name in words.FLOAT_REDUCTIONS:
-            return result if result.is_floating else _with_dtype(result, "floating")
+            is_known = result.is_floating and result.detail is Certainty.PROVEN
+            return result if is_known else _with_dtype(result, "floating")
         if name in ("any", "all"):
             return _with_dtype(result, "bool")
         counts = name in ("sum", "prod") and (result.is_integral or result.dtype == "bool")

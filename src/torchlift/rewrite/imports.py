@@ -49,8 +49,13 @@ def without_aliases(module: Module, statement: ast.Import | ast.ImportFrom, drop
     parsed = libcst.parse_module(source, libcst.PartialParserConfig(default_newline=newline))
     node: Any = libcst.ensure_type(parsed.body[0], libcst.SimpleStatementLine).body[0]
     kept = [alias for alias, own in zip(node.names, statement.names, strict=True) if own not in dropped]
-    if statement.names[-1] in dropped and not list(comments(parsed.code_for_node(kept[-1]))):
-        kept[-1] = kept[-1].with_changes(comma=node.names[-1].comma)
+    if statement.names[-1] in dropped:
+        comma, own = node.names[-1].comma, kept[-1].comma.whitespace_after
+        if isinstance(own, libcst.ParenthesizedWhitespace) and own.first_line.comment:
+            is_closed_below = isinstance(getattr(comma, "whitespace_after", None), libcst.ParenthesizedWhitespace)
+            ending = comma.whitespace_after if is_closed_below else own
+            comma = libcst.Comma(whitespace_after=ending.with_changes(first_line=own.first_line))
+        kept[-1] = kept[-1].with_changes(comma=comma)
     text = parsed.code_for_node(node.with_changes(names=kept))
     surviving = [comment for _, comment in comments(text)]
     lost = [comment for _, comment in comments(source) if comment not in surviving]

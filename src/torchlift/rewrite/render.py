@@ -100,6 +100,10 @@ class _Renderer:
         start = self.module.span(statement)[0]
         if not layout.starts_its_line(self.module, statement):
             raise CannotFix("a comment would have no place to go")
+        if edit.text.startswith("else:") and start == edit.start:  # they belong to this arm, not to the one above
+            rest = edit.text.removeprefix("else:")
+            line_break = rest[: len(rest) - len(rest.lstrip())]
+            return [Edit(start, edit.end, "else:" + "".join(line_break + comment for comment in lost) + rest)]
         line_break = self.module.lines.newline(start) + self.module.lines.indentation(start)
         text = "".join(comment + line_break for comment in lost)
         return [Edit(start, edit.end, text + edit.text)] if start == edit.start else [Edit(start, start, text), edit]

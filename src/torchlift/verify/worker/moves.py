@@ -32,6 +32,7 @@ def moves(recipe: Recipe, hints: dict[str, list[Spec]], kind: str, message: str,
     groups = [
         _dtypes(recipe, tensors, message),
         _named_sizes(recipe, tensors, message),
+        _room_for_index(recipe, tensors, message),
         _ranks(recipe, tensors) if re.search(_ABOUT_RANK, message) else iter(()),
         _areas(recipe, tensors, message) if re.search(_ABOUT_AREA, message) else iter(()),
         _any_sizes(recipe, tensors, message),
@@ -113,6 +114,15 @@ def _named_sizes(recipe: Recipe, tensors: list[str], message: str) -> Iterator[R
             moved = {slot: _with_size(shape, dim, shape[dim] + wanted - got) for slot, shape in shapes.items()}
             yield from (reshaped(recipe, {slot: shape}) for slot, shape in moved.items())
             yield reshaped(recipe, moved)
+
+
+def _room_for_index(recipe: Recipe, tensors: list[str], message: str) -> Iterator[Recipe]:
+    found = re.search(r"index (\d+) is out of bounds for (?:dimension|axis) (\d+)", message)
+    if found:
+        index, dim = int(found.group(1)), int(found.group(2))
+        shapes = {slot: recipe[slot]["shape"] for slot in tensors if len(recipe[slot]["shape"]) > dim}
+        for size in (index + 1, 4 * index + 4):
+            yield from (reshaped(recipe, {slot: _with_size(shape, dim, size)}) for slot, shape in shapes.items())
 
 
 def _any_sizes(recipe: Recipe, tensors: list[str], message: str) -> Iterator[Recipe]:

@@ -56,14 +56,25 @@ class Search:
             return {"recipes": [], "failure": first.reason if first else "no input was tried"}
         found, reached = [first], set(first.lines)
         self.attempts_left = min(self.attempts_left, 40) + 20
+        # A flag can also choose within one line, where no new line shows it.
+        same_lines: list[Attempt] = []
         for base in found:
             for recipe in self._alternatives(base.recipe):
                 # Another branch may need other shapes; it gets a few tries if it is new ground.
                 other = self.until_it_runs(recipe, beyond=reached)
-                if other and other.error is None and other.lines - reached and len(found) <= _MAX_EXTRA_RECIPES:
+                if other is None or other.error is not None:
+                    continue
+                if other.lines - reached and len(found) <= _MAX_EXTRA_RECIPES:
                     found.append(other)
                     reached |= other.lines
-        return {"recipes": [each.recipe for each in found]}
+                elif base is first and all(
+                    spec["kind"] != "module" for spec in recipe.values() if spec not in base.recipe.values()
+                ):
+                    same_lines.append(other)
+        same_lines.sort(
+            key=lambda each: any(":" in slot for slot, spec in each.recipe.items() if spec != first.recipe.get(slot))
+        )
+        return {"recipes": [each.recipe for each in found + same_lines[: _MAX_EXTRA_RECIPES // 2]]}
 
     def until_it_runs(self, start: Recipe, beyond: set[Any] | None = None) -> Attempt | None:
         """Best first, by how far a call gets. Gives the attempt that ran, or else the one that got furthest."""

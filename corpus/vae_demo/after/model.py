@@ -1,0 +1,22 @@
+"""A small variational autoencoder, written as in 2017."""
+import torch
+import torch.nn as nn
+
+
+class VAE(nn.Module):
+    def __init__(self, features, latent, use_cuda=False):
+        super(VAE, self).__init__()
+        self.use_cuda = use_cuda
+        self.encoder = nn.Linear(features, 2 * latent)
+        self.decoder = nn.Linear(latent, features)
+        nn.init.normal_(self.decoder.weight, 0, 0.02)
+        nn.init.zeros_(self.decoder.bias)
+
+    def sample(self, mean, log_variance):
+        spread = log_variance.mul(0.5).exp()
+        noise = torch.randn_like(spread)
+        return mean + noise * spread
+
+    def forward(self, x):
+        mean, log_variance = self.encoder(x).chunk(2, dim=1)
+        return self.decoder(self.sample(mean, log_variance)), mean, log_variance

@@ -1,0 +1,134 @@
+"""Reading, finding and saving files, through the command."""
+
+import json
+import os
+import shlex
+import stat
+import subprocess
+
+import pytest
+
+from helpers import commit_all, git, run, write_files
+from torchlift.errors import FileError
+from torchlift.source import files
+from torchlift.source.writing import Writer
+
+OLD = "import torch\ny = torch.Tensor(1, 2)\n"
+NEW = "import torch\ny = torch.empty(1, 2)\n"
+SAVED_AS = {
+    "bom": lambda text: b"\xef\xbb\xbf" + text.encode(),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "mixed": lambda text: text.replace("\n", "\r\n", 1).encode(),
+    "latin-1": lambda text: f"# coding: latin-1\n{text}z = 'é'\n".encode("latin-1"),
+    "gbk": lambda text: f"# -*- coding: gbk -*-\n{text.replace('y =', '张量 =')}".encode("gbk"),
+    "no last newline": lambda text: text.rstrip().encode(),
+    "form feed": lambda text: text.replace("\n", "\n\x0c\n", 1).encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_the_fix_lands_and_every_other_byte_stays(here, form):
+    write_files(here, {"a.py": SAVED_AS[form](OLD)})
+    assert run("fix").exit_code == 0
+    assert (here / "a.py").read_bytes() == SAVED_AS[form](NEW)
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+@pytest.mark.parametrize("name", ["a.py", "my modèle/a b.py"])
+def test_git_applies_the_diff(here, form, name):
+    commit_all(write_files(here, {name: SAVED_AS[form](OLD)}))
+    result = run("fix", "--diff")
+    assert result.exit_code == 1 and git(here, "status", "--porcelain") == b""
+    git(here, "apply", "--whitespace=nowarn", input=result.stdout_bytes)
+    assert (here / name).read_bytes() == SAVED_AS[form](NEW)
+
+
+def test_git_applies_a_diff_made_in_a_subfolder(here, monkeypatch):
+    commit_all(write_files(here, {"code/a.py": OLD}))
+    monkeypatch.chdir(here / "code")
+    git(here / "code", "apply", input=run("fix", "--diff").stdout_bytes)
+    assert (here / "code/a.py").read_text() == NEW
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"x = 1\ndef f(:\n", "bad.py:2: not valid Python"),
+        (b"x = 1\ny = '\xe9'\n", "bad.py:2: byte 0xe9 is not valid utf-8"),
+        (b"\n\x00\x01", "bad.py:2: binary content"),
+        (b"# coding: nonesuch\n", "bad.py:1: unknown encoding"),
+        ("x = 1".encode("utf-16"), "UTF-16"),
+        (b"x = " + b"(" * 500 + b")" * 500, "bad.py:1: not valid Python"),
+    ],
+)
+def test_a_bad_file_is_named_and_the_rest_go_on(here, content, message):
+    write_files(here, {"bad.py": content, "good.py": OLD})
+    result = run("fix")
+    assert result.exit_code == 2 and message in result.stderr and result.stderr.count("\n") == 1
+    assert (here / "bad.py").read_bytes() == content and (here / "good.py").read_text() == NEW
+
+
+def test_a_missing_path_is_named_and_the_rest_go_on(here):
+    write_files(here, {"a.py": OLD})
+    result = run("fix", "a.py", "gone.py")
+    assert result.exit_code == 2 and "gone.py: no such file" in result.stderr
+    assert (here / "a.py").read_text() == NEW
+
+
+def test_what_is_ignored_or_foreign_is_not_walked(here):
+    skipped = ["build/a.py", "sub/gen_a.py", "env/lib/a.py", ".git/a.py", "old/a.py"]
+    configuration = {".gitignore": "build/\n", "sub/.gitignore": "gen_*\n!gen_keep.py\n", "env/pyvenv.cfg": ""}
+    write_files(here, {"pyproject.toml": "[tool.torchlift]\nexclude = ['old']\n", **configuration})
+    write_files(here, dict.fromkeys([*skipped, "sub/gen_keep.py"], OLD))
+    (here / "sub/loop").symlink_to(here)
+    assert [each["path"] for each in json.loads(run("check", "--format", "json").stdout)["findings"]] == [
+        "sub/gen_keep.py"
+    ]
+    assert run("check", "build/a.py").exit_code == 1
+
+
+def test_modes_and_links_survive(here):
+    write_files(here, {"real.py": OLD})
+    (here / "real.py").chmod(0o751)
+    (here / "link.py").symlink_to("real.py")
+    run("fix", "link.py")
+    assert (here / "link.py").is_symlink() and (here / "real.py").read_text() == NEW
+    assert stat.S_IMODE((here / "real.py").stat().st_mode) == 0o751
+
+
+def test_a_read_only_file_is_left(here):
+    write_files(here, {"a.py": OLD})
+    (here / "a.py").chmod(0o444)
+    result = run("fix")
+    assert result.exit_code == 2 and "read-only" in result.stderr and (here / "a.py").read_text() == OLD
+
+
+def test_only_what_git_could_not_restore_is_backed_up_and_the_advice_works(here):
+    commit_all(write_files(here, {"clean.py": OLD, "sub dir/edited.py": OLD}))
+    write_files(here, {"sub dir/edited.py": OLD + "# mine\n", "new.py": OLD})
+    advice = run("fix").stdout.splitlines()[-1]
+    assert sorted(path.name for path in (here / ".torchlift").rglob("*.py")) == ["edited.py", "new.py"]
+    assert b".torchlift" not in git(here, "status", "--porcelain")
+    subprocess.run(shlex.split(advice), check=True)
+    assert (here / "sub dir/edited.py").read_text() == OLD + "# mine\n" and (here / "new.py").read_text() == OLD
+
+
+def test_a_file_that_changed_meanwhile_is_not_overwritten(here):
+    write_files(here, {"a.py": OLD})
+    source = files.read(here / "a.py")
+    write_files(here, {"a.py": "edited = 1\n"})
+    with pytest.raises(FileError, match="changed on disk"):
+        Writer(here).save(source, NEW)
+    assert (here / "a.py").read_text() == "edited = 1\n"
+
+
+@pytest.mark.parametrize(("failure", "code"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left on device"), 2)])
+def test_a_failed_write_leaves_the_old_file_and_no_litter(here, monkeypatch, failure, code):
+    commit_all(write_files(here, {"a.py": OLD}))
+
+    def fail(_):
+        raise failure
+
+    monkeypatch.setattr(os, "fsync", fail)
+    assert run("fix").exit_code == code
+    assert git(here, "status", "--porcelain") == b""

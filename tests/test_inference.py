@@ -1,0 +1,89 @@
+import pytest
+
+from helpers import probed
+from torchlift.api import Certainty, Kind
+
+
+@pytest.mark.parametrize(
+    ("body", "kinds"),
+    [
+        ("x = torch.ones(2)\nprobe(x.numpy() + 1)", Kind.ARRAY),
+        ("x = torch.ones(2)\nif c:\n    x = x.numpy()\nprobe(x)", Kind.TENSOR | Kind.ARRAY),
+        ("x = 1\nfor _ in c:\n    probe(x)\n    x = torch.ones(1)", Kind.NUMBER | Kind.TENSOR),
+        (
+            "x = 1\ntry:\n    x = [1]\n    x = torch.ones(1)\nexcept E:\n    probe(x)",
+            Kind.NUMBER | Kind.SEQUENCE | Kind.TENSOR,
+        ),
+        ("def f(mask):\n    probe(mask)", Kind.UNKNOWN),
+        ("def f(x):\n    probe(x)\n    x.unsqueeze(0)", Kind.TENSOR),
+        ("def f(x):\n    if torch.is_tensor(x):\n        x = x.numpy()\n        return\n    probe(x)", Kind.UNKNOWN),
+        ("def f(x: torch.Tensor | None):\n    if x is None:\n        return\n    probe(x)", Kind.TENSOR),
+        ("def f(x: torch.Tensor = None):\n    probe(x)", Kind.TENSOR | Kind.NONE),
+        ("def f(x):\n    probe(x)\nf(np.ones(1))\ntorch.compile(f)(torch.ones(1))", Kind.TENSOR | Kind.ARRAY),
+        ("def f(x: torch.Tensor):\n    probe(x.shape[:1] + (4,))", Kind.SIZE),
+        ("def f(x: torch.Tensor):\n    probe(tuple(x.shape))", Kind.SEQUENCE),
+        ("def f(x: np.ndarray):\n    probe(x.shape)", Kind.SEQUENCE),
+        ("def f(x: np.ndarray):\n    probe(x[0])", Kind.ARRAY | Kind.NUMBER),
+        ("xs = []\nxs.append(torch.ones(1))\nprobe(xs[0])", Kind.TENSOR),
+        ("def g(n):\n    return g(n - 1) if n else torch.ones(1)\nprobe(g(3))", Kind.TENSOR),
+        ("for x, y in torch.utils.data.DataLoader(d):\n    probe(x * 2)", Kind.TENSOR),
+        ("p.add_argument('--n-runs', type=int)\nargs = p.parse_args()\nprobe(args.n_runs)", Kind.NUMBER),
+        ("x = 1\ndef g():\n    global x\n    x = [1]\nprobe(x)", Kind.NUMBER | Kind.SEQUENCE),
+        ("x = [1]\n[probe(x) for x in range(2)]", Kind.NUMBER),
+    ],
+)
+def test_kinds(body, kinds):
+    assert probed(body).kinds == kinds
+
+
+def test_evidence_crosses_files_and_is_only_likely():
+    caller = "import torch as t\nfrom a import Net\nnet = Net(3).cuda()\nnet(t.ones(2, 3).long())"
+    body = """
+        class Net(nn.Module):
+            def __init__(self, n):
+                self.n = n
+            def forward(self, x):
+                probe(x[: self.n])
+    """
+    value = probed(body, main=caller)
+    assert (value.kinds, value.dtype, value.rank, value.certainty) == (Kind.TENSOR, "int64", 2, Certainty.LIKELY)
+
+
+@pytest.mark.parametrize(
+    ("steps", "grad"),
+    [
+        ("pass", False),
+        ("x += 1", False),
+        ("x.data.copy_(w)", False),
+        ("x += w", True),
+        ("x[0] = w", True),
+        ("row = x[0]; row.copy_(w)", True),
+        ("x.requires_grad = True", True),
+        ("unknown(x)", True),
+        ("pair = (x, 1); pair[0].add_(w)", True),
+        ("fill(x, w)", True),
+        ("read(x)", False),
+        ("torch.add(w, w, out=x)", True),
+    ],
+)
+def test_a_constant_can_be_written_into_a_graph(steps, grad):
+    helpers = "def fill(a, b):\n    a[0] = b\ndef read(a):\n    return a.sum()\n"
+    assert probed(f"{helpers}def f(w: torch.Tensor):\n    x = torch.zeros(2)\n    {steps}\n    probe(x)").grad is grad
+
+
+@pytest.mark.parametrize(
+    ("expression", "dtype", "rank"),
+    [
+        ("x > 0", "bool", None),
+        ("(x > 0).sum()", "int64", 0),
+        ("x * 0.5", "floating", None),
+        ("x * 2", None, None),
+        ("x.view(2, -1).long()[0]", "int64", 1),
+        ("x.nonzero().flatten()", "int64", 1),
+        ("nn.MSELoss()(x, x)", "floating", 0),
+        ("nn.MSELoss(reduce=False)(x, x)", "floating", None),
+    ],
+)
+def test_dtype_and_rank(expression, dtype, rank):
+    value = probed(f"def f(x: torch.Tensor):\n    probe({expression})")
+    assert (value.dtype, value.rank) == (dtype, rank)

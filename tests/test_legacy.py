@@ -1,0 +1,177 @@
+"""Traps of the legacy family, checked by running old against new."""
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import IMPORTS, SAFE, findings, fixed, fixed_function, load, rewrite_files, source
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "torch.FloatTensor((2, 3))",
+        "torch.FloatTensor(tuple(x.shape))",
+        "torch.FloatTensor(array.shape)",
+        "torch.FloatTensor(*array.shape).zero_()",
+        "torch.FloatTensor(x.shape[:1] + (4,)).fill_(2)",
+        "torch.FloatTensor()",
+        "torch.Tensor(n).fill_(3)",
+        "torch.LongTensor(array)",
+        "torch.LongTensor(range(n))",
+        "torch.LongTensor(n).random_(5)",
+        "torch.LongTensor(x.size()).fill_(7)",
+        "torch.FloatTensor(labels.size()).fill_(0.9)",
+        "torch.FloatTensor(labels.size()).normal_()",
+        "torch.FloatTensor(x.size()).normal_(1, 2)",
+        "torch.FloatTensor(x.size()).uniform_(-1, 1)",
+        "torch.FloatTensor(x.size()).bernoulli_(0.3)",
+        "torch.FloatTensor(x.t().size()).normal_()",
+        "torch.FloatTensor(x.t().size()).zero_().view(-1)",
+        "torch.FloatTensor().resize_(n, 2).fill_(1)",
+        "torch.FloatTensor().resize_as_(x).fill_(2)",
+        "torch.FloatTensor(n).fill_(x[0, 0])",
+        "torch.DoubleTensor(np.ones((n, 2)))",
+        "torch.Tensor(labels)",
+        "labels.new(n).fill_(2.5)",
+        "labels.new(x.size()).zero_()",
+        "x.new(labels.size()).normal_()",
+        "x.new().resize_as_(x).fill_(2)",
+        "x.new(x)",
+        "x.new(array)",
+        "labels.type('torch.DoubleTensor')",
+        "Variable()",
+        "Variable(labels, requires_grad=False)",
+    ],
+)
+def test_the_same_tensor_and_the_same_draws(expression):
+    body = f"def f(x: torch.Tensor, labels: torch.Tensor, array: np.ndarray, n: int):\n    return {expression}\n"
+    results = []
+    for function in (load(IMPORTS + body)["f"], fixed_function(body, SAFE)):
+        torch.manual_seed(0)
+        made = function(torch.randn(5, 8), torch.arange(40).view(8, 5), np.arange(6.0).reshape(2, 3), 3)
+        results.append((made, torch.rand(1)))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+def test_an_array_stays_shared():
+    array = np.zeros(2, dtype=np.float32)
+    fixed_function("def f(a: np.ndarray):\n    torch.FloatTensor(a).add_(1)\n")(array)
+    assert array.tolist() == [1, 1]
+
+
+def test_a_wrapper_that_is_reshaped_stays_another_object():
+    body = "def f():\n    x = torch.ones(2)\n    v = Variable(x)\n    v.unsqueeze_(0)\n    return x.dim(), v.dim()\n"
+    assert fixed_function(body)() == (1, 2)
+
+
+def test_a_global_parameter_is_updated_without_being_assigned():
+    body = "w = nn.Parameter(torch.ones(2))\ndef f():\n    w.data -= 0.25\n    return w\n"
+    assert fixed_function(body)().tolist() == [0.75, 0.75]
+
+
+@pytest.mark.parametrize(
+    "alias",
+    [
+        "T = torch.cuda.FloatTensor if on else torch.FloatTensor",
+        "T = torch.FloatTensor if not on else torch.cuda.FloatTensor",
+        "T = torch.FloatTensor\nif on:\n    T = torch.cuda.FloatTensor",
+        "if on:\n    T = torch.cuda.FloatTensor\nelse:\n    T = torch.Tensor",
+        "package = torch.cuda if on else torch\nT = package.FloatTensor",
+    ],
+)
+def test_every_way_to_choose_a_type_gives_one_device(alias):
+    result = fixed(f"on = decide()\n{alias}\ndef f():\n    return T(2, 2).zero_()\n", SAFE)
+    assert result.count("cuda") == 1 and "Tensor" not in result
+    for on, device in ((False, "cpu"), (True, "cuda")):
+        assert load(f"import torch\ndecide = lambda: {on}\n{result}")["device"].type == device
+    assert result.endswith("torch.zeros(2, 2, dtype=torch.float32, device=device)\n")
+
+
+def test_an_alias_from_another_file():
+    shared = "import torch\non = torch.cuda.is_available()\nT = torch.cuda.LongTensor if on else torch.LongTensor\n"
+    results = rewrite_files({"shared.py": shared, "a.py": "from shared import *\ny = T([1])\n"})
+    assert results["a.py"].text.endswith('torch.tensor([1], dtype=torch.long, device="cuda" if on else "cpu")\n')
+    assert not results["shared.py"].is_changed
+
+
+def test_a_batch_on_the_cpu_does_not_lend_its_device():
+    body = "for x in torch.utils.data.DataLoader(d):\n    y = torch.cuda.FloatTensor(x.size()).zero_()\n"
+    assert 'torch.zeros_like(x, dtype=torch.float32, device="cuda")' in fixed(body)
+
+
+def test_a_cpu_type_stays_on_the_cpu_under_a_cuda_default():
+    body = "torch.set_default_tensor_type('torch.cuda.FloatTensor')\na, b = torch.LongTensor([1]), torch.Tensor(1, 2)\n"
+    assert fixed(body).endswith('torch.tensor([1], dtype=torch.long, device="cpu"), torch.empty(1, 2)\n')
+
+
+def test_a_draw_on_the_cpu_is_not_moved_to_the_gpus_generator():
+    assert fixed("y = torch.Tensor(2, 2).normal_().cuda()\n") == "y = torch.randn(2, 2).cuda()\n"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "def f(v):\n    return torch.FloatTensor(v)\n",
+        "def f(v):\n    return torch.FloatTensor(v).zero_()\n",
+        "def f(x):\n    return torch.FloatTensor(x.shape)\n",
+        "def f(d):\n    return Variable(d.get('mask'))\n",
+        "def f(dataset):\n    return dataset.data.cpu()\n",
+    ],
+)
+def test_unknown_means_no_safe_fix(body):
+    assert findings(body) and fixed(body, SAFE) == body
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "class A:\n    def __init__(self):\n        self.data = torch.ones(1)\n    def f(self):\n        return self.data[0]\n",
+        "def f(dataset):\n    return dataset.data.float().mean(), dataset.data[0]\n",
+        "class A(nn.Module):\n    def forward(self, x):\n        return nn.utils.rnn.PackedSequence(x.data * 2, x.batch_sizes)\n",
+        "import tensorflow as tf\nw = tf.Variable(1.0)\n",
+        "def f(Variable):\n    return Variable(1)\n",
+        "def f(x: torch.FloatTensor) -> torch.Tensor:\n    return isinstance(x, torch.FloatTensor)\n",
+    ],
+)
+def test_what_only_looks_old_is_left_alone(body):
+    assert findings(body) == []
+
+
+def test_a_write_to_a_parameter_in_forward_is_only_reported():
+    body = """
+        class A(nn.Linear):
+            def forward(self, x):
+                self.weight.data.clamp_(-1, 1)
+                return super().forward(x)
+    """
+    assert findings(body) == [("legacy-data-write", "manual")]
+
+
+def test_volatile_wraps_only_the_evaluation_in_a_training_loop():
+    before = """
+        def f(net: nn.Module, x):
+            fixed = Variable(torch.ones(2), volatile=True)
+            for step in range(3):
+                net(x).backward()
+                if step:
+                    show(net(fixed))
+    """
+    after = """
+        def f(net: nn.Module, x):
+            fixed = torch.ones(2)
+            for step in range(3):
+                net(x).backward()
+                if step:
+                    with torch.no_grad():
+                        show(net(fixed))
+    """
+    assert fixed(before) == source(after)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_volatile_flag_decides_whether_a_graph_is_recorded(training):
+    f = fixed_function("def f(net: nn.Module, x, training):\n    return net(Variable(x, volatile=not training))\n")
+    assert f(torch.nn.Linear(1, 1), torch.ones(1), training).requires_grad is training
+    with torch.no_grad():
+        assert not f(torch.nn.Linear(1, 1), torch.ones(1), training).requires_grad

@@ -1,0 +1,107 @@
+"""Each rewritten call must give NumPy's answer."""
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import IMPORTS, findings, fixed, load, rewrite_text
+
+PLAIN = "mean sum prod std var min max amin amax any all ptp count_nonzero median average".split()
+WITH_NAN = "nanmean nansum nanmax nanmin nanstd nanvar nanmedian".split()
+AXES = ["", ", axis=1", ", 0, keepdims=True", ", axis=(0, 2)", ", axis=(0, 1), keepdims=True"]
+CALLS = [f"np.{name}(x{axis})" for name in PLAIN + WITH_NAN for axis in AXES] + [
+    "np.mean(x, keepdims=True)",
+    "np.std(x, ddof=1)",
+    "np.nanvar(x, axis=-1, ddof=1)",
+    "np.sum(x, dtype=np.float64)",
+    "np.argmax(x)",
+    "np.argmin(x, axis=1)",
+    "np.argmax(x > 0, axis=1)",
+    "np.cumsum(x)",
+    "np.cumprod(x, axis=1)",
+    "np.percentile(x, 90)",
+    "np.percentile(x, [25, 75], axis=1)",
+    "np.quantile(x, 0.3, axis=0, method='lower')",
+    "np.nanpercentile(x, 10)",
+    "np.linalg.norm(x)",
+    "np.linalg.norm(x[0], ord=2)",
+    "np.linalg.norm(x, np.inf, axis=1, keepdims=True)",
+    "np.median(x[x > 0])",
+    "np.median(x[x > 99])",
+    "np.mean(x > 0)",
+    "np.sqrt(np.mean(np.square(x - 1)))",
+    "np.sum(np.log(np.clip(np.abs(x), 1, None)))",
+    "np.max(np.maximum(x, 0) * np.exp(-np.power(x, 2)))",
+]
+TENSOR_ONLY = [
+    "np.average(x, weights=x * x + 1)",
+    "np.average(x, axis=1, weights=torch.arange(4) + 1)",
+    "np.mean([x[0], x[1]], axis=0)",
+    "np.std([row.sum() for row in x])",
+    "np.sum(np.where(x > 0, x, 0))",
+]
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def data(call, dtype):
+    values = np.random.RandomState(0).randint(-3, 4, (2, 4, 3)).astype(dtype)
+    if "nan" in call and dtype != "int64":
+        values[0, 1, 1] = np.nan
+    return values
+
+
+def migrated(call, annotation):
+    result = rewrite_text(f"{IMPORTS}def f(x: {annotation}):\n    return {call}\n")
+    assert result.is_changed and result.remaining == []
+    return load(result.text)["f"], result.text
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("call", CALLS + TENSOR_ONLY)
+def test_tensors_get_numpys_answer(call, dtype):
+    x = data(call, dtype)
+    f, text = migrated(call, "torch.Tensor")
+    tensor = torch.tensor(x, requires_grad=dtype == "float32")
+    result, expected = f(tensor), eval(call.replace("torch.", "np."), {"np": np, "x": x})
+    assert "np." not in text.replace("np.inf", "")
+    assert isinstance(result, torch.Tensor) and tuple(result.shape) == np.shape(expected)
+    np.testing.assert_allclose(result.detach().numpy(), expected, rtol=1e-5, atol=1e-6)
+    if result.requires_grad and "nan" in call:
+        result.sum().backward()
+        assert tensor.grad.isnan().sum() <= 1 or "std" in call  # at the NaN itself; a std of 0 has no slope
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_both_kinds_of_caller_keep_their_type(call):
+    x = data(call, "float32")
+    f, _ = migrated(call, "torch.Tensor | np.ndarray")
+    expected = eval(call, {"np": np, "x": x})
+    from_array, from_tensor = f(x), f(torch.tensor(x, requires_grad=True))
+    assert not torch.is_tensor(from_array) and torch.is_tensor(from_tensor)
+    np.testing.assert_allclose(from_array, expected, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(from_tensor.detach().numpy(), expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "np.mean(x.numpy())",
+        "np.mean([x.item(), x.item()])",
+        "np.mean([x.detach().cpu(), x.detach().cpu()])",
+        "np.sum(unknown)",
+        "np.sqrt(x.size(0))",
+        "x.mean() if torch.is_tensor(unknown) else np.mean(unknown)",
+    ],
+)
+def test_what_is_no_tensor_is_left_alone(statement):
+    assert findings(f"def f(x: torch.Tensor, unknown):\n    return {statement}\n") == []
+
+
+@pytest.mark.parametrize("statement", ["np.median(x, axis=0).astype(int)", "np.sum(x, axis=())", "np.sum(x, out=y)"])
+def test_what_torch_cannot_say_is_reported(statement):
+    assert findings(f"def f(x: torch.Tensor, y):\n    return {statement}\n") == [("numpy-reduction", "manual")]
+
+
+def test_an_operand_is_not_hoisted_out_of_a_condition():
+    result = fixed("def f(x: torch.Tensor, c):\n    return c and np.mean(x + 1)\n")
+    assert result.count("\n") == 2 and "np." not in result

@@ -1,0 +1,48 @@
+"""Every example in a rule's docstring is checked as text, and run."""
+
+import json
+
+import pytest
+
+from helpers import IMPORTS, rewrite_text, run_process, without_imports, write_files
+from torchlift.rewrite.examples import examples
+from torchlift.rewrite.rules import installed_rules
+
+EXAMPLES = {
+    f"{rule.name}-{number}".replace("-", "_"): (rule, example)
+    for rule in installed_rules()
+    for number, example in enumerate(examples(rule), 1)
+}
+FIXING = [name for name, (_, example) in EXAMPLES.items() if example.after != example.before]
+
+
+@pytest.mark.parametrize("rule", installed_rules(), ids=lambda rule: rule.name)
+def test_a_rule_explains_itself_with_an_example(rule):
+    assert rule.summary.endswith(".")
+    assert any(example.fix_class for example in examples(rule))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_gives_its_text_and_class_once(name):
+    rule, example = EXAMPLES[name]
+    result = rewrite_text(IMPORTS + example.before, rules=[rule])
+    assert without_imports(result.text) == example.after
+    assert {each.fix_class for each in result.applied + result.remaining} == {example.fix_class} - {None}
+    assert not rewrite_text(result.text, rules=[rule]).is_changed
+
+
+@pytest.fixture(scope="module")
+def migration(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples")
+    write_files(folder, {f"{name}.py": IMPORTS + EXAMPLES[name][1].before for name in FIXING})
+    run_process(folder, "migrate", "--repair", "--device", "cpu", "--report", "report.json")
+    return json.loads((folder / "report.json").read_text())
+
+
+@pytest.mark.parametrize("name", FIXING)
+def test_an_example_runs_and_keeps_its_fix(migration, name):
+    verdicts = [each for each in migration["functions"] if each["path"] == f"{name}.py"]
+    assert verdicts and all(each["verdict"] in ("equal", "repaired") for each in verdicts), verdicts
+    assert all(each["compile"] != "wrong" for each in verdicts)
+    assert [each for each in migration["findings"] if each["path"] == f"{name}.py" and each["held_back"]] == []
+    assert EXAMPLES[name][0].name in {each["rule"] for each in migration["fixes"] if each["path"] == f"{name}.py"}

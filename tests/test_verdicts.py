@@ -1,0 +1,133 @@
+"""The verifier on pairs of hand-written versions."""
+
+import pytest
+
+from helpers import IMPORTS, verify_files
+from torchlift.verify.verdicts import Compiled, Verdict
+
+
+def function(body, parameters="x: torch.Tensor"):
+    return f"def f({parameters}):\n    " + body.replace("\n", "\n    ") + "\n"
+
+
+def layer(body):
+    start = "class f(nn.Module):\n    def __init__(self, width):\n        super().__init__()\n"
+    start += "        self.fc = nn.Linear(width, width)\n        self.register_buffer('seen', torch.ones(width))\n"
+    return start + "    def forward(self, x):\n        " + body.replace("\n", "\n        ") + "\n"
+
+
+def pair(old, new, make=function, *more):
+    return make(old, *more), make(new, *more)
+
+
+#: The versions, and a word of the reason.
+DIFFERING = {
+    "value": (*pair("return x * 2", "return x * 2.001"), "was"),
+    "shape": (*pair("return x.sum(0)", "return x.sum(0, keepdim=True)"), "shape"),
+    "dtype": (*pair("return x > 0", "return (x > 0).byte()"), "uint8"),
+    "type": (*pair("return x.sum().item()", "return x.sum()"), "Python number"),
+    "gradient": (*pair("return x * x.detach()", "return x * x"), "gradient of x"),
+    "detached": (*pair("return x.detach()", "return x"), "carries a gradient"),
+    "argument": (*pair("return x.add_(1)", "return x.add(1)"), "argument 1"),
+    "stream": (*pair("torch.rand(1)\nreturn x", "return x * 1"), "next random"),
+    "ties": (*pair("return x.amax(0)", "return x.max(0).values"), "gradient"),
+    "square": (*pair("return x.new_ones(x.size(0))", "return x.new_ones(x.size(1))"), "shape"),
+    "integers": (*pair("return torch.full(x.shape, 0.9)", "return torch.full_like(x, 0.9)"), "int64"),
+    "empty_mask": (*pair("return x[x > 0].sum()", "return x[x > 0].sum() + 0 * x[x > 0].max()"), "raises"),
+    "state": (*pair("self.seen += 1\nreturn x * 1", "self.seen += 2\nreturn x * 1", layer), "self.seen"),
+    "eval_mode": (
+        *pair("return nn.functional.dropout(x, 0.5, self.training)", "return nn.functional.dropout(x)", layer),
+        "",
+    ),
+    "two_calls": (
+        *pair("self.seen.data.add_(1)\nreturn x * self.seen", "self.seen.add_(1)\nreturn x * self.seen", layer),
+        "second call",
+    ),
+    "numpy_reference": (*pair("return np.std(x)", "return x.std()"), "was"),
+    "mask_reference": (*pair("return x.masked_fill(1 - (x > 0), 0)", "return x.masked_fill(x > 0, 0)"), "was"),
+    "flag": (*pair("return x + 1 if on else x", "return x + 2 if on else x", function, "x, on=False"), "was"),
+    "passed_on": (*pair("import absent\nabsent.show(x)", "import absent\nabsent.show(-x)"), "absent.show"),
+    "printed": (*pair("print(x.sum())", "print(x.mean())"), "print"),
+    "in_a_script": ("for x in load():\n    y = x.abs() + 1\n", "for x in load():\n    y = x.abs() - 1\n", "line 7"),
+    "misplaced": (
+        *pair("return x + torch.ones(4).cuda()", "return x + torch.ones(4)"),
+        "both the GPU and the CPU",
+    ),
+    "script": (
+        "@torch.jit.script\n" + function("return x.sum()"),
+        "@torch.jit.script\n" + function("return (lambda: x.sum())()"),
+        "scripted",
+    ),
+}
+#: The versions, the verdict and whether it compiles.
+OTHERS = {
+    "same": (*pair("return Variable(x) * x", "return x.detach() * x"), Verdict.EQUAL, Compiled.ONE_GRAPH),
+    "rounding": (*pair("return (x / 3).sum()", "return x.sum() / 3"), Verdict.EQUAL, Compiled.ONE_GRAPH),
+    "renamed": (function("return x + 1"), function("return 1 + y", "y"), Verdict.EQUAL, Compiled.ONE_GRAPH),
+    "cuda_only": (
+        *pair("return torch.cuda.FloatTensor(2).zero_()", "return torch.zeros(2).cuda()"),
+        Verdict.EQUAL,
+        Compiled.NOT_RUN,
+    ),
+    "numpy": (*pair("return np.std(x)", "return x.std(correction=0)"), Verdict.REPAIRED, Compiled.ONE_GRAPH),
+    "removed": (*pair("return torch.gone(x)", "return x + 1"), Verdict.REPAIRED, Compiled.ONE_GRAPH),
+    "branch": (
+        *pair("return x if x.sum() > 0 else -x", "return x if 0 < x.sum() else -x"),
+        Verdict.EQUAL,
+        Compiled.BREAKS,
+    ),
+    "item": (*pair("return (x * 2).sum().item()", "return (2 * x).sum().item()"), Verdict.EQUAL, Compiled.BREAKS),
+    "miscompiled": (
+        *pair("return x * 1", "return x * isinstance(x, Variable)"),
+        Verdict.EQUAL,
+        Compiled.WRONG,
+    ),
+    "clock": (
+        *pair("import time\nprint(time.time())\nreturn x + 1", "import time\nprint(time.time())\nreturn 1 + x"),
+        Verdict.EQUAL,
+        Compiled.BREAKS,
+    ),
+    "only_nan": (
+        *pair("return x.detach() * torch.nan", "return x.detach() + torch.nan"),
+        Verdict.NOT_RUN,
+        Compiled.NOT_RUN,
+    ),
+    "never_true": (*pair("return x.no() if 0 else x", "return x.nor() if 0 else x"), Verdict.NOT_RUN, Compiled.NOT_RUN),
+    "stub_result": (
+        *pair("import absent\nreturn absent.a", "import absent\nreturn absent.b"),
+        Verdict.NOT_RUN,
+        Compiled.NOT_RUN,
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    old, new = ({f"{name}.py": IMPORTS + case[side] for name, case in (DIFFERING | OTHERS).items()} for side in (0, 1))
+    found = verify_files(old, new, tmp_path_factory.mktemp("verdicts"))
+    return {name: result for (name, _), result in found.items()}
+
+
+@pytest.mark.parametrize("name", DIFFERING)
+def test_a_difference_is_found_and_named(results, name):
+    result = results[name]
+    assert result.verdict is Verdict.DIFFERS and DIFFERING[name][2] in result.reason and result.input, result
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_a_verdict_claims_what_was_run(results, name):
+    assert (results[name].verdict, results[name].compilation.status) == OTHERS[name][2:], results[name]
+
+
+def test_a_repair_says_what_it_was_compared_with(results):
+    assert "NumPy" in results["numpy"].references[0]
+    assert results["removed"].references == [] and not results["removed"].confirmations[0].is_confirmed
+
+
+def test_the_two_compile_modes_are_told_apart(results):
+    assert results["item"].compilation.modes == {"fullgraph": Compiled.ONE_GRAPH, "default": Compiled.BREAKS}
+    assert {each.line for each in results["branch"].compilation.breaks} == {7}
+
+
+def test_a_simulated_gpu_is_reported_as_the_cpu(results):
+    assert results["cuda_only"].device == "cpu" and any("simulated" in note for note in results["cuda_only"].notes)
