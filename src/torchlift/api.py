@@ -1,6 +1,7 @@
 """The public Python API: all that a rule needs. Nothing outside this module is promised to stay."""
 
 from torchlift.analysis import vocabulary
+from torchlift.analysis.observations import Operator
 from torchlift.analysis.tensor_types import Choice, TensorType
 from torchlift.analysis.tree import (
     ancestors,
@@ -37,6 +38,7 @@ __all__ = [
     "Fix",
     "FixClass",
     "Kind",
+    "Operator",
     "Proof",
     "Reference",
     "Role",

@@ -13,9 +13,12 @@ from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.rewrite.rules import FixClass, Proof
+from torchlift.verify.operators import check_operator, observe_operators
+from torchlift.verify.recording import Recording, record, wants_recording
 from torchlift.verify.session import Session
-from torchlift.verify.units import unit_at
-from torchlift.verify.verdicts import Confirmation, FunctionResult, Verdict
+from torchlift.verify.targets import Planner
+from torchlift.verify.units import Unit, unit_at, whole_unit
+from torchlift.verify.verdicts import Compiled, Confirmation, FunctionResult, Verdict
 from torchlift.verify.verifier import Progress, Verifier, no_progress
 from torchlift.workspace import Workspace
 
@@ -39,6 +42,7 @@ class Migration:
     files: Files
     functions: list[FunctionResult] = field(default_factory=list)
     held_back: dict[Key, HeldBack] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
 
 
 class Migrator:
@@ -53,8 +57,10 @@ class Migrator:
         classes = {FixClass.SAFE, FixClass.UNSAFE, *[FixClass.REPAIR] * repair}
         self.policy = Policy(frozenset(classes), best_proof=Proof.FUNCTION)
         self.held_back: dict[Key, HeldBack] = {}
+        self.recording = Recording()
 
     def run(self, ask: AskRepair | None = None) -> Migration:
+        self._observe()
         self.progress("Rewriting", 0, 1)
         files = self.workspace.rewrite(self.policy, self.session.options.jobs)
         self.progress("Rewriting", 1, 1)
@@ -62,15 +68,60 @@ class Migrator:
             self._offer_repairs(files, ask)
         while True:
             verifier = self._verifier(files, self.progress)
-            results = verifier.compare(verifier.units(path for path, file in files.items() if file.is_changed))
+            results = verifier.compare(self._units(verifier, files, files), self.recording.calls)
             doubted = self._to_blame(files, results) or list(self._unconfirmed(files, results))
+            doubted = doubted or list(self._failed_kernels(verifier, files, results))
             if not doubted:
                 break
             self.held_back.update({each.diagnostic.key: each for each in doubted})
             self.policy = replace(self.policy, denied=frozenset(self.held_back))
             files.update(self._rewritten(files, {each.diagnostic.path for each in doubted}, self.policy))
         verifier.compile()
-        return Migration(files, results, self.held_back)
+        return Migration(files, results, self.held_back, self.recording.remarks)
+
+    def _observe(self) -> None:
+        """Runs what the user gave, and the callers of custom operators, for evidence that the source lacks."""
+        workspace, observed = self.workspace, self.workspace.sources.observed
+        if wants_recording(self.session):
+            self.progress("Recording", 0, 1)
+            # With the safe fixes, a command gets past what only raises today. An old PyTorch needs the old code.
+            classes = () if self.session.options.old_python else [FixClass.SAFE]
+            files = workspace.rewrite(Policy(frozenset(classes)), self.session.options.jobs)
+            texts = {path: file.text for path, file in files.items() if file.is_changed}
+            found = (each for file in files.values() for each in (*file.applied, *file.remaining))
+            wanted = {(each.path, self._unit_name(each)) for each in found}
+            data = {path: workspace.sources.file(path).encode(text) for path, text in texts.items()}
+            self.recording = record(self.session, Project(workspace.sources, texts), data, wanted)
+            observed.variables = self.recording.variables
+            self.policy = replace(self.policy, best_proof=Proof.REAL_INPUTS)
+        if any(rule.family == "operators" for rule in workspace.rules):
+            planner = Planner(self.original, self.original, {})
+            observed.operators = observe_operators(self.session, planner, workspace.targets, self.recording.calls)
+
+    def _unit_name(self, fix: Diagnostic) -> str:
+        return unit_at(self.start.load(fix.path), fix.origin[0])
+
+    def _units(self, verifier: Verifier, files: Files, paths: Iterable[Path]) -> list[Unit]:
+        """The changed functions, and those that a new fake kernel is for. The kernels themselves are never called."""
+        changed = [path for path in paths if files[path].is_changed]
+        units = {(unit.path, unit.name): unit for unit in verifier.units(changed) if unit.old is not None}
+        for fix in (each for path in changed for each in files[path].applied if each.operator):
+            versions = self.start.load(fix.path), verifier.planner.new.project.load(fix.path)
+            units.setdefault((fix.path, self._unit_name(fix)), whole_unit(*versions, self._unit_name(fix)))
+        return list(units.values())
+
+    def _failed_kernels(self, verifier: Verifier, files: Files, results: list[FunctionResult]) -> Iterable[HeldBack]:
+        for fix in (each for file in files.values() for each in file.applied if each.operator):
+            result = next(each for each in results if (each.path, each.name) == (fix.path, self._unit_name(fix)))
+            failure = check_operator(
+                self.session, verifier.planner, fix.path, result.name, fix.operator, self.recording.calls
+            )
+            if failure is None:
+                verifier.compile([result])
+                is_compiled = result.compilation.modes.get("fullgraph") is Compiled.ONE_GRAPH
+                failure = None if is_compiled else f"{result.name} still does not compile: {result.compilation.reason}"
+            if failure is not None:
+                yield HeldBack(fix, False, f"the fake kernel for {fix.operator} was not kept: {failure}")
 
     def _offer_repairs(self, files: Files, ask: AskRepair) -> None:
         asked: set[Key] = set()
@@ -105,19 +156,19 @@ class Migrator:
     def _fixes_in(self, files: Files, units: Iterable[tuple[Path, str]]) -> list[Diagnostic]:
         wanted = set(units)
         fixes = (fix for path in sorted({path for path, _ in wanted} & files.keys()) for fix in files[path].applied)
-        return [fix for fix in fixes if (fix.path, unit_at(self.start.load(fix.path), fix.origin[0])) in wanted]
+        return [fix for fix in fixes if (fix.path, self._unit_name(fix)) in wanted]
 
     def _unconfirmed(self, files: Files, results: list[FunctionResult]) -> Iterable[HeldBack]:
         by_unit = {(result.path, result.name): result for result in results}
         for fix in (each for file in files.values() for each in file.applied if each.fix_class is FixClass.UNSAFE):
-            result = by_unit.get((fix.path, unit_at(self.start.load(fix.path), fix.origin[0])))
+            result = by_unit.get((fix.path, self._unit_name(fix)))
             shown = result.confirmations if result else []
             own = [each for each in shown if fix.origin[0] in each.lines] or shown
             if not own or not all(_is_enough(each, fix.needs) for each in own):
                 yield HeldBack(fix, False, _why_unconfirmed(result, own))
 
     def _to_blame(self, files: Files, results: list[FunctionResult]) -> list[HeldBack]:
-        differing = {(each.path, each.name): each for each in results if each.verdict is Verdict.DIFFERS}
+        differing = {(each.path, each.name): each for each in results if _is_our_doing(each)}
         # A function that differs may only be calling one that does, so those that call no such other go first.
         innermost = [each for key, each in differing.items() if not (each.reached - {key}) & differing.keys()]
         blamed = []
@@ -147,9 +198,14 @@ class Migrator:
 
     def _differs_without(self, files: Files, result: FunctionResult, fixes: Sequence[Diagnostic]) -> bool:
         policy = replace(self.policy, denied=self.policy.denied | {fix.key for fix in fixes})
-        verifier = self._verifier({**files, **self._rewritten(files, {result.path}, policy)}, no_progress)
-        units = [unit for unit in verifier.units([result.path]) if unit.name == result.name]
-        return any(each.verdict is Verdict.DIFFERS for each in verifier.compare(units))
+        trial = {**files, **self._rewritten(files, {result.path}, policy)}
+        verifier = self._verifier(trial, no_progress)
+        units = [unit for unit in self._units(verifier, trial, [result.path]) if unit.name == result.name]
+        return any(map(_is_our_doing, verifier.compare(units, self.recording.calls)))
+
+
+def _is_our_doing(result: FunctionResult) -> bool:
+    return result.verdict is Verdict.DIFFERS and not result.is_inherited
 
 
 def _is_enough(shown: Confirmation, needed: Proof) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from torchlift.analysis.scopes import Scope, bound_name, parameters, scope_for, scope_of
+from torchlift.analysis.scopes import bound_name, parameters, scope_for, scope_of
 from torchlift.analysis.tree import (
     COMPREHENSIONS,
     FUNCTIONS,

@@ -238,6 +238,9 @@ class Inference:
         if not isinstance(node, ast.arg | ast.Name):
             return OBJECT if isinstance(node, ast.ClassDef | ast.ExceptHandler) else UNKNOWN
         value = parameter_value(self, node) if isinstance(node, ast.arg) else self.stored(node)
+        if value.kinds and not value.is_proven and (seen := self.project.sources.observed.of(node)):
+            known = value.but(kinds=value.kinds & ~Kind.UNKNOWN) if value.certainty > Certainty.ASSUMED else NOTHING
+            value = join([known, seen.but(grad=seen.grad and value.grad)]).at_most(Certainty.LIKELY)
         if value.kinds and (not value.is_proven or value.may_be(Kind.BATCH)):
             statement = statement_of(node)
             home = statement if isinstance(statement, (*FUNCTIONS, *LOOPS)) else parent(statement)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from torchlift.analysis.observations import Observations
 from torchlift.analysis.tree import Module
 from torchlift.errors import FileError
 from torchlift.source import files
@@ -30,6 +31,7 @@ class Sources:
         #: Text that stands in for what is on disk: an unsaved buffer, or an older revision.
         self.given = dict(texts or {})
         self.paths = frozenset({*paths, *self.given})
+        self.observed = Observations()
         self._files: dict[Path, files.SourceFile | FileError] = {}
         self._found: dict[tuple[Path, str, int], Path | None] = {}
         self._dependents: dict[Path, frozenset[Path]] = {}

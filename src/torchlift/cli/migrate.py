@@ -40,12 +40,19 @@ def migrate(
 
     workspace = open_workspace(paths, select, ignore)
     is_interactive = not repair and not diff and sys.stdin.isatty() and sys.stderr.isatty()
-    with Session(workspace.root, Options(**running)) as session, progress_bar() as progress:
+    settings = Options(**running, compiles_original=options.wants_page(reports))
+    with Session(workspace.root, settings) as session, progress_bar() as progress:
         session.check_request()
         migration = Migrator(workspace, session, repair=repair, progress=progress).run(_ask if is_interactive else None)
         machine = session.description() if migration.functions else {}
     outcome = Outcome(
-        workspace.root, migration.files, migration.functions, migration.held_back, workspace.errors, machine=machine
+        workspace.root,
+        migration.files,
+        migration.functions,
+        migration.held_back,
+        workspace.errors,
+        remarks=migration.remarks,
+        machine=machine,
     )
     deliver(workspace, outcome, as_diff=diff)
     finish(outcome, Summary(outcome, entry_limit(verbose)).of_migration(), reports, to_stderr=diff)

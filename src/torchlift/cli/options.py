@@ -21,11 +21,15 @@ def _names(_context: click.Context, _parameter: click.Parameter, values: tuple[s
 def _report_path(_context: click.Context, _parameter: click.Parameter, paths: tuple[Path, ...]) -> tuple[Path, ...]:
     """Checked first, so that a long run does not end in a report that cannot be saved."""
     for path in paths:
-        if path.suffix not in (".json",):
-            raise click.BadParameter(f"{path} must end in .json")
+        if path.suffix not in (".json", ".html"):
+            raise click.BadParameter(f"{path} must end in .json or .html")
         if not path.resolve().parent.is_dir():
             raise click.BadParameter(f"the folder {path.parent} does not exist")
     return paths
+
+
+def wants_page(reports: tuple[Path, ...]) -> bool:
+    return any(path.suffix == ".html" for path in reports)
 
 
 def _together(*decorators: Decorator[Any]) -> Decorator[F]:
@@ -59,7 +63,21 @@ changing: Decorator[Any] = _together(
     click.option("--diff", is_flag=True, help="Write nothing; print a diff for `git apply`."),
     verbose,
 )
+python: Decorator[Any] = click.option(
+    "--python", metavar="EXE", help="Run in this interpreter, not in torchlift's own."
+)
 running: Decorator[Any] = _together(
+    click.option(
+        "--run", "commands", multiple=True, metavar="COMMAND", help="Record this command's calls, and replay them."
+    ),
+    click.option(
+        "--examples",
+        type=click.Path(path_type=Path, exists=True, dir_okay=False),
+        metavar="FILE",
+        help="A script of example calls. [default: torchlift_examples.py, if there is one]",
+    ),
+    python,
+    click.option("--old-python", metavar="EXE", help="Run the original in this interpreter, with its old PyTorch."),
     click.option(
         "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to run. [default: auto]"
     ),
@@ -77,7 +95,7 @@ running: Decorator[Any] = _together(
         multiple=True,
         type=click.Path(path_type=Path, dir_okay=False),
         callback=_report_path,
-        metavar="FILE.json",
-        help="Also save the full result.",
+        metavar="FILE",
+        help="Also save the full result, as .json or as one .html page.",
     ),
 )

@@ -12,6 +12,7 @@ import click
 
 from torchlift.errors import FileError
 from torchlift.report.diff import project_diff
+from torchlift.report.html import html_report
 from torchlift.report.json_report import json_report
 from torchlift.report.outcome import Outcome
 from torchlift.report.text import Line, error_lines
@@ -83,7 +84,10 @@ def deliver(workspace: Workspace, outcome: Outcome, *, as_diff: bool) -> None:
 def finish(outcome: Outcome, lines: Iterable[Line], reports: Sequence[Path] = (), *, to_stderr: bool = False) -> None:
     for path in reports:
         try:
-            write_atomically(path.resolve(), json_report(outcome).encode())
+            write_atomically(
+                path.resolve(),
+                (html_report if path.suffix == ".html" else json_report)(outcome).encode(errors="replace"),
+            )
         except OSError as error:
             outcome.other_errors.append(FileError(path, f"the report cannot be saved: {error.strerror}"))
     show(lines, to_stderr=to_stderr)

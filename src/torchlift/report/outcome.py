@@ -27,6 +27,8 @@ class Outcome:
     is_written: bool = False
     #: Where the originals are that git could not restore.
     backup: Path | None = None
+    #: How the user's own commands went.
+    remarks: list[str] = field(default_factory=list)
     #: The interpreter's torch and GPU, where anything was run.
     machine: dict[str, str | None] = field(default_factory=dict)
 

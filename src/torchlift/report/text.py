@@ -127,6 +127,7 @@ class Summary:
 
     def _verdicts(self) -> Iterator[Line]:
         results = self.outcome.functions
+        yield from map(Line, self.outcome.remarks)
         if not results:
             return
         by_verdict = {verdict: [each for each in results if each.verdict is verdict] for verdict in Verdict}

@@ -11,6 +11,8 @@ from torchlift.analysis import flow
 from torchlift.analysis.calls import bind
 from torchlift.analysis.classes import self_class
 from torchlift.analysis.inference import Inference
+from torchlift.analysis.observations import Operator
+from torchlift.analysis.operators import operator_key
 from torchlift.analysis.purity import is_pure, is_pure_call
 from torchlift.analysis.scopes import scope_of
 from torchlift.analysis.tensor_types import TensorType, tensor_type
@@ -145,6 +147,14 @@ class Context:
         """The project function that a call runs."""
         callee = self._inference.calls.callee(call)
         return callee if callee is None or bind(callee, call) is not None else None
+
+    def operator_name(self, call: ast.Call) -> str | None:
+        """`namespace::name` for a call to a custom operator, or the dotted name of a `torch_*` package's function."""
+        return operator_key(self._inference, call)
+
+    def operators_behind(self, call: ast.Call) -> list[Operator]:
+        """The operators without a fake kernel that `migrate` saw this call reach."""
+        return self._inference.project.sources.observed.operators.get(self.operator_name(call) or "", [])
 
     def project_has(self, pattern: str) -> bool:
         """Whether the regular expression matches in this file or in one that may run with it."""

@@ -154,4 +154,6 @@ class _File:
             return replace(manual, note=f"not rewritten, because {self.refused[key]}")
         if fix is None:
             return manual
-        return replace(manual, fix_class=fix.kind, note=fix.note, needs=fix.needs, reference=fix.reference)
+        return replace(
+            manual, fix_class=fix.kind, note=fix.note, needs=fix.needs, reference=fix.reference, operator=fix.operator
+        )

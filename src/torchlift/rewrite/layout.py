@@ -24,6 +24,14 @@ def ends_its_line(module: Module, statement: ast.AST) -> bool:
     return not rest or rest.startswith("#")
 
 
+def start_of_comments(module: Module, offset: int) -> int:
+    """Where the comment lines directly above a top-level statement start."""
+    line = module.lines.line(offset)
+    while line > 1 and module.lines.line_text(line - 1).startswith("#"):
+        line -= 1
+    return module.lines.starts[line - 1] if line > 2 and offset == module.lines.line_start(offset) else offset
+
+
 def is_elif(module: Module, statement: ast.AST) -> bool:
     return isinstance(statement, ast.If) and module.text.startswith("elif", module.span(statement)[0])
 

@@ -73,6 +73,8 @@ class _Renderer:
             text = self._statements(change)
         else:
             text, start, end = self._expression(first, change.code)
+        if change.inserts and change.code.template.endswith("\n"):  # a definition goes above the statement's comments
+            start = layout.start_of_comments(self.module, start)
         if not change.inserts:
             self.absorbed += [edit for edit in self.edits if start <= edit.start < end]
             self.edits = {edit: node for edit, node in self.edits.items() if edit not in self.absorbed}
@@ -81,7 +83,8 @@ class _Renderer:
     def finish(self) -> list[Edit]:
         before = {edit: Counter(c for _, c in comments(self.module.text[edit.start : edit.end])) for edit in self.edits}
         after = Counter(comment for edit in self.edits for _, comment in comments(edit.text))
-        if after - sum(before.values(), Counter()):
+        old = sum(before.values(), Counter[str]())
+        if (after - old).keys() & old.keys():
             raise CannotFix("it would repeat a comment")
         edits = []
         for edit, node in self.edits.items():

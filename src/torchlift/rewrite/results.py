@@ -26,6 +26,7 @@ class Diagnostic:
     note: str = ""
     needs: Proof = Proof.STATEMENTS
     reference: Reference | None = None
+    operator: str = ""
 
     @property
     def path(self) -> Path:

@@ -75,6 +75,8 @@ class Fix:
     note: str = ""
     needs: Proof = Proof.STATEMENTS
     reference: Reference | None = None
+    #: The custom operator that must pass `opcheck`, and compile in this function, for the fix to be kept.
+    operator: str = ""
 
 
 @dataclass(frozen=True)

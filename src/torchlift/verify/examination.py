@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import ast
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from torchlift.analysis.observations import TOP_LEVEL
 from torchlift.analysis.tree import FUNCTIONS, class_of, find, last_name
 from torchlift.verify import fragments
+from torchlift.verify.advice import advice
 from torchlift.verify.compilation import check_compilation
 from torchlift.verify.coverage import Requirement, requirements
 from torchlift.verify.judging import Evidence, Lines
@@ -16,9 +19,12 @@ from torchlift.verify.scenarios import Scenario
 from torchlift.verify.session import Session
 from torchlift.verify.slicing import is_training_loop
 from torchlift.verify.targets import FRAGMENT_FILE, Planner, Target
-from torchlift.verify.trial import Trial
-from torchlift.verify.units import TOP_LEVEL, Hunk, Unit, functions, unit_at
+from torchlift.verify.trial import try_target
+from torchlift.verify.units import Hunk, Unit, functions, unit_at
 from torchlift.verify.verdicts import Compilation, Compiled, Confirmation, FunctionResult, Verdict
+
+#: Recorded calls, by file and function.
+Calls = Mapping[tuple[Path, str], list[Scenario]]
 
 _MAX_CALLERS = 2
 _CALLED_THROUGH_CLASS = ("forward", "backward", "__init__", "__call__")
@@ -38,12 +44,11 @@ class _Progress:
 class Examination:
     """`lock` guards the planner, whose analysis is not for two threads at once."""
 
-    def __init__(
-        self, session: Session, planner: Planner, lock: threading.Lock, unit: Unit, given: list[Scenario]
-    ) -> None:
-        self.session, self.planner, self.lock, self.unit, self.given = session, planner, lock, unit, given
+    def __init__(self, session: Session, planner: Planner, lock: threading.Lock, unit: Unit, calls: Calls) -> None:
+        self.session, self.planner, self.lock, self.unit, self.calls = session, planner, lock, unit, calls
         first_change = next((hunk.new_lines.start for hunk in unit.hunks if hunk.new), 1)
         self.result = FunctionResult(unit.path, unit.name, getattr(unit.new, "lineno", first_change))
+        self.result.old_text, self.result.new_text = unit.texts()
         self.progress = {hunk: _Progress(requirements(hunk), Confirmation(hunk.old_lines)) for hunk in unit.hunks}
         self.counted: list[Evidence] = []
         self.whole_failure = ""
@@ -95,7 +100,7 @@ class Examination:
         function = self.unit.old
         if not isinstance(function, FUNCTIONS):
             return
-        if is_training_loop(function) and not self.given:
+        if is_training_loop(function):
             self.whole_failure = "it holds a training loop"
             return
         yield self.unit.name
@@ -111,13 +116,14 @@ class Examination:
         yield from [key for key, node in sorted(usable, key=lambda each: class_of(each[1]) is not owner)][:_MAX_CALLERS]
 
     def _call(self, name: str) -> None:
+        given = self.calls.get((self.unit.path, name), [])
         with self.lock:
-            target = self.planner.function(self.unit, self.unit.path, name)
+            target = self.planner.function(self.unit, self.unit.path, name, given)
         if target is None:
             self.whole_failure = self.whole_failure or "it cannot be called in the same way in both versions"
             return
         is_direct = name == self.unit.name
-        evidence = Trial(self.session, target).run(self.given if is_direct else [])
+        evidence = try_target(self.session, target, given)
         file = self.planner.relative(self.unit.path)
         is_reached = is_direct or any(
             self._unit_of(each) == (self.unit.path, self.unit.name) for each in evidence.differing_old
@@ -196,14 +202,14 @@ class Examination:
         """None unless all of the fragment ran, or a difference was found."""
         with self.lock:
             target = self.planner.fragment(self.unit, fragment)
-        evidence = Trial(self.session, target).run([])
+        evidence = try_target(self.session, target, [])
         ran = {line for file, line in evidence.agreed_new | evidence.unchecked_new if file == FRAGMENT_FILE}
         if evidence.difference or (ran and ran.issuperset(fragments.required_lines(fragment.new_source))):
             return evidence
         progress.failure = progress.failure or (evidence.failure if not ran else "")
         return None
 
-    def _unit_of(self, place: tuple[str, int]) -> tuple[object, str]:
+    def _unit_of(self, place: tuple[str, int]) -> tuple[Path, str]:
         path = self.planner.root / place[0]
         with self.lock:
             module = self.planner.old.project.module(path)
@@ -212,10 +218,11 @@ class Examination:
     def _differ(self, evidence: Evidence, scope: str, hunk: Hunk | None = None) -> None:
         result = self.result
         where = f"in the statement at line {hunk.new_lines.start or hunk.old_lines.start}, " if hunk else ""
-        result.verdict, result.scope = Verdict.DIFFERS, scope
+        result.verdict, result.scope, result.is_inherited = Verdict.DIFFERS, scope, evidence.is_inherited
+        result.notes = ["the original differs from the old PyTorch's result too"] * evidence.is_inherited
         result.reason, result.input = f"{where}{evidence.difference}", evidence.differing_input
         result.device = "cuda" if evidence.differing_input.endswith("on the GPU") else "cpu"
-        result.reached = {self._unit_of(place) for place in evidence.differing_old}  # type: ignore[misc]
+        result.reached = {self._unit_of(place) for place in evidence.differing_old}
 
     def _conclude(self) -> None:
         result, counted = self.result, self.counted
@@ -243,7 +250,7 @@ class Examination:
             cause += f"; lifted out, {progress.failure}"
         done = sum(each.has_run for each in self.progress.values())
         share = f"{done} of {len(self.progress)} changes ran; " if done else ""
-        result.scope = None
+        result.scope, result.advice = None, advice(cause, self.unit.name == TOP_LEVEL)
         result.reason = f"{share}line {progress.needed[0].shown if hunk.new else result.line} did not run: {cause}"
 
 

@@ -45,6 +45,8 @@ class Evidence:
     #: Scenarios on which the new version runs, best first.
     working: list[Scenario] = field(default_factory=list)
     handles_tensors: bool = False
+    #: The original, run on today's PyTorch, differs from the old PyTorch just as well.
+    is_inherited: bool = False
 
     def fail(self, reason: str) -> None:
         self.failure = self.failure or reason
@@ -163,7 +165,9 @@ class Judge:
 
     def _repairs_reached(self, old: Record) -> set[str]:
         repairs = self.target.old["repairs"]
-        return {repairs[path][line] for path, line in old["lines"] if line in repairs.get(path, ())}
+        meanings = {repairs[path][line] for path, line in old["lines"] if line in repairs.get(path, ())}
+        # The old PyTorch lost such writes too.
+        return {"" if self.is_across_versions and each == "writes-land" else each for each in meanings}
 
     def _draws_differently(self, scenario: Scenario, old: Record, new: Record) -> bool:
         """Whether other draws are expected: `*_like` follows the input's dtype, layout and device."""
@@ -171,7 +175,9 @@ class Judge:
             return False
         is_unusual = any(scenario["style"].get(key) for key in UNUSUAL)
         has_moved = self.device == "cuda" and (old["drew"] != new["drew"] or old["draws"] != new["draws"])
-        return is_unusual or has_moved or (self.is_across_versions and old["draws"][:3] != new["draws"][:3])
+        if self.is_across_versions:  # most draws come from NumPy's generator there, which all versions share
+            return is_unusual or old["drew"][0] or new["drew"][0] or any(new["drew"][3:])
+        return is_unusual or has_moved
 
 
 def _is_stub_result(path: str, leaf: dict[str, Any]) -> bool:

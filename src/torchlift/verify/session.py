@@ -22,6 +22,9 @@ class Options:
     backend: str | None = None
     python: str | None = None
     old_python: str | None = None
+    #: Commands whose calls are recorded, and a script of example calls.
+    commands: tuple[str, ...] = ()
+    examples: Path | None = None
     jobs: int = 1
     #: Seconds that one step of verifying one function may take.
     timeout: float = 60
@@ -97,7 +100,7 @@ class Session:
     def run(self, job: Job, *, is_old: bool = False, again: bool = False) -> Any:
         timeout = self.options.timeout
         limits = {
-            "wall_seconds": timeout * (5 if job["task"] == "compile" else 1),
+            "wall_seconds": timeout * (5 if job["task"] in ("compile", "opcheck", "probe") else 1),
             "compile_seconds": timeout * (2 if self.backend == "inductor" else 0.5),
             "search_seconds": timeout / 12,
             "record_seconds": timeout / 20,

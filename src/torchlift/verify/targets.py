@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from torchlift.verify import fragments
 from torchlift.verify.coverage import marking_edits
 from torchlift.verify.hints import Hints
 from torchlift.verify.pool import Job
+from torchlift.verify.scenarios import Scenario
 from torchlift.verify.slicing import Slice
 from torchlift.verify.units import Unit, functions
 
@@ -50,7 +51,7 @@ class Planner:
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
 
-    def function(self, unit: Unit, path: Path, name: str) -> Target | None:
+    def function(self, unit: Unit, path: Path, name: str, given: Sequence[Scenario] = ()) -> Target | None:
         """Calls the function `name`, which is the unit or leads to it. None if it cannot be called alike in both."""
         modules = [side.project.module(path) for side in (self.old, self.new)]
         found = [functions(module) if module else {} for module in modules]
@@ -63,10 +64,13 @@ class Planner:
         slices = self._slices(path, [name.partition(".")[0]], [[], []])
         hints = Hints(self.old, lambda where, wanted: self._request(slices, where, wanted))
         hints.add_function(before)
+        needs = sorted({(Path(file), wanted) for scenario in given for file, wanted in scenario["needs"]})
+        recorded = {self.relative(file): self._request(slices, file, wanted) for file, wanted in needs}
         target = self._target(unit, path, slices, hints, name)
         for job, function in ((target.old, before), (target.new, after)):
             own = [each.arg for each in parameters(function.args) if each is not receiver_of(function)]
-            job.update(signature=", ".join(own), globals=self._data_globals(before))
+            job.update(modules=recorded, signature=", ".join(own), globals=self._data_globals(before))
+            job["receiver"] = getattr(receiver_of(before), "arg", "self")
             job["fills_gradients"] = any(
                 each.attr == "grad" for each in find(class_of(before) or before, ast.Attribute)
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from torchlift.verify.judging import Evidence, Judge, Record
@@ -15,13 +16,34 @@ _FRAGMENT_ATTEMPTS = 80
 _SCENARIOS_ELSEWHERE = 6
 
 
+def try_target(session: Session, target: Target, given: list[Scenario]) -> Evidence:
+    """Against the old PyTorch where there is one and it shows something; otherwise against today's."""
+    if session.old_pool is session.new_pool:
+        return Trial(session, target, False).run(given)
+    across = Trial(session, target, True).run(given)
+    if across.agreed_new and across.difference is None:
+        across.references.add(f"the original on torch {session.old_machine['torch']}")
+        return across
+    today = Trial(session, target, False).run(given)
+    if across.difference is None or today.difference is not None:
+        return today
+    unchanged = replace(target, new={**target.old, "repairs": {}}, plain_sources=target.old["sources"])
+    across.is_inherited = Trial(session, unchanged, True).run(given).difference is not None
+    across.difference += f", against torch {session.old_machine['torch']}"
+    return across
+
+
 class Trial:
-    def __init__(self, session: Session, target: Target) -> None:
+    def __init__(self, session: Session, target: Target, is_across_versions: bool) -> None:
         self.session = session
         self.target = target
         self.evidence = Evidence()
-        self.is_across_versions = session.old_pool is not session.new_pool
-        self.old_job = {**target.old, "references": not self.is_across_versions}
+        self.is_across_versions = is_across_versions
+        self.old_job = {**target.old, "references": not is_across_versions}
+
+    def _run(self, job: Job, is_old: bool, again: bool = False) -> Any:
+        job = {**job, "portable": self.is_across_versions}
+        return self.session.run(job, is_old=is_old and self.is_across_versions, again=again)
 
     def run(self, given: list[Scenario]) -> Evidence:
         """`given` are inputs from the user, which are tried before any guess."""
@@ -29,32 +51,30 @@ class Trial:
         if found.get("recipes") or given:
             guessed = scenarios(found["recipes"], self.target.old["hints"]) if found.get("recipes") else []
             self._compare_everywhere([*given, *guessed])
-        if not self.evidence.runs and not self.evidence.difference and not found.get("recipes"):
+        if not (self.evidence.runs or self.evidence.difference or found.get("recipes") or self.is_across_versions):
             self._run_new_alone(given)
             self.evidence.fail(found.get("failure") or found["crash"])
         return self.evidence
 
     def _search(self, job: Job, is_old: bool) -> Any:
         attempts = _FRAGMENT_ATTEMPTS if self.target.is_fragment else _ATTEMPTS
-        return self.session.run({**job, "task": "search", "device": "cpu", "attempts": attempts}, is_old=is_old)
+        return self._run({**job, "task": "search", "device": "cpu", "attempts": attempts}, is_old)
 
     def _compare_everywhere(self, cases: list[Scenario]) -> None:
         self._compare(cases, "cpu")
         usual = [each for each in cases if each.get("required")][:_SCENARIOS_ELSEWHERE]
+        if self.is_across_versions:
+            return
         if self.evidence.difference is None and self.session.device == "cuda":
             self._compare(cases, "cuda")
-        elif self.evidence.difference is None and self.target.old["fake_cuda"] and not self.is_across_versions:
+        elif self.evidence.difference is None and self.target.old["fake_cuda"]:
             self._compare([*usual, *map(_with_flags_on, usual[:1])], "pretend")
         if self.evidence.difference is None and self.target.jit:
             self._compare_scripted(usual)
 
     def _records(self, job: Job, cases: list[Scenario], device: str, is_old: bool, again: bool = False) -> list[Record]:
-        if is_old and self.is_across_versions:
-            device = "cpu"
         job = {**job, "task": "record", "scenarios": cases, "device": device}
-        reply = self.session.run(
-            {**job, "fake_cuda": job["fake_cuda"] and device != "cuda"}, is_old=is_old, again=again
-        )
+        reply = self._run({**job, "fake_cuda": job["fake_cuda"] and device != "cuda"}, is_old=is_old, again=again)
         records: list[Record] | None = reply.get("records")
         return records or [
             {"error": reply["crash"], "is_circumstance": is_old or "ended with SIG" not in reply["crash"]}

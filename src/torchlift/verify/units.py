@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchlift.analysis.observations import TOP_LEVEL
 from torchlift.analysis.scopes import bound_name
-from torchlift.analysis.tree import FUNCTIONS, Function, Module, blocks, dotted, last_name, same_tree, walk
+from torchlift.analysis.tree import FUNCTIONS, Function, Module, blocks, dotted, last_name, module_of, same_tree, walk
 
-TOP_LEVEL = "<module>"
 _BLOCK_FIELDS = frozenset({"body", "orelse", "finalbody", "handlers", "cases", "type_comment"})
 
 
@@ -43,6 +43,16 @@ class Unit:
     new: Function | ast.Module | None
     hunks: list[Hunk] = field(default_factory=list)
 
+    def texts(self) -> tuple[str, str]:
+        """The old and the new source: of the function, or of the changed top-level statements."""
+        sides = []
+        for node, is_old in ((self.old, True), (self.new, False)):
+            ranges = [hunk.old_lines if is_old else hunk.new_lines for hunk in self.hunks]
+            ranges = [line_range([node], False)] if isinstance(node, FUNCTIONS) else ranges
+            lines = module_of(node).lines if node else None
+            sides.append("".join(f"{lines.line_text(n)}\n" for each in ranges for n in each) if lines else "")
+        return sides[0], sides[1]
+
 
 def changed_units(old: Module, new: Module) -> list[Unit]:
     before, after = functions(old), functions(new)
@@ -52,6 +62,12 @@ def changed_units(old: Module, new: Module) -> list[Unit]:
         hunks = list(_hunks([first], [second], False)) if first and second else []
         units.append(Unit(new.path, name, first, second, hunks))
     return [unit for unit in units if unit.hunks or unit.old is None or unit.new is None]
+
+
+def whole_unit(old: Module, new: Module, name: str) -> Unit:
+    """A function whose text is as it was, and which must run all the same because something that it calls is not."""
+    before, after = functions(old)[name], functions(new)[name]
+    return Unit(new.path, name, before, after, [Hunk([before], [after], is_header=True)])
 
 
 def functions(module: Module) -> dict[str, Function]:
@@ -127,6 +143,12 @@ def _targets(statement: ast.stmt) -> tuple[bool, set[str]]:
 
 def _is_inert(statement: ast.stmt, at_top_level: bool) -> bool:
     if at_top_level and isinstance(statement, (ast.Import, ast.ImportFrom, *FUNCTIONS)):
+        return True
+    if (
+        at_top_level
+        and isinstance(statement, ast.If)
+        and all(isinstance(s, FUNCTIONS) for b in blocks(statement) for s in b)
+    ):
         return True
     is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     return is_text or isinstance(statement, ast.Pass)

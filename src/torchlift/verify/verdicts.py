@@ -83,4 +83,7 @@ class FunctionResult:
     confirmations: list[Confirmation] = field(default_factory=list)
     #: The other functions that ran with it, by path and name.
     reached: set[tuple[Path, str]] = field(default_factory=set)
-    diff: str = ""
+    #: It differs from the old PyTorch's result with or without this change.
+    is_inherited: bool = False
+    old_text: str = ""
+    new_text: str = ""

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
 from torchlift.analysis.inference import Inference
+from torchlift.analysis.observations import TOP_LEVEL
 from torchlift.analysis.project import Project
-from torchlift.verify.examination import Examination
+from torchlift.verify.examination import Calls, Examination
 from torchlift.verify.session import Session
 from torchlift.verify.targets import Planner, Repairs
-from torchlift.verify.units import TOP_LEVEL, Unit, changed_units, import_changes
+from torchlift.verify.units import Unit, changed_units, import_changes
 from torchlift.verify.verdicts import FunctionResult, Verdict
 
 T = TypeVar("T")
@@ -41,17 +42,18 @@ class Verifier:
         old, new = self.planner.old.project, self.planner.new.project
         return [unit for path in paths for unit in changed_units(old.load(path), new.load(path))]
 
-    def compare(self, units: Sequence[Unit]) -> list[FunctionResult]:
+    def compare(self, units: Sequence[Unit], calls: Calls = {}) -> list[FunctionResult]:
         """Eager against eager."""
         if units:
             self.session.start()
-        examinations = [Examination(self.session, self.planner, self._lock, unit, []) for unit in units]
+        examinations = [Examination(self.session, self.planner, self._lock, unit, calls) for unit in units]
         self._examinations += examinations
         return self._in_parallel("Comparing", [each.run for each in examinations])
 
-    def compile(self) -> None:
+    def compile(self, only: Collection[FunctionResult] | None = None) -> None:
         """Adds to the results that `compare` gave."""
-        self._in_parallel("Compiling", [each.compile for each in self._examinations])
+        chosen = [each for each in self._examinations if only is None or any(each.result is r for r in only)]
+        self._in_parallel("Compiling", [each.compile for each in chosen])
 
     def check_imports(self, paths: Iterable[Path], results: list[FunctionResult]) -> None:
         """An import that changed can change code that did not."""

@@ -10,6 +10,7 @@ from typing import Any, Callable
 
 import torch
 
+from .failures import describe
 from .observing import CALL_SECONDS, next_draws
 from .snapshots import take
 from .subject import Subject, full_precision, seed
@@ -80,6 +81,21 @@ def configure(backend: str) -> None:
 
         config.fallback_random = True  # or its draws would differ from eager's
         config.compile_threads = 1
+
+
+def probe(device: str, backend_name: str) -> str | None:
+    """Why compiling fails here. The function is pointwise, since a lone matmul compiles without any toolchain."""
+    if machine_fault():
+        return machine_fault()
+    try:
+        configure(backend_name)
+        backend, x = CountingBackend(backend_name), torch.linspace(0, 1, 64, device=device)
+        result = torch.compile(lambda x: x.sin() * 2 + 1, backend=backend, fullgraph=True)(x)
+    except Exception as error:
+        return machine_fault(error) or describe(error, os.sep * 2)
+    if not backend.runs:
+        return "the function ran, but nothing was compiled"
+    return None if torch.allclose(result, x.sin() * 2 + 1) else "the compiled function gives a wrong result"
 
 
 def compile_report(subject: Subject) -> dict[str, Any]:

@@ -17,6 +17,7 @@ import torch
 from torch import nn
 
 from .devices import tag
+from .replay import Unpacker
 from .stubs import Stub
 
 Spec = Dict[str, Any]
@@ -123,7 +124,9 @@ class Builder:
         for parameter in inspect.signature(function).parameters.values():
             slot = prefix + parameter.name if prefix else self.job["renamed"].get(parameter.name, parameter.name)
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-                if parameter.kind is parameter.VAR_POSITIONAL and is_in_order and slot in self.hints:
+                if parameter.kind is parameter.VAR_KEYWORD:
+                    named.update(self.make(slot) if slot in self.recipe else {})
+                elif is_in_order and (slot in self.hints or slot in self.recipe):
                     positional += self.make(slot)
                 continue
             if parameter.default is not parameter.empty and slot not in self.hints:
@@ -221,6 +224,17 @@ class Builder:
         for name in spec["name"].split("."):
             value = getattr(value, name)
         return value
+
+    def _recorded(self, slot: str, spec: Spec) -> Any:
+        """One call's arguments are read together, so that those which were one object still are."""
+        key = f"{spec['path']}/{self.call}"
+        if key not in self._shared:
+            with open(spec["path"], "rb") as file:
+                unpacker = Unpacker(file, self.job["modules"], self.place, all_placed=not spec["has_cuda"])
+                self._shared[key] = unpacker.load()
+            self.leaves.update({f"recorded tensor {n + 1}" + "'" * self.call: t for n, t in enumerate(unpacker.leaves)})
+        value = self._shared[key][spec["name"]]
+        return self._shared.setdefault(slot, value) if isinstance(value, nn.Module) else value
 
     def _module(self, slot: str, spec: Spec) -> Any:
         if slot not in self._shared:

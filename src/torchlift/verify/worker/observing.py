@@ -16,6 +16,7 @@ from .snapshots import Snapshot, take
 from .subject import Call, Subject, seed
 
 CALL_SECONDS = 10
+_rand = torch.rand  # before any stand-in takes its place
 
 
 def observe(subject: Subject, scenario: dict[str, Any]) -> dict[str, Any]:
@@ -42,8 +43,8 @@ def observe(subject: Subject, scenario: dict[str, Any]) -> dict[str, Any]:
 
 
 def next_draws(device: str) -> tuple[float, ...]:
-    on_gpu = [torch.rand(1, device="cuda").item()] if device == "cuda" else []
-    return (torch.rand(1, dtype=torch.float64).item(), float(np.random.random_sample()), random.random(), *on_gpu)
+    on_gpu = [_rand(1, device="cuda").item()] if device == "cuda" else []
+    return (_rand(1, dtype=torch.float64).item(), float(np.random.random_sample()), random.random(), *on_gpu)
 
 
 def _first_call(subject: Subject, call: Call, record: dict[str, Any]) -> list[Any]:

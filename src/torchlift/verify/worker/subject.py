@@ -14,7 +14,7 @@ from typing import Any, Callable, Iterator
 import numpy as np
 import torch
 
-from . import stubs
+from . import portable, stubs
 from .devices import FakeCuda
 from .failures import describe
 from .guard import Guard
@@ -67,14 +67,17 @@ class Subject:
         self.loader.install()
         vars(builtins)["__reached__"] = lambda mark: self.executed.add((sys._getframe(1).f_code.co_filename, mark))
         torch.save = lambda value, *_, **__: stubs.announce("torch.save", (value,), {})
-        if job["task"] != "compile":
+        if job["task"] not in ("compile", "opcheck"):
             self.guard.watch_training()
             builtins.print = lambda *values, **_: stubs.announce("print", values, {})
             _make_repeatable(self.device)
         if not job.get("jit"):
             torch.jit.script = torch.jit.script_method = torch.jit.trace = lambda target, *_, **__: target
         self.compile: Any = getattr(torch, "compile", None)
-        torch.compile = _uncompiled
+        if job["task"] != "opcheck":
+            torch.compile = _uncompiled
+        if job.get("portable"):
+            portable.install()
         for layer in (self.cuda, self.references):
             if layer is not None:
                 layer.install()
@@ -95,7 +98,7 @@ class Subject:
             return Call(holder, *builder.arguments(constructor_of(holder)))
         if isinstance(vars(holder).get(name), (staticmethod, classmethod)):
             return Call(getattr(holder, name), *builder.arguments(getattr(holder, name)))
-        owner = builder.make("self")
+        owner = builder.make(self.job["receiver"] if self.job["receiver"] in builder.recipe else "self")
         member: Any = vars(holder).get(name)
         if isinstance(member, property):
             return Call(lambda: getattr(owner, name), [], {}, owner)

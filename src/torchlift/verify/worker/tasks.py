@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from . import compiling
+from . import compiling, operators
 from .observing import observe
 from .search import Search
 from .subject import Subject
@@ -33,6 +33,8 @@ def prepare(job: dict[str, Any]) -> None:
 def run(job: dict[str, Any]) -> dict[str, Any]:
     if job["task"] == "describe":
         return _describe()
+    if job["task"] == "probe":
+        return {"failure": compiling.probe(job["device"], job["backend"])}
     try:
         subject = Subject(job)
     except SyntaxError as error:
@@ -41,6 +43,10 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
         return Search(subject).run()
     if job["task"] == "compile":
         return compiling.compile_report(subject)
+    if job["task"] == "operators":
+        return operators.describe_operators(subject)
+    if job["task"] == "opcheck":
+        return operators.check_operator(subject)
     records, deadline = [], time.process_time() + job["record_seconds"]
     for scenario in job["scenarios"]:
         is_due = scenario.get("required") or time.process_time() < deadline

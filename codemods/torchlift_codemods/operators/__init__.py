@@ -1,0 +1,1 @@
+"""Custom operators that the compiler cannot see through."""

@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torchlift.cli import options
+from torchlift.cli.output import entry_limit, finish, progress_bar
+from torchlift.report.outcome import Outcome
+from torchlift.report.text import Summary
+
+
+@click.command(options_metavar="[OPTIONS] OLD NEW | --base REV")
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False))
+@click.option("--base", metavar="REV", help="Compare the working tree, or these paths, with a git revision.")
+@options.jobs
+@options.verbose
+@options.running
+def verify(paths: tuple[Path, ...], base: str | None, verbose: bool, reports: tuple[Path, ...], **running: Any) -> None:
+    """Compare two versions by running them, whoever edited them.
+
+    OLD and NEW are two files or two folders. This runs your code, in a scratch folder, and changes no file.
+    """
+    from torchlift.analysis.inference import Inference
+    from torchlift.verify.recording import record
+    from torchlift.verify.session import Options, Session
+    from torchlift.verify.verifier import Verifier
+    from torchlift.versions import between_paths, since_revision
+
+    if base is None and len(paths) != 2:
+        raise click.UsageError("give OLD and NEW, or --base REV")
+    versions = since_revision(base, paths) if base is not None else between_paths(*paths)
+    root = versions.new.sources.root
+    settings = Options(**running, compiles_original=options.wants_page(reports))
+    with Session(root, settings) as session, progress_bar() as progress:
+        session.check_request()
+        verifier = Verifier(session, Inference(versions.old), versions.new, {}, progress)
+        units = verifier.units(versions.paths)
+        recording = record(session, versions.new, {}, [(unit.path, unit.name) for unit in units])
+        versions.old.sources.observed.variables = recording.variables
+        results = verifier.compare(units, recording.calls)
+        verifier.compile()
+        machine = session.description() if results else {}
+        verifier.check_imports(versions.paths, results)
+    outcome = Outcome(root, functions=results, other_errors=versions.errors, machine=machine, remarks=recording.remarks)
+    finish(outcome, Summary(outcome, entry_limit(verbose)).of_verification(), reports)

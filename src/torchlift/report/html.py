@@ -1,0 +1,113 @@
+"""One self-contained page, to attach to a pull request."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from html import escape
+
+from torchlift import __version__
+from torchlift.report.diff import text_diff
+from torchlift.report.outcome import Outcome
+from torchlift.report.text import counted, place
+from torchlift.source.lines import split_lines
+from torchlift.verify.verdicts import Compilation, Compiled, FunctionResult, Verdict
+
+_WORST_FIRST = [Verdict.DIFFERS, Verdict.NOT_RUN, Verdict.REPAIRED, Verdict.EQUAL]
+_STYLE = """
+:root { color-scheme: light dark; --line: #8884; --good: #1a7f37; --bad: #cf222e; --warn: #9a6700; }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 2rem auto; padding: 0 1rem; }
+h1 { margin-bottom: 0; } h2 { margin-top: 2rem; } .dim { opacity: .7; }
+details { border: 1px solid var(--line); border-radius: 6px; margin: .6rem 0; }
+summary { padding: .5rem .8rem; cursor: pointer; overflow-wrap: anywhere; }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: .15rem 1rem; margin: .2rem .8rem .8rem; }
+dt { opacity: .7; } dd { margin: 0; overflow-wrap: anywhere; } li { overflow-wrap: anywhere; }
+pre { margin: 0; padding: .5rem 0; border-top: 1px solid var(--line); overflow-x: auto; font-size: 13px; }
+pre span { display: block; padding: 0 .8rem; min-width: max-content; }
+.added { background: #2da44e26; } .removed { background: #cf222e26; }
+.tag { color: #fff; background: #656d76; border-radius: 1em; padding: .1em .7em; font-size: 13px; white-space: nowrap; }
+.equal, .repaired, .one-graph { background: var(--good); } .differs, .wrong { background: var(--bad); }
+.not-run, .breaks { background: var(--warn); }
+"""
+
+
+def html_report(outcome: Outcome) -> str:
+    results = sorted(outcome.functions, key=lambda each: _WORST_FIRST.index(each.verdict))
+    verdicts = Counter(each.verdict for each in results)
+    machine = outcome.machine
+    setting = f"torch {machine['torch']}, {machine['gpu'] or 'no GPU used'}" if machine else "nothing was run"
+    setting += f", the original on torch {machine['old_torch']}" if machine.get("old_torch") else ""
+    left = [
+        f"{place(each.path, outcome.position(each)[0])} {each.rule} ({each.fix_class.value}): "
+        + (outcome.held_back[each.key].reason if each.key in outcome.held_back else each.message)
+        for each in outcome.remaining
+    ]
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
+        f"<title>torchlift: {escape(outcome.root.name)}</title><style>{_STYLE}</style>",
+        f"<h1>{escape(outcome.root.name)}</h1>",
+        f'<p class="dim">torchlift {__version__}, {escape(setting)}</p>',
+        f"<p>{counted(len(results), 'changed function')}: ",
+        *(_tag(verdict.value, f"{number} {verdict.value}") for verdict, number in verdicts.items()),
+        "</p>",
+        *map(_function, results),
+        _list("Left to do", left),
+        _list("Errors", [f"{place(each.path, each.line)}: {each.cause}" for each in outcome.errors]),
+        "</html>\n",
+    ]
+    return "\n".join(parts)
+
+
+def _tag(style: str, text: str) -> str:
+    return f'<span class="tag {style}">{escape(text)}</span>'
+
+
+def _list(title: str, entries: list[str]) -> str:
+    return f"<h2>{title}</h2><ul>{''.join(f'<li>{escape(each)}</li>' for each in entries)}</ul>" if entries else ""
+
+
+def _function(result: FunctionResult) -> str:
+    compiled = result.compilation.status
+    tags = [_tag(result.verdict.value, result.verdict.value)]
+    tags += [_tag("", "lifted-out statements only")] * (result.scope == "fragments")
+    tags += [_tag(compiled.value, compiled.value)] * (compiled is not Compiled.NOT_RUN)
+    facts = {
+        "Why": [result.reason],
+        "Input": [result.input],
+        "To run it": [result.advice],
+        "Runs that agree": [
+            f"{result.runs} on {result.device}" * bool(result.runs and result.largest_error is not None)
+        ],
+        "Reached through": [result.through or ""],
+        "Largest error": ["" if result.largest_error is None else f"{result.largest_error:.3g}"],
+        "Compared with": result.references,
+        "Notes": result.notes,
+        "Graph breaks before": _breaks(result.compilation_before),
+        "Graph breaks after": _breaks(result.compilation),
+    }
+    rows = (f"<dt>{name}</dt><dd>{'<br>'.join(map(escape, texts))}</dd>" for name, texts in facts.items() if any(texts))
+    heading = f'<b>{escape(result.name)}</b> <span class="dim">{escape(place(result.path, result.line))}</span>'
+    return (
+        f"<details open><summary>{' '.join(tags)} {heading}</summary><dl>{''.join(rows)}</dl>{_diff(result)}</details>"
+    )
+
+
+def _breaks(compilation: Compilation | None) -> list[str]:
+    if compilation is None:
+        return []
+    if compilation.breaks:
+        return [f"{place(each.path, each.line)} ({each.mode} mode): {each.cause}" for each in compilation.breaks]
+    is_whole = compilation.status is Compiled.ONE_GRAPH
+    return [f"none, with {compilation.backend}" if is_whole else f"{compilation.status.value}: {compilation.reason}"]
+
+
+def _diff(result: FunctionResult) -> str:
+    lines: Iterable[str] = split_lines(text_diff("", result.old_text, result.new_text))[2:]
+    styles = {"+": "added", "-": "removed"}
+    spans = (
+        f'<span class="{styles.get(line[0], "")}">{"…" if line[0] == "@" else escape(line.rstrip()) or " "}</span>'
+        for line in lines
+    )
+    return f"<pre>{''.join(spans)}</pre>"

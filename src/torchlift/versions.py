@@ -1,0 +1,98 @@
+"""Lays two versions of a project over one root: two files, two folders, or a git revision and the working tree."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchlift.analysis.project import Project, Sources
+from torchlift.config import load_config
+from torchlift.errors import FileError, UsageError
+from torchlift.source import files, git
+from torchlift.source.discovery import Discovery, discover, find_root
+
+
+@dataclass
+class Versions:
+    old: Project
+    new: Project
+    #: The files that differ and that parse in both.
+    paths: list[Path] = field(default_factory=list)
+    errors: list[FileError] = field(default_factory=list)
+
+
+def between_paths(old: Path, new: Path) -> Versions:
+    for path in (old, new):
+        if not path.exists():
+            raise UsageError(f"{path}: no such file or folder")
+    if old.is_dir() != new.is_dir():
+        raise UsageError("OLD and NEW must both be files, or both be folders")
+    old, new = old.resolve(), new.resolve()
+    before, after = _discover([old]), _discover([new])
+    sources = Sources(before.root, before.context)
+    if old.is_dir():
+        places = {new / path.relative_to(old): path for path in before.targets}
+    else:  # an old file in another folder brings the old files that it imports
+        beside = sources.neighbourhood(old) if old.parent != new.parent else ()
+        places = {new.parent / path.relative_to(old.parent): path for path in beside if path.is_relative_to(old.parent)}
+        places[new] = old
+    texts = {}
+    for place, path in places.items():
+        try:
+            texts[place] = Project(sources).load(path).text
+        except FileError as error:
+            after.errors.append(error)
+            after.targets = [each for each in after.targets if each != place]
+    compared = sorted({*after.targets, *(texts if old.is_dir() else ())})
+    return _versions(after, {**dict.fromkeys(compared, ""), **texts}, compared, [*before.errors, *after.errors])
+
+
+def since_revision(revision: str, paths: Sequence[Path]) -> Versions:
+    found = _discover(paths or [Path()])
+    top = git.top_level(found.root)
+    if top is None:
+        raise UsageError(f"--base needs a git repository, and {found.root} is in none")
+    commit = git.run_git(top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    if commit is None:
+        raise UsageError(f"git knows no revision {revision!r}")
+    name = commit.decode().strip()
+    listings = [
+        ["diff", "--name-only", "--no-renames", "-z", name],
+        ["ls-files", "--others", "--exclude-standard", "-z"],
+    ]
+    changed = {os.fsdecode(each) for listing in listings for each in (git.run_git(top, *listing) or b"").split(b"\0")}
+    texts = {}
+    for relative in sorted(
+        each for each in changed if each.endswith(".py") and (top / each).is_relative_to(found.root)
+    ):
+        try:
+            data = git.run_git(top, "cat-file", "blob", f"{name}:{relative}") or b""
+            texts[top / relative] = files.decode(top / relative, data).text
+        except FileError as error:
+            found.errors.append(error)
+    asked = [path.resolve() for path in paths or [Path()]]
+    removed = [path for path in texts if not path.exists() and any(path.is_relative_to(each) for each in asked)]
+    return _versions(found, texts, sorted({*found.targets, *removed} & texts.keys()), found.errors)
+
+
+def _discover(paths: Sequence[Path]) -> Discovery:
+    root = find_root(paths)
+    return discover(paths, root, load_config(root).exclude)
+
+
+def _versions(found: Discovery, old_texts: dict[Path, str], compared: list[Path], errors: list[FileError]) -> Versions:
+    gone = {path: "" for path in compared if not path.exists()}
+    old, new = (Project(Sources(found.root, found.context, texts)) for texts in (old_texts, gone))
+    versions = Versions(old, new, errors=errors)
+    for path in compared:
+        try:
+            new.load(path)
+            if old.text(path) != new.text(path):
+                old.load(path)
+                versions.paths.append(path)
+        except FileError as error:
+            is_old = new.module(path) is not None
+            errors.append(FileError(path, f"its old version is {error.cause}", error.line) if is_old else error)
+    return versions
