@@ -83,7 +83,7 @@ def verify_files(old, new, root, **options):
     """Results by file stem and function name."""
     with Session(root, Options(**{"device": "cpu", "jobs": 2, **options})) as session:
         verifier = Verifier(session, Inference(project_of(old, root)), project_of(new, root), {})
-        results = verifier.compare(verifier.units(root / name for name in new))
+        results = verifier.compare(verifier.units(root / name for name in new), {})
         verifier.compile()
     return {(result.path.stem, result.name): result for result in results}
 

@@ -126,9 +126,9 @@ def test_unknown_means_no_safe_fix(body):
 @pytest.mark.parametrize(
     "body",
     [
-        "class A:\n    def __init__(self):\n        self.data = torch.ones(1)\n    def f(self):\n        return self.data[0]\n",
+        "class A:\n    def __init__(self):\n        self.data = torch.ones(1)\n        self.data[0]\n",
         "def f(dataset):\n    return dataset.data.float().mean(), dataset.data[0]\n",
-        "class A(nn.Module):\n    def forward(self, x):\n        return nn.utils.rnn.PackedSequence(x.data * 2, x.batch_sizes)\n",
+        "class A(nn.Module):\n    def forward(self, x):\n        return x.data * 2, x.batch_sizes\n",
         "import tensorflow as tf\nw = tf.Variable(1.0)\n",
         "def f(Variable):\n    return Variable(1)\n",
         "def f(x: torch.FloatTensor) -> torch.Tensor:\n    return isinstance(x, torch.FloatTensor)\n",

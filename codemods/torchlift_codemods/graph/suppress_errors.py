@@ -30,5 +30,5 @@ def graph_suppress_errors(node: ast.Assign | ast.keyword, context: Context) -> F
             )
         case _:
             return None
-    message = "`suppress_errors` hides a failing compiler, so that nothing may be compiled; remove it, and run `torchlift doctor`"
+    message = "`suppress_errors` hides a failing compiler, so nothing may be compiled; run `torchlift doctor`"
     return Finding(message, Severity.GRAPH_BREAK) if is_set else None

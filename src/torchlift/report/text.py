@@ -197,6 +197,10 @@ class Summary:
         ]
         yield from self._section("Rolled back", rolled, "bold red")
         left = [(each, line) for each, line in left if each.key not in held or not held[each.key].is_rolled_back]
+        kernels = [
+            self._entry(each, line, held[each.key].reason) for each, line in left if each.operator and each.key in held
+        ]
+        left = [(each, line) for each, line in left if not each.operator]
         repairs = [self._entry(each, line, each.message) for each, line in left if each.fix_class is FixClass.REPAIR]
         yield from self._section("Repairs that wait for --repair, because they change results", repairs, "bold yellow")
         unsafe = [
@@ -211,7 +215,7 @@ class Summary:
             for e, line in left
             if e.fix_class is FixClass.MANUAL
         ]
-        yield from self._section("Left for you", manual)
+        yield from self._section("Left for you", [*kernels, *manual])
 
     def _closing(self) -> Iterator[Line]:
         outcome = self.outcome

@@ -18,7 +18,7 @@ from torchlift.verify.judging import Evidence, Lines
 from torchlift.verify.scenarios import Scenario
 from torchlift.verify.session import Session
 from torchlift.verify.slicing import is_training_loop
-from torchlift.verify.targets import FRAGMENT_FILE, Planner, Target
+from torchlift.verify.targets import FRAGMENT_FILE, Planner, Target, renamed_parameters
 from torchlift.verify.trial import try_target
 from torchlift.verify.units import Hunk, Unit, functions, unit_at
 from torchlift.verify.verdicts import Compilation, Compiled, Confirmation, FunctionResult, Verdict
@@ -95,6 +95,11 @@ class Examination:
     def _is_complete(self) -> bool:
         return all(each.has_run for each in self.progress.values())
 
+    @property
+    def _has_same_interface(self) -> bool:
+        old, new = self.unit.old, self.unit.new
+        return not (isinstance(old, FUNCTIONS) and isinstance(new, FUNCTIONS)) or renamed_parameters(old, new) == {}
+
     def _entries(self) -> Iterator[str]:
         """The function itself, then those in its file that may lead to it."""
         function = self.unit.old
@@ -166,6 +171,9 @@ class Examination:
         with self.lock:
             alone = fragments.statement_fragment(self.unit, [hunk], planner.old, planner.new)
         evidence = self._run_fragment(alone, progress) if alone else None
+        if evidence and evidence.difference and not self._has_same_interface:
+            progress.failure = "its parameters changed, so only its callers can show whether it agrees"
+            return
         if evidence and evidence.difference:
             with self.lock:
                 group = fragments.linked_hunks(self.unit, hunk)

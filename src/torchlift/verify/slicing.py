@@ -40,6 +40,7 @@ class Slice:
         #: Where each importable top-level name lives, without its suffix.
         self.top_level: dict[str, Path] = {}
         self._needed: set[tuple[Path, str]] = set()
+        self._registering: set[Path] = set()
         self._pending: list[tuple[Path, str]] = []
 
     def include(self, module: Module, names: Iterable[str] = (), nodes: Iterable[ast.AST] = ()) -> None:
@@ -118,7 +119,7 @@ class Slice:
             elif isinstance(node, ast.Attribute):
                 origins = self.inference.names.origins(node.value)
                 self._pending += [(origin, node.attr) for origin in origins if isinstance(origin, Path)]
-                if node.attr == "ops" and origins == ["torch"]:
+                if node.attr in ("ops", "library") and origins == ["torch"] and module.path not in self._registering:
                     self._keep_registrations(module)
             elif isinstance(node, ast.Import | ast.ImportFrom) and node is not root:
                 for alias in node.names:
@@ -126,6 +127,7 @@ class Slice:
 
     def _keep_registrations(self, module: Module) -> None:
         """An operator is defined by statements that nothing refers to."""
+        self._registering.add(module.path)
         for statement in _top_level(module.tree):
             is_import = isinstance(statement, ast.Import | ast.ImportFrom)
             if is_import or any(sign in module.source(statement) for sign in _REGISTERS_OPERATORS):

@@ -58,7 +58,7 @@ class Planner:
         before, after = found[0].get(name), found[1].get(name)
         if before is None or after is None or "#" in name or f"{name}#2" in found[0]:
             return None
-        renamed = _renamed(before, after)
+        renamed = renamed_parameters(before, after)
         if renamed is None or isinstance(before, ast.AsyncFunctionDef):
             return None
         slices = self._slices(path, [name.partition(".")[0]], [[], []])
@@ -186,7 +186,7 @@ class Planner:
         return None
 
 
-def _renamed(old: Function, new: Function) -> dict[str, str] | None:
+def renamed_parameters(old: Function, new: Function) -> dict[str, str] | None:
     """The old name of each parameter that has a new one. None where one call cannot serve both versions."""
     before, after = ([each.arg for each in parameters(f.args) if each is not receiver_of(f)] for f in (old, new))
     if bool(receiver_of(old)) != bool(receiver_of(new)):

@@ -42,7 +42,7 @@ class Verifier:
         old, new = self.planner.old.project, self.planner.new.project
         return [unit for path in paths for unit in changed_units(old.load(path), new.load(path))]
 
-    def compare(self, units: Sequence[Unit], calls: Calls = {}) -> list[FunctionResult]:
+    def compare(self, units: Sequence[Unit], calls: Calls) -> list[FunctionResult]:
         """Eager against eager."""
         if units:
             self.session.start()

@@ -34,6 +34,7 @@ def observe(subject: Subject, scenario: dict[str, Any]) -> dict[str, Any]:
             record["lines"] = subject.relative_lines()
             if any(each.requires_grad and each.grad_fn is not None for each in outputs):
                 _second_call_and_backward(subject, builder, outputs, record)
+                record["lines"] = subject.relative_lines() if record["gradients"] else record["lines"]
     except BaseException as error:
         record["error"] = subject.explain(error)
         record["is_circumstance"] = is_circumstance(error)

@@ -9,11 +9,8 @@ import torch
 
 
 def install() -> None:
-    tensor = torch.Tensor
-    tensor.normal_ = lambda x, mean=0.0, std=1.0: _filled(x, np.random.standard_normal(x.shape) * std + mean)
-    tensor.uniform_ = lambda x, low=0.0, high=1.0: _filled(x, np.random.random_sample(x.shape) * (high - low) + low)
-    tensor.bernoulli_ = lambda x, p=0.5: _filled(x, np.random.random_sample(x.shape) < _as_numbers(p))
-    tensor.bernoulli = torch.bernoulli = lambda p: torch.zeros_like(p).bernoulli_(p)
+    torch.Tensor.normal_, torch.Tensor.uniform_, torch.Tensor.bernoulli_ = _normal, _uniform, _bernoulli
+    torch.Tensor.bernoulli = torch.bernoulli = lambda p, **_: _bernoulli(torch.zeros_like(p), p)
     for name, fill in (("randn", "normal_"), ("rand", "uniform_")):
         setattr(torch, name, _factory(torch.zeros, fill))
         setattr(torch, name + "_like", _factory(torch.zeros_like, fill))
@@ -21,8 +18,18 @@ def install() -> None:
     torch.nn.functional.dropout = _dropout
 
 
-def _as_numbers(value: Any) -> Any:
-    return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else value
+def _normal(x: Any, mean: float = 0.0, std: float = 1.0, **_: Any) -> Any:
+    return _filled(x, np.random.standard_normal(x.shape) * std + mean)
+
+
+def _uniform(x: Any, low: float = 0.0, to: float = 1.0, **named: Any) -> Any:
+    low = named.get("from", low)
+    return _filled(x, np.random.random_sample(x.shape) * (to - low) + low)
+
+
+def _bernoulli(x: Any, p: Any = 0.5, **_: Any) -> Any:
+    chance = p.detach().cpu().numpy() if isinstance(p, torch.Tensor) else p
+    return _filled(x, np.random.random_sample(x.shape) < chance)
 
 
 def _filled(tensor: Any, values: Any) -> Any:
@@ -30,7 +37,7 @@ def _filled(tensor: Any, values: Any) -> Any:
 
 
 def _factory(zeros: Callable[..., Any], fill: str) -> Callable[..., Any]:
-    def make(*size: Any, requires_grad: bool = False, **options: Any) -> Any:
+    def make(*size: Any, requires_grad: bool = False, generator: Any = None, **options: Any) -> Any:
         return getattr(zeros(*size, **options), fill)().requires_grad_(requires_grad)
 
     return make

@@ -1,0 +1,121 @@
+"""Fake kernels for custom operators."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from helpers import run_process, source, write_files
+
+OPERATORS = {
+    "plain.py": """
+        import torch
+        library = torch.library.Library("plain", "DEF")
+        library.define("pairs(Tensor x, Tensor y, int k=2) -> (Tensor, Tensor)")
+        library.impl("pairs", lambda x, y, k=2: ((x > 0).nonzero().contiguous(), x.new_ones(len(x) + len(y), k)), "CPU")
+
+        def f(x: torch.Tensor, y: torch.Tensor):
+            where, ones = torch.ops.plain.pairs(x.detach().flatten(), y.detach(), 3)
+            return where.sum() + ones.sum()
+    """,
+    "composite.py": """
+        import torch
+        library = torch.library.Library("composite", "DEF")
+        library.define("positive(Tensor x) -> Tensor")
+        library.impl("positive", lambda x: torch.tensor([v for v in x.tolist() if v > 0]), "CompositeImplicitAutograd")
+
+        def f(x: torch.Tensor, y: torch.Tensor):
+            return torch.ops.composite.positive(x.detach().flatten()).sum()
+    """,
+    "decorated.py": """
+        import torch
+
+        @torch.library.custom_op("decorated::twice", mutates_args=())
+        def twice(x: torch.Tensor) -> torch.Tensor:
+            return torch.cat([x, x])
+
+        def f(x: torch.Tensor, y: torch.Tensor):
+            return twice(x.detach()) + 1
+    """,
+    "strided.py": """
+        import torch
+        library = torch.library.Library("strided", "DEF")
+        library.define("flip(Tensor x) -> Tensor")
+        library.impl("flip", lambda x: x.clone().t(), "CPU")
+
+        def f(x: torch.Tensor, y: torch.Tensor):
+            return torch.ops.strided.flip(x.detach()) + 1
+    """,
+}
+COMPILES = """
+import torch, {name}
+for size in (3, 7):
+    x = torch.randn(size, 5)
+    torch.testing.assert_close(torch.compile({name}.f, backend="aot_eager", fullgraph=True)(x, x[:2]), {name}.f(x, x[:2]))
+"""
+
+
+def compiles(folder, name):
+    return subprocess.run([sys.executable, "-c", COMPILES.format(name=name)], cwd=folder).returncode == 0
+
+
+@pytest.fixture(scope="module")
+def migration(tmp_path_factory):
+    folder = write_files(tmp_path_factory.mktemp("operators"), {name: source(text) for name, text in OPERATORS.items()})
+    run_process(folder, "migrate", "--device", "cpu", "--report", "r.json")
+    return folder, json.loads((folder / "r.json").read_text())
+
+
+@pytest.mark.parametrize("name", ["plain", "composite", "decorated"])
+def test_the_caller_compiles_at_other_sizes(migration, name):
+    assert compiles(migration[0], name)
+
+
+def test_sizes_are_formulas_where_they_can_be_and_dynamic_where_not(migration):
+    text = (migration[0] / "plain.py").read_text()
+    assert "x.new_empty((result_size, 1), dtype=torch.int64), x.new_empty((x.shape[0] + y.shape[0], k))" in text
+
+
+def test_a_kernel_that_fails_opcheck_is_not_kept(migration):
+    folder, report = migration
+    assert (folder / "strided.py").read_text() == source(OPERATORS["strided.py"])
+    (finding,) = report["findings"]
+    assert (
+        finding["line"] == 7 and "strided::flip" in finding["message"] and "opcheck" in finding["held_back"]["reason"]
+    )
+
+
+def test_the_librarys_own_kernel_wins(migration, tmp_path):
+    own = 'torch.library.register_fake("plain::pairs")(lambda x, y, k=2: 1 / 0)\n# Tells'
+    text = (migration[0] / "plain.py").read_text().replace("# Tells", own)
+    subprocess.run([sys.executable, "-c", f"{text}\nassert '_pairs_fake' not in globals()"], check=True)
+
+
+@pytest.mark.extension
+@pytest.mark.skipif("TORCHLIFT_BUILD_EXTENSION" not in os.environ, reason="TORCHLIFT_BUILD_EXTENSION is not set")
+def test_a_real_cpp_extension(here):
+    from torch.utils.cpp_extension import include_paths, library_paths
+
+    kernel = """
+        #include <ATen/ATen.h>
+        #include <torch/library.h>
+        at::Tensor above(const at::Tensor& x, double floor) { return at::nonzero(x.flatten() > floor).flatten(); }
+        TORCH_LIBRARY(native, m) { m.def("above(Tensor x, float floor) -> Tensor"); }
+        TORCH_LIBRARY_IMPL(native, CPU, m) { m.impl("above", &above); }
+    """
+    user = f"""
+        import torch
+        torch.ops.load_library({str(here / "native.so")!r})
+
+        def f(x: torch.Tensor, y: torch.Tensor):
+            return x.flatten()[torch.ops.native.above(x.detach(), 0.1)].sum()
+    """
+    write_files(here, {"native.cpp": source(kernel), "user.py": source(user)})
+    paths = [f"-I{each}" for each in include_paths()] + [f"-L{each}" for each in library_paths()]
+    build = ["g++", "-std=c++20", "-shared", "-fPIC", "native.cpp", "-o", "native.so", *paths, "-ltorch_cpu", "-lc10"]
+    subprocess.run(build, check=True)
+    assert not compiles(here, "user")
+    assert run_process(here, "migrate", "--device", "cpu").returncode == 0
+    assert compiles(here, "user")
