@@ -222,4 +222,4 @@ def _why_unconfirmed(result: FunctionResult | None, shown: list[Confirmation]) -
         )
     if result is not None and result.verdict is Verdict.NOT_RUN:
         return result.reason.partition(" did not run: ")[2] or result.reason
-    return "the original gives nothing to compare it with"
+    return "the original gives nothing to compare it with" if result else "it changes no statement that could be run"

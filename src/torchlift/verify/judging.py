@@ -125,6 +125,8 @@ class Judge:
         both = [
             {p: leaf for p, leaf in r["values"].items() if keeps_graph or "second call" not in p} for r in (old, new)
         ]
+        if self.is_across_versions:  # torch's own objects have gained and lost attributes
+            both = [{p: leaf for p, leaf in own.items() if "." not in p or _is_in_both(p, both)} for own in both]
         if old.get("backward_error"):
             both = [{path: leaf for path, leaf in values.items() if "second call" not in path} for values in both]
         comparison.add(both[0], both[1], leniency, precise and precise["values"])
@@ -178,6 +180,12 @@ class Judge:
         if self.is_across_versions:  # most draws come from NumPy's generator there, which all versions share
             return is_unusual or old["drew"][0] or new["drew"][0] or any(new["drew"][3:])
         return is_unusual or has_moved
+
+
+def _is_in_both(path: str, snapshots: list[dict[str, Any]]) -> bool:
+    return all(path in each for each in snapshots) or any(
+        each.get(path, {}).get("type") == "tensor" for each in snapshots
+    )
 
 
 def _is_stub_result(path: str, leaf: dict[str, Any]) -> bool:

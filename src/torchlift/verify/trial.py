@@ -21,10 +21,15 @@ def try_target(session: Session, target: Target, given: list[Scenario]) -> Evide
     if session.old_pool is session.new_pool:
         return Trial(session, target, False).run(given)
     across = Trial(session, target, True).run(given)
+    today = Trial(session, target, False).run(given)
     if across.agreed_new and across.difference is None:
         across.references.add(f"the original on torch {session.old_machine['torch']}")
+        if today.difference is None:  # today's runs may have reached other lines, and the GPU
+            across.references |= today.references if today.agreed_new - across.agreed_new else set()
+            across.agreed_new |= today.agreed_new
+            across.agreed_old |= today.agreed_old
+            across.devices |= today.devices
         return across
-    today = Trial(session, target, False).run(given)
     if across.difference is None or today.difference is not None:
         return today
     unchanged = replace(target, new={**target.old, "repairs": {}}, plain_sources=target.old["sources"])

@@ -1,0 +1,155 @@
+"""How many wrong rewrites the verifier catches, and what a function costs it.
+
+usage: unshare --net python benchmarks/mutations.py PARITYBENCH_CHECKOUT [MUTANTS]
+
+`fix --unsafe` rewrites a seeded sample of files. One rewritten line is then mutated. A mutant counts if ParityBench's
+own test case for that class gives other results with it; the verifier, which is given no inputs, must say `differs`.
+"""
+
+import ast
+import os
+import random
+import statistics
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from paritybench_cases import behaviours, development_half
+from torchlift.analysis.inference import Inference
+from torchlift.analysis.project import Project, Sources
+from torchlift.analysis.tree import Module, find
+from torchlift.rewrite.engine import rewrite
+from torchlift.rewrite.policy import Policy
+from torchlift.rewrite.rules import FixClass, installed_rules
+from torchlift.verify.session import Options, Session
+from torchlift.verify.units import Unit, changed_units
+from torchlift.verify.verdicts import Verdict
+from torchlift.verify.verifier import Verifier
+
+SEED = 0
+MAX_FILE_BYTES = 60_000
+MUTANTS_A_FUNCTION = 3
+OTHER_NAMES = {
+    "zeros": "ones",
+    "ones": "zeros",
+    "randn": "rand",
+    "rand": "randn",
+    "new_zeros": "new_ones",
+    **{
+        f"{a}_like": f"{b}_like"
+        for a, b in [("zeros", "ones"), ("ones", "zeros"), ("randn", "rand"), ("rand", "randn")]
+    },
+    "detach": "clone",
+    "sum": "mean",
+    "mean": "sum",
+    "max": "min",
+    "min": "max",
+    "exp": "abs",
+    "sqrt": "abs",
+    "float32": "long",
+    "float": "long",
+    "zeros_": "ones_",
+    "ones_": "zeros_",
+    "normal_": "uniform_",
+    "mul": "add",
+}
+OTHER_OPERATORS = {ast.Add: "-", ast.Sub: "+", ast.Mult: "+", ast.Div: "*"}
+
+
+def mutations(module: Module, unit: Unit) -> Iterator[tuple[ast.expr, str]]:
+    for node in (each for hunk in unit.hunks if not hunk.is_header for s in hunk.new for each in find(s, ast.expr)):
+        match node:
+            case ast.Attribute(owner, name) if name in OTHER_NAMES:
+                yield node, f"({module.source(owner)}).{OTHER_NAMES[name]}"
+            case ast.BinOp(left, operator, right) if type(operator) in OTHER_OPERATORS:
+                yield node, f"(({module.source(left)}) {OTHER_OPERATORS[type(operator)]} ({module.source(right)}))"
+            case ast.Constant(bool(flag)):
+                yield node, str(not flag)
+            case ast.Constant(int(number) | float(number)):
+                yield node, str(number + 1 if isinstance(number, int) else number * 1.1 + 0.01)
+            case ast.UnaryOp(ast.Invert() | ast.USub(), operand):
+                yield node, f"({module.source(operand)})"
+
+
+def cases_by_class(module: Module) -> dict[str, list[int]]:
+    table = next((s.value for s in module.tree.body if ast.unparse(s).startswith("TESTCASES = [")), ast.List([]))
+    found: dict[str, list[int]] = {}
+    for index, case in enumerate(table.elts):
+        found.setdefault(ast.unparse(case.elts[0]), []).append(index)
+    return found
+
+
+def worker_seconds(session: Session) -> float:
+    """CPU time of this process, the workers and the jobs that they have finished."""
+    total = sum(os.times()[:2])
+    for worker in session.new_pool._all:
+        fields = Path(f"/proc/{worker._process.pid}/stat").read_text().rpartition(")")[2].split()
+        total += sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return total
+
+
+def verdict(session: Session, path: Path, old: str, new: str, name: str) -> tuple[Verdict, float]:
+    before, after = (Project(Sources(path.parent, [], {path: text})) for text in (old, new))
+    start = worker_seconds(session)
+    verifier = Verifier(session, Inference(before), after, {})
+    (result,) = verifier.compare([unit for unit in verifier.units([path]) if unit.name == name], {})
+    verifier.compile()
+    return result.verdict, worker_seconds(session) - start
+
+
+def main(checkout: Path, wanted: int) -> None:
+    generator, tally, seconds = random.Random(SEED), Counter(), []
+    files = [path for path in development_half(checkout) if path.stat().st_size < MAX_FILE_BYTES]
+    generator.shuffle(files)
+    with tempfile.TemporaryDirectory() as folder, Session(Path(folder), Options(device="cpu")) as session:
+        for original in files:
+            if sum(tally.values()) >= wanted:
+                break
+            path, old = Path(folder, original.name), original.read_text()
+            start = Project(Sources(path.parent, [], {path: old}))
+            policy = Policy(frozenset({FixClass.SAFE, FixClass.UNSAFE}))
+            result = rewrite(start, [path], installed_rules(), policy)[path]
+            if not result.is_changed:
+                continue
+            new = Module(path, result.text)
+            classes = cases_by_class(new)
+            for unit in changed_units(start.load(path), new):
+                cases, options = classes.get(unit.name.partition(".")[0]), list(mutations(new, unit))
+                if not cases or not options:
+                    continue
+                path.write_text(new.text)
+                expected = {
+                    i: each for i, each in behaviours(path, cases).items() if not each.error and each.is_repeatable
+                }
+                unmutated, cost = verdict(session, path, old, new.text, unit.name) if expected else (None, 0)
+                seconds += [cost] if expected else []
+                if unmutated is Verdict.DIFFERS:
+                    print(f"differs before any mutation, so not counted: {path.name} {unit.name}")
+                    continue
+                for node, text in generator.sample(options, min(len(options), MUTANTS_A_FUNCTION)) if expected else ():
+                    begin, end = new.span(node)
+                    path.write_text(mutant := new.text[:begin] + text + new.text[end:])
+                    seen = behaviours(path, list(expected))
+                    # A mutant that only raises is too easy to count.
+                    if any(not seen[i].error and not seen[i].matches(each) for i, each in expected.items()):
+                        found = verdict(session, path, old, mutant, unit.name)[0]
+                        tally[found] += 1
+                        if found is not Verdict.DIFFERS:
+                            print(
+                                f"{found.value}: {path.name}:{node.lineno} {unit.name}: {new.source(node)} -> {text}",
+                                flush=True,
+                            )
+    total = sum(tally.values())
+    print(f"caught {tally[Verdict.DIFFERS]} of {total} ({tally[Verdict.DIFFERS] / total:.1%}); ", end="")
+    print(", ".join(f"{each.value} {tally[each]}" for each in Verdict if each is not Verdict.DIFFERS))
+    steady = seconds[1:]  # the first function pays for importing torch
+    print(
+        f"CPU seconds a function, compiling included: median {statistics.median(steady):.2f} of {len(steady)}; ", end=""
+    )
+    print(f"the first, with start-up, {seconds[0]:.1f}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int((sys.argv[2:] or [200])[0])) if sys.argv[1:] else sys.exit(__doc__)
