@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from torchlift.rewrite.rules import FixClass, Rule
 
-_SECTION = re.compile(r"^(Before|After|Leaves alone|Reports)(?: \((\w+)\))?:\n((?:(?:    .*)?\n)+)", re.MULTILINE)
+SECTION = re.compile(r"^(Before|After|Leaves alone|Reports)(?: \((\w+)\))?:\n((?:(?:    .*)?\n)+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Example:
 def examples(rule: Rule) -> list[Example]:
     """Reads indented blocks under `Before:` with `After (class):`, `Reports:` and `Leaves alone:`."""
     found, before = [], ""
-    for title, fix_class, block in _SECTION.findall(f"{rule.doc}\n"):
+    for title, fix_class, block in SECTION.findall(f"{rule.doc}\n"):
         text = textwrap.dedent(block).strip("\n") + "\n"
         if title == "Before":
             before = text
