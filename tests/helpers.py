@@ -14,7 +14,7 @@ from torchlift.analysis.project import Project, Sources
 from torchlift.cli import main
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
-from torchlift.rewrite.rules import FixClass, installed_rules
+from torchlift.rewrite.rules import FixClass, select_rules
 from torchlift.verify.session import Options, Session
 from torchlift.verify.verifier import Verifier
 
@@ -35,7 +35,7 @@ def project_of(files, root=ROOT):
 
 def rewrite_files(files, classes=EVERYTHING, rules=None):
     paths = [ROOT / name for name in files]
-    results = rewrite(project_of(files), paths, rules or installed_rules(), Policy(frozenset(classes)))
+    results = rewrite(project_of(files), paths, rules or select_rules(), Policy(frozenset(classes)))
     assert [error for result in results.values() for error in result.errors] == []
     return {name: results[ROOT / name] for name in files}
 

@@ -1,8 +1,8 @@
 import re
 
 import pytest
-import rule_docs
 
+import rule_docs
 from helpers import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]

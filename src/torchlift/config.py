@@ -19,6 +19,7 @@ class Config:
     ignore: tuple[str, ...] = ()
     #: Patterns as in `.gitignore`, relative to the project root.
     exclude: tuple[str, ...] = ()
+    from_torch: str | None = None
 
 
 def load_config(root: Path) -> Config:
@@ -43,9 +44,11 @@ def load_config(root: Path) -> Config:
         raise UsageError(f"{path}: tool.torchlift must be a table")
     if table.pop("version", CONFIG_FORMAT) != CONFIG_FORMAT:
         raise UsageError(f"{path}: this torchlift reads version {CONFIG_FORMAT} of [tool.torchlift]; upgrade torchlift")
+    version = table.pop("from-torch", None)
     for key, value in table.items():
         if key not in _LISTS:
-            raise UsageError(f"{path}: [tool.torchlift] has no key {key!r}{suggestion(key, _LISTS)}")
+            raise UsageError(f"{path}: [tool.torchlift] has no key {key!r}{suggestion(key, [*_LISTS, 'from-torch'])}")
         if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
             raise UsageError(f"{path}: {key} in [tool.torchlift] must be a list of strings")
-    return Config(**{key: tuple(value) for key, value in table.items()})
+    lists = {key: tuple(value) for key, value in table.items()}
+    return Config(**lists, from_torch=None if version is None else str(version))

@@ -104,7 +104,7 @@ class Migrator:
     def _units(self, verifier: Verifier, files: Files, paths: Iterable[Path]) -> list[Unit]:
         """The changed functions, and those that a new fake kernel is for. The kernels themselves are never called."""
         changed = [path for path in paths if files[path].is_changed]
-        units = {(unit.path, unit.name): unit for unit in verifier.units(changed) if unit.old is not None}
+        units = {(unit.path, unit.name): unit for unit in verifier.units(changed) if unit.old and unit.new}
         for fix in (each for path in changed for each in files[path].applied if each.operator):
             versions = self.start.load(fix.path), verifier.planner.new.project.load(fix.path)
             units.setdefault((fix.path, self._unit_name(fix)), whole_unit(*versions, self._unit_name(fix)))

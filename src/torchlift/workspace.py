@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchlift.analysis.project import Project, Sources
+from torchlift.analysis.requirements import parse_version
 from torchlift.config import Config, load_config
-from torchlift.errors import FileError
+from torchlift.errors import FileError, UsageError
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import FileResult
@@ -73,7 +74,9 @@ class Workspace:
         return {path: result for part in parts for path, result in part.items()}
 
 
-def open_workspace(paths: Sequence[Path], select: Sequence[str] = (), ignore: Sequence[str] = ()) -> Workspace:
+def open_workspace(
+    paths: Sequence[Path], select: Sequence[str] = (), ignore: Sequence[str] = (), from_torch: str | None = None
+) -> Workspace:
     """`select` replaces the configured selection; `ignore` adds to the configured one."""
     paths = paths or [Path()]
     root = find_root(paths)
@@ -81,7 +84,12 @@ def open_workspace(paths: Sequence[Path], select: Sequence[str] = (), ignore: Se
     ignored = [name for name in config.ignore if name not in select]
     rules = select_rules(select or config.select, [*ignored, *ignore])
     found = discover(paths, root, config.exclude)
-    return Workspace(root, config, rules, found.targets, Sources(root, found.context), found.errors)
+    sources = Sources(root, found.context)
+    if version := from_torch or config.from_torch:
+        sources.from_torch = parse_version(version)
+        if sources.from_torch is None:
+            raise UsageError(f"{version!r} is no PyTorch version; give one such as 0.4 or 1.1.0")
+    return Workspace(root, config, rules, found.targets, sources, found.errors)
 
 
 def default_jobs() -> int:

@@ -52,6 +52,7 @@ _CONSTANT_RESULTS = {
 }
 _PASS_THROUGH = WRAPPERS | {"tqdm.tqdm", "tqdm.auto.tqdm", "builtins.iter", "itertools.cycle", "itertools.islice"}
 _RECURRENT = words.words("RNN GRU LSTM LSTMCell MultiheadAttention")
+_SAME_RANK = ("Linear", "Conv", "BatchNorm", "Dropout", "ReLU", "LeakyReLU", "Tanh", "Sigmoid")
 _SAME_DTYPE = words.words("Sequential Identity Flatten Dropout ReLU MaxPool2d MaxPool1d ZeroPad2d Upsample")
 
 
@@ -90,8 +91,10 @@ def module_output(inference: Inference, module: Value, call: ast.Call) -> Value:
         return _loss(built).at_most(module.certainty)
     if keyword(built, "return_indices"):
         return UNKNOWN
+    given = inference.value(call.args[0]) if call.args else UNKNOWN
+    if name.startswith(_SAME_RANK) and given.rank is not None:
+        return FLOAT_TENSOR.but(rank=given.rank, detail=given.detail).at_most(module.certainty)
     if name in _SAME_DTYPE:
-        given = inference.value(call.args[0]) if call.args else UNKNOWN
         result = FLOAT_TENSOR if given.is_floating else FLOAT_TENSOR.but(detail=Certainty.LIKELY)
         return result.at_most(Certainty.LIKELY if name in ("Sequential", "Identity") else module.certainty)
     return FLOAT_TENSOR.at_most(module.certainty)
@@ -142,7 +145,11 @@ def _torch(inference: Inference, package: str, name: str, call: ast.Call, first:
             return _loss(call)
         if keyword(call, "return_indices"):
             return UNKNOWN
-        keeps_dtype = name in ("pad", "one_hot", "dropout", "interpolate", "unfold", "pixel_shuffle")
+        keeps_dtype = name in ("pad", "one_hot", "interpolate", "unfold", "pixel_shuffle")
+        if name.startswith(("dropout", "linear")):
+            return FLOAT_TENSOR.but(
+                rank=first.rank, detail=first.detail if first.rank is not None else Certainty.PROVEN
+            )
         return TENSOR.but(dtype=first.dtype, detail=first.detail) if keeps_dtype else FLOAT_TENSOR
     if package in ("torch.linalg", "torch.special") and name.endswith(("norm", "inv", "det", "solve", "expit")):
         return FLOAT_TENSOR.but(grad=any(each.grad for each in operation.operands()))

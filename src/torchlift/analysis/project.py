@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from torchlift.analysis.observations import Observations
+from torchlift.analysis.requirements import Version, required_torch
 from torchlift.analysis.tree import Module
 from torchlift.errors import FileError
 from torchlift.source import files
@@ -31,6 +32,8 @@ class Sources:
         #: Text that stands in for what is on disk: an unsaved buffer, or an older revision.
         self.given = dict(texts or {})
         self.paths = frozenset({*paths, *self.given})
+        #: The version that the user says the project was written for.
+        self.from_torch: Version | None = None
         self.observed = Observations()
         self._files: dict[Path, files.SourceFile | FileError] = {}
         self._found: dict[tuple[Path, str, int], Path | None] = {}
@@ -38,6 +41,10 @@ class Sources:
         self._neighbourhoods: dict[Path, frozenset[Path]] = {}
         self._mentions: dict[tuple[str, frozenset[Path]], list[Path]] = {}
         self._searched: dict[tuple[str, frozenset[Path]], bool] = {}
+
+    @cached_property
+    def required_torch(self) -> Version | None:
+        return required_torch(self.root)
 
     def file(self, path: Path) -> files.SourceFile:
         """Raises FileError."""

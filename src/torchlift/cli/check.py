@@ -16,9 +16,11 @@ from torchlift.workspace import open_workspace
 @click.command()
 @options.selection
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="[default: text]")
-def check(paths: tuple[Path, ...], select: list[str], ignore: list[str], jobs: int, form: str) -> None:
+def check(
+    paths: tuple[Path, ...], select: list[str], ignore: list[str], from_torch: str | None, jobs: int, form: str
+) -> None:
     """List findings, worst first. Runs none of your code."""
-    workspace = open_workspace(paths, select, ignore)
+    workspace = open_workspace(paths, select, ignore, from_torch)
     outcome = Outcome(workspace.root, workspace.rewrite(Policy(), jobs), other_errors=workspace.errors)
     if form == "json":
         click.echo(json_report(outcome), nl=False)

@@ -21,6 +21,7 @@ def fix(
     paths: tuple[Path, ...],
     select: list[str],
     ignore: list[str],
+    from_torch: str | None,
     jobs: int,
     unsafe: bool,
     repair: bool,
@@ -28,7 +29,7 @@ def fix(
     verbose: bool,
 ) -> None:
     """Make the safe fixes. Runs none of your code."""
-    workspace = open_workspace(paths, select, ignore)
+    workspace = open_workspace(paths, select, ignore, from_torch)
     policy = Policy(frozenset({FixClass.SAFE, *[FixClass.UNSAFE] * unsafe, *[FixClass.REPAIR] * repair}))
     outcome = Outcome(workspace.root, workspace.rewrite(policy, jobs), other_errors=workspace.errors)
     deliver(workspace, outcome, as_diff=diff)

@@ -24,6 +24,7 @@ def migrate(
     paths: tuple[Path, ...],
     select: list[str],
     ignore: list[str],
+    from_torch: str | None,
     repair: bool,
     diff: bool,
     verbose: bool,
@@ -38,7 +39,7 @@ def migrate(
     from torchlift.migrate import Migrator
     from torchlift.verify.session import Options, Session
 
-    workspace = open_workspace(paths, select, ignore)
+    workspace = open_workspace(paths, select, ignore, from_torch)
     is_interactive = not repair and not diff and sys.stdin.isatty() and sys.stderr.isatty()
     settings = Options(**running, compiles_original=options.wants_page(reports))
     with Session(workspace.root, settings) as session, progress_bar() as progress:

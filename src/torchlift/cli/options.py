@@ -56,6 +56,9 @@ selection: Decorator[Any] = _together(
     click.option(
         "--ignore", multiple=True, callback=_names, metavar="NAMES", help="Leave these rules or families out."
     ),
+    click.option(
+        "--from-torch", metavar="VERSION", help="The PyTorch that the code was written for, whose defaults it meant."
+    ),
     jobs,
 )
 changing: Decorator[Any] = _together(

@@ -4,14 +4,14 @@ import click
 
 from torchlift.cli.output import show
 from torchlift.report.text import Line
-from torchlift.rewrite.rules import select_rules
+from torchlift.rewrite.rules import installed_rules, select_rules
 
 
 @click.command()
 @click.argument("name", required=False)
 def rules(name: str | None) -> None:
     """List the rules, or explain one rule or family."""
-    chosen = select_rules([name] if name else [])
+    chosen = select_rules([name]) if name else installed_rules()
     if name is None:
         width = max(len(rule.name) for rule in chosen)
         show(

@@ -44,6 +44,16 @@ class Context:
         self._inference = inference
         self._module = module
 
+    @property
+    def from_torch(self) -> tuple[int, int] | None:
+        """The PyTorch version that `--from-torch` names."""
+        return self._inference.project.sources.from_torch
+
+    @property
+    def required_torch(self) -> tuple[int, int] | None:
+        """The PyTorch version that the project's requirements or README name."""
+        return self._inference.project.sources.required_torch
+
     def resolve(self, node: ast.AST) -> str | None:
         """The outside name behind any imports and aliases, such as `torch.nn.Linear` or `builtins.len`."""
         return self._inference.names.resolve(node)
@@ -130,6 +140,11 @@ class Context:
         names = self._inference.names
         found = {origin for binding in flow.bindings_at(name, place) for origin in names.follow(binding)}
         return {*found} if found else {*names.from_stars(module_of(place), name)}
+
+    def project_class(self, node: ast.expr) -> ast.ClassDef | None:
+        """The project's class that this name stands for."""
+        origins = self._inference.names.origins(node)
+        return origins[0] if len(origins) == 1 and isinstance(origins[0], ast.ClassDef) else None
 
     def base_classes(self, node: ast.ClassDef) -> set[str]:
         """The bases from outside the project, direct or not."""

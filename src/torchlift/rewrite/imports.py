@@ -29,14 +29,15 @@ def spell(names: Names, name: str, place: ast.AST) -> tuple[str, Edit | None]:
         return name, None
     visible = _visible_imports(names, scope, place)
     prefixes = [known for known in visible if name == known or name.startswith(f"{known}.")]
-    if prefixes:
+    is_submodule = name.startswith("collections.abc") and "collections.abc" not in module_of(place).text
+    if prefixes and not is_submodule:
         longest = max(prefixes, key=len)
         return visible[longest] + name[len(longest) :], None
     alias = _USUAL_ALIASES.get(root, root)
     owner = scope.owner(alias)
     if owner is not None and (owner.outer or any(names.follow(b) != [root] for b in owner.all_bindings(alias))):
         raise CannotFix(f"the name `{alias}` means something else here")
-    statement = f"import {root}" if alias == root else f"import {root} as {alias}"
+    statement = f"import {root}{'.abc' * is_submodule}" if alias == root else f"import {root} as {alias}"
     return alias + name[len(root) :], _import_edit(module_of(place), statement, root, place)
 
 

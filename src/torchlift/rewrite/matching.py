@@ -48,15 +48,19 @@ def rule_failure(rule: Rule, path: Path, line: int | None, error: Exception) -> 
 
 
 def _candidates(module: Module, rule: Rule) -> Iterator[ast.AST]:
+    renamed = {alias.asname for alias in module.nodes(ast.alias) if alias.asname and alias.name in rule.named}
+    named = sorted(rule.named | renamed)
     for kind in rule.node_types:
-        if not rule.named:
+        if not named:
             yield from module.nodes(kind)
         elif kind is ast.Attribute:
-            yield from (node for name in sorted(rule.named) for node in module.attributes.get(name, ()))
+            yield from (node for name in named for node in module.attributes.get(name, ()))
         elif kind is ast.Name:
-            yield from (node for name in sorted(rule.named) for node in module.names.get(name, ()))
+            yield from (node for name in named for node in module.names.get(name, ()))
         else:
-            yield from (node for node in module.nodes(kind) if _known_as(node) in rule.named)
+            yield from (
+                node for node in module.nodes(kind) if _known_as(node) in rule.named or _known_as(node) in renamed
+            )
 
 
 def _known_as(node: ast.AST) -> str | None:

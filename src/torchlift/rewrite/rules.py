@@ -63,6 +63,8 @@ class Reference(Enum):
     BYTE_MASKS = "byte-masks"
     #: The same values; only gradients change.
     SAME_VALUES = "same-values"
+    #: What the old PyTorch computed, which only `--old-python` can show.
+    OLD_PYTORCH = "old-pytorch"
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ class Rule:
     check: Callable[[Any, Context], Finding | None]
     #: The rule is run only on nodes known by one of these names: `a.b`, `a.b(...)` and `a.b[...]` are known as `b`.
     named: frozenset[str] = frozenset()
+    #: False for a rule that runs only when it is selected by its own name.
+    by_default: bool = True
 
     @property
     def family(self) -> str:
@@ -113,10 +117,10 @@ class Rule:
 
 
 def rule(
-    *node_types: type[ast.AST], named: Iterable[str] = ()
+    *node_types: type[ast.AST], named: Iterable[str] = (), by_default: bool = True
 ) -> Callable[[Callable[[Any, Context], Finding | None]], Rule]:
     """Makes a function a rule. `legacy_variable` is the rule `legacy-variable`, of the family `legacy`."""
-    return lambda check: Rule(check.__name__.replace("_", "-"), node_types, check, frozenset(named))
+    return lambda check: Rule(check.__name__.replace("_", "-"), node_types, check, frozenset(named), by_default)
 
 
 @cache
@@ -143,7 +147,9 @@ def select_rules(select: Sequence[str] = (), ignore: Sequence[str] = ()) -> list
     for name in (*select, *ignore):
         if name not in known:
             raise UsageError(f"no rule or family is called {name!r}{suggestion(name, known)}")
-    chosen = [each for each in rules if not select or each.name in select or each.family in select]
+    chosen = [
+        each for each in rules if each.name in select or (each.by_default and (not select or each.family in select))
+    ]
     # As in Ruff, the more specific name wins.
     return [each for each in chosen if each.name not in ignore and (each.family not in ignore or each.name in select)]
 

@@ -12,7 +12,7 @@ from torchlift.analysis.tree import dotted, walk
 if TYPE_CHECKING:
     import libcst
 
-MODULES = frozenset({"torch", "numpy", "math", "collections"})
+MODULES = frozenset({"torch", "numpy", "math", "collections", "time"})
 PLACEHOLDER = re.compile(r"_hole_(\w+?)_(\d+)_")
 _HOLE = re.compile(r"\$(\w+)")
 

@@ -168,8 +168,9 @@ class Judge:
     def _repairs_reached(self, old: Record) -> set[str]:
         repairs = self.target.old["repairs"]
         meanings = {repairs[path][line] for path, line in old["lines"] if line in repairs.get(path, ())}
-        # The old PyTorch lost such writes too.
-        return {"" if self.is_across_versions and each == "writes-land" else each for each in meanings}
+        # The old PyTorch lost such writes too, and today's cannot show an old meaning.
+        unshown = "writes-land" if self.is_across_versions else "old-pytorch"
+        return {"" if each == unshown else each for each in meanings}
 
     def _draws_differently(self, scenario: Scenario, old: Record, new: Record) -> bool:
         """Whether other draws are expected: `*_like` follows the input's dtype, layout and device."""

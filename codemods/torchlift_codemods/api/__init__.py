@@ -1,0 +1,1 @@
+"""What PyTorch, NumPy and Python have removed, deprecated or silently changed."""

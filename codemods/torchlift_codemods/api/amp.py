@@ -1,0 +1,39 @@
+import ast
+
+from torchlift.api import Context, Finding, Fix, code, parent, replace, rule
+
+_PARAMETERS = {
+    "autocast": ("enabled", "dtype", "cache_enabled"),
+    "GradScaler": ("init_scale", "growth_factor", "backoff_factor", "growth_interval", "enabled"),
+    "custom_fwd": ("fwd", "cast_inputs"),
+    "custom_bwd": ("bwd",),
+}
+
+
+@rule(ast.Attribute, ast.Name, named=_PARAMETERS)
+def api_amp(node: ast.Attribute | ast.Name, context: Context) -> Finding | None:
+    """`torch.cuda.amp` is deprecated. Its successor takes its arguments in another order, so they get keywords.
+
+    Before:
+        def product(x: torch.Tensor):
+            with torch.cuda.amp.autocast(False):
+                return x * x
+    After (safe):
+        def product(x: torch.Tensor):
+            with torch.amp.autocast("cuda", enabled=False):
+                return x * x
+    """
+    parts, above = (context.resolve(node) or "").split("."), parent(node)
+    if parts[:3] not in (["torch", "cuda", "amp"], ["torch", "cpu", "amp"]) or parts[-1] not in _PARAMETERS:
+        return None
+    name, message = parts[-1], f"`torch.{parts[1]}.amp.{parts[-1]}` is deprecated; use `torch.amp`"
+    device = f'device_type="{parts[1]}"' if name.startswith("custom") else f'"{parts[1]}"'
+    if node in getattr(above, "decorator_list", ()) and name.startswith("custom"):
+        return Finding(message, fix=Fix([replace(node, f"torch.amp.{name}({device})")]))
+    if not isinstance(above, ast.Call) or above.func is not node:
+        return None
+    given = context.bind(above, *_PARAMETERS[name])
+    if given is None:
+        return Finding(message, at=above)
+    named = [code(f"{key}=$value", value=value) for key, value in given.items()]
+    return Finding(message, fix=Fix([replace(above, f"torch.amp.{name}({device}, $named)", named=named)]), at=above)

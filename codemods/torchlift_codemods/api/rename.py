@@ -1,0 +1,47 @@
+import ast
+
+from torchlift.api import Context, Finding, Fix, Severity, ancestors, replace, rule
+from torchlift_codemods.api._renames import DEPRECATED, REMOVED
+
+_NAMES = {name.rpartition(".")[2] for name in (*REMOVED, *DEPRECATED)}
+#: `api-import` mends the import, after which these names work as they stand.
+_MENDED_AT_IMPORT = ("collections.", "torch._six.")
+
+
+@rule(ast.Attribute, ast.Name, named=_NAMES)
+def api_rename(node: ast.Attribute | ast.Name, context: Context) -> Finding | None:
+    """A name that was removed or deprecated, and lives on under another.
+
+    This covers `nn.init.normal` and its like, `clip_grad_norm`, `F.upsample`, `F.sigmoid`, `functorch`, `np.float`,
+    `np.Inf` and `collections.Iterable`.
+
+    Before:
+        def reset(layer: nn.Linear):
+            nn.init.xavier_uniform(layer.weight)
+            return np.zeros(2, dtype=np.float)
+    After (safe):
+        def reset(layer: nn.Linear):
+            nn.init.xavier_uniform_(layer.weight)
+            return np.zeros(2, dtype=float)
+    """
+    name = context.resolve(node) if isinstance(node.ctx, ast.Load) else None
+    new = REMOVED.get(name or "") or DEPRECATED.get(name or "")
+    if name is None or new is None or (isinstance(node, ast.Name) and name.startswith(_MENDED_AT_IMPORT)):
+        return None
+    if name not in REMOVED:
+        severity = Severity.GRAPH_BREAK if ".init." in name else Severity.STYLE
+        return Finding(
+            f"`{context.source(node)}` is deprecated; it is `{new}` now", severity, Fix([replace(node, new)])
+        )
+    if any(isinstance(above, ast.Try) and _is_fallback(above) for above in ancestors(node)):
+        return None
+    return Finding(
+        f"`{context.source(node)}` was removed; it is `{new}` now", Severity.CRASH, Fix([replace(node, new)])
+    )
+
+
+def _is_fallback(attempt: ast.Try) -> bool:
+    """`try: ... except AttributeError:` around the name shows that its author knew."""
+    return any(
+        handler.type is not None and "AttributeError" in ast.unparse(handler.type) for handler in attempt.handlers
+    )
