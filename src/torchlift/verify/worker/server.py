@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import pickle
 import select
@@ -60,6 +61,7 @@ def _run(job: dict[str, Any]) -> Any:
 
 def _run_forked(job: dict[str, Any], requests: BinaryIO) -> Any:
     reader, writer = os.pipe()
+    gc.freeze()  # a collection in the fork would touch, and so copy, every page of torch's objects
     child = os.fork()
     if child == 0:
         try:
