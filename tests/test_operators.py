@@ -53,7 +53,8 @@ COMPILES = """
 import torch, {name}
 for size in (3, 7):
     x = torch.randn(size, 5)
-    torch.testing.assert_close(torch.compile({name}.f, backend="aot_eager", fullgraph=True)(x, x[:2]), {name}.f(x, x[:2]))
+    compiled = torch.compile({name}.f, backend="aot_eager", fullgraph=True)
+    torch.testing.assert_close(compiled(x, x[:2]), {name}.f(x, x[:2]))
 """
 
 

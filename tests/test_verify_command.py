@@ -8,7 +8,8 @@ from helpers import commit_all, git, run, run_process, write_files
 
 OLD = {
     "util.py": "def scale(x):\n    return x * 2\n",
-    "net.py": "import torch\nfrom util import scale\ndef f(x):\n    return scale(x).item() * x  # <script>alert(1)</script>\n",
+    "net.py": "import torch\nfrom util import scale\n"
+    "def f(x):\n    return scale(x).item() * x  # <script>alert(1)</script>\n",
 }
 NEW = {"util.py": "def scale(x):\n    return x + x\n", "net.py": OLD["net.py"].replace(".item()", "")}
 

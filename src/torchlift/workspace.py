@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -109,4 +111,18 @@ def _rewrite_in_process(task: _Task) -> dict[Path, FileResult]:
 
 def _rewrite(sources: Sources, rules: list[Rule], task: _Task) -> dict[Path, FileResult]:
     paths, policy, others = task
-    return rewrite(Project(sources), paths, rules, policy, others)
+    with _collecting_once():
+        return rewrite(Project(sources), paths, rules, policy, others)
+
+
+@contextmanager
+def _collecting_once() -> Iterator[None]:
+    """Left on, the cycle collector would walk the growing trees again and again, and double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+            gc.collect(0)  # all that was made meanwhile is still in the youngest generation

@@ -25,7 +25,7 @@ _DROPOUTS = ("dropout", "dropout2d", "dropout3d", "alpha_dropout")
 _NAMES = frozenset({*_DROPOUTS, *(name.rpartition(".")[2] for name in (*_RESIZERS, *_SAMPLERS))})
 
 
-@rule(ast.Call, ast.BinOp, ast.AugAssign)
+@rule(ast.Call, ast.BinOp, ast.AugAssign, named=_NAMES)
 def api_changed_default(node: ast.Call | ast.BinOp | ast.AugAssign, context: Context) -> Finding | None:
     """Some calls still run, and silently compute something else than when they were written.
 
@@ -53,7 +53,7 @@ def api_changed_default(node: ast.Call | ast.BinOp | ast.AugAssign, context: Con
     """
     if not isinstance(node, ast.Call):
         return _division(node, context) if isinstance(node.op, ast.Div) else None
-    name = context.resolve(node.func) or "" if last_name(node.func) in _NAMES else ""
+    name = context.resolve(node.func) or ""
     if any(each.arg is None for each in node.keywords) or any(isinstance(each, ast.Starred) for each in node.args):
         return None
     if name in _SAMPLERS and len(node.args) <= _SAMPLERS[name] and not keyword(node, "align_corners"):

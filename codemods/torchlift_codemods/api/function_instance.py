@@ -5,7 +5,7 @@ from torchlift_codemods._shared import all_arguments, body_around
 from torchlift_codemods.api._old_function import direct_call, is_function, is_static, method, obstacle
 
 
-@rule(ast.Call)
+@rule(ast.Call, named=["Function", "InplaceFunction"])
 def api_function_instance(call: ast.Call, context: Context) -> Finding | None:
     """Calling an instance of an `autograd.Function` raises. Its `apply` takes the inputs, and then the old state.
 

@@ -14,7 +14,7 @@ _WEIGHTS = {
 }
 
 
-@rule(ast.Call)
+@rule(ast.Call, if_text=r"torchvision\.models|torchvision import .*models")
 def api_pretrained(call: ast.Call, context: Context) -> Finding | None:
     """torchvision's `pretrained=True` is deprecated. It means the V1 weights, where `"DEFAULT"` may pick V2.
 

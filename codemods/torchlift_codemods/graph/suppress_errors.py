@@ -5,7 +5,7 @@ from torchlift.api import Context, Finding, Severity, last_name, literal, parent
 _VARIABLE = "TORCHDYNAMO_SUPPRESS_ERRORS"
 
 
-@rule(ast.Assign, ast.keyword)
+@rule(ast.Assign, ast.keyword, if_text="suppress_errors|SUPPRESS_ERRORS")
 def graph_suppress_errors(node: ast.Assign | ast.keyword, context: Context) -> Finding | None:
     """With `suppress_errors`, a compiler that does not work falls back to eager mode, and nothing is compiled at all.
 

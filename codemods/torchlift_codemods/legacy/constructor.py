@@ -1,12 +1,12 @@
 import ast
 
-from torchlift.api import Context, Finding, Kind, Severity, rule
+from torchlift.api import Context, Finding, Kind, Severity, rule, vocabulary
 from torchlift_codemods.legacy._chain import read_chain
 from torchlift_codemods.legacy._construction import construct, fix_for
 from torchlift_codemods.legacy._placement import device_of
 
 
-@rule(ast.Call)
+@rule(ast.Call, named=[*vocabulary.TENSOR_TYPES, "Tensor"])
 def legacy_constructor(call: ast.Call, context: Context) -> Finding | None:
     """`torch.FloatTensor(v)` takes a size or data, and `torch.compile` silently reads a `torch.Size` as data.
 

@@ -5,7 +5,7 @@ from torchlift_codemods._shared import fix_by_evidence
 from torchlift_codemods.legacy._wrapper import VARIABLE, obstacle, read_wrapper, unwrap, unwrapping
 
 
-@rule(ast.Call)
+@rule(ast.Call, named=["Variable"])
 def legacy_variable(call: ast.Call, context: Context) -> Finding | None:
     """`Variable(x)` breaks the graph under `torch.compile`, and has been a plain tensor since PyTorch 0.4.
 

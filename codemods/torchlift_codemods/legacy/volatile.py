@@ -33,7 +33,7 @@ from torchlift_codemods.legacy._wrapper import VARIABLE, Wrapper, obstacle, read
 _MESSAGE = "`volatile` no longer switches autograd off"
 
 
-@rule(ast.Call, ast.Attribute)
+@rule(ast.Call, ast.Attribute, named=["Variable", "volatile"])
 def legacy_volatile(node: ast.Call | ast.Attribute, context: Context) -> Finding | None:
     """`volatile=True` has no effect, so evaluation builds a graph and runs out of memory.
 

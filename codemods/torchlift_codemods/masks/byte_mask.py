@@ -30,7 +30,7 @@ from torchlift_codemods.masks._uses import (
 _ZERO_OR_ONE = vocabulary.words("ones zeros eye ones_like zeros_like new_ones new_zeros bernoulli bernoulli_")
 
 
-@rule(ast.Call, ast.Subscript)
+@rule(ast.Call, ast.Subscript, if_text=r"\.byte\(|ByteTensor|uint8")
 def masks_byte(node: ast.Call | ast.Subscript, context: Context) -> Finding | None:
     """A uint8 mask makes `masked_fill` and `x[mask] = v` raise, and other indexing warn.
 
@@ -66,8 +66,6 @@ def masks_byte(node: ast.Call | ast.Subscript, context: Context) -> Finding | No
         masks = [mask for mask in [mask_argument(node, context)] if mask is not None]
     else:
         masks = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    if not masks or not context.project_has(r"\.byte\(|ByteTensor|uint8"):
-        return None
     mask = next((each for each in masks if _is_byte(each, context) and mask_taker(each, context) is node), None)
     if mask is None:
         return None

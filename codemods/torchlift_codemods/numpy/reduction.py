@@ -40,7 +40,7 @@ from torchlift_codemods.numpy._reductions import (
 _CASTS = {"float64": "double", "float32": "float", "float": "double", "int64": "long", "int": "long"}
 
 
-@rule(ast.Call)
+@rule(ast.Call, named=[name.rpartition(".")[2] for name in PARAMETERS])
 def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
     """NumPy's reductions raise on a tensor, or on one that needs a gradient or is on the GPU.
 

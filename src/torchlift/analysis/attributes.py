@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from torchlift.analysis.arithmetic import NUMERIC
@@ -10,7 +11,17 @@ from torchlift.analysis.classes import decorator_names, self_class
 from torchlift.analysis.evidence import refine
 from torchlift.analysis.project import MAX_FILES_SEARCHED
 from torchlift.analysis.scopes import scope_for
-from torchlift.analysis.tree import FUNCTIONS, Module, dotted, keyword, last_name, literal, module_of, parent
+from torchlift.analysis.tree import (
+    FUNCTIONS,
+    Module,
+    dotted,
+    keyword,
+    last_name,
+    literal,
+    module_of,
+    parent,
+    remembered,
+)
 from torchlift.analysis.usage import Role, is_loaded
 from torchlift.analysis.values import (
     BOOL,
@@ -126,9 +137,19 @@ def _outside_stores(inference: Inference, owner: ast.ClassDef, name: str) -> lis
     project = inference.names.project
     paths = project.sources.mentioning(f".{name} = ", project.sources.dependents(module_of(owner).path))
     modules = filter(None, map(project.module, paths[:MAX_FILES_SEARCHED]))
-    stores = [each for module in modules for each in module.attributes.get(name, ()) if isinstance(each.ctx, ast.Store)]
-    receivers = [(each, inference.value(each.value)) for each in stores if not self_class(each.value)]
+    stores = [each for module in modules for each in _foreign_stores(module.tree)[name]]
+    receivers = [(each, inference.value(each.value)) for each in stores]
     return [each for each, receiver in receivers if receiver.source is owner or receiver.kinds is Kind.UNKNOWN]
+
+
+@remembered
+def _foreign_stores(tree: ast.Module) -> dict[str, list[ast.Attribute]]:
+    """The assignments to attributes of anything but `self`."""
+    found = defaultdict(list)
+    for node in module_of(tree).nodes(ast.Attribute):
+        if type(node.ctx) is ast.Store and last_name(node.value) != "self" and not self_class(node.value):
+            found[node.attr].append(node)
+    return found
 
 
 def _setting(inference: Inference, node: ast.Attribute, base: Value) -> Value:
@@ -136,20 +157,22 @@ def _setting(inference: Inference, node: ast.Attribute, base: Value) -> Value:
     parsed_in = module_of(base.source) if is_parsed_options(base) and base.source else None
     if parsed_in and (option := find_option(parsed_in, node.attr)):
         return _option_value(inference, option)
+    return inference.memoised((module_of(node), node.attr, dotted(node)), lambda: _shared_setting(inference, node))
+
+
+def _shared_setting(inference: Inference, node: ast.Attribute) -> Value:
     project, here = inference.names.project, module_of(node)
     nearby = project.sources.neighbourhood(here.path)
     spellings = (f"--{node.attr}", f"--{node.attr.replace('_', '-')}", f".{node.attr} = ")
     paths = {path for spelling in spellings for path in project.sources.mentioning(spelling, nearby)}
     modules = list(filter(None, map(project.module, sorted(paths)))) if len(paths) <= MAX_FILES_SEARCHED else []
     found = [_option_value(inference, option) for module in modules if (option := find_option(module, node.attr))]
-    for module in modules:
-        stores = [each for each in module.attributes.get(node.attr, ()) if isinstance(each.ctx, ast.Store)]
-        found += [inference.stored(each) for each in stores if not self_class(each.value)]
+    found += [inference.stored(each) for module in modules for each in _foreign_stores(module.tree)[node.attr]]
     value = join(found)
     if value.only(Kind.NUMBER | Kind.STRING):
         return value.at_most(Certainty.LIKELY)
     text = dotted(node)
-    same = [each for each in here.attributes[node.attr] if text and dotted(each) == text]
+    same = [each for each in here.attributes[node.attr] if dotted(each) == text] if text else []
     return refine(UNKNOWN, inference.names, same, None)
 
 
@@ -159,15 +182,20 @@ def is_parsed_options(value: Value) -> bool:
 
 def find_option(module: Module, name: str) -> ast.Call | None:
     """The `add_argument` call that defines this attribute of the parsed options."""
-    for attribute in module.attributes.get("add_argument", ()):
+    return _options(module.tree).get(name)
+
+
+@remembered
+def _options(tree: ast.Module) -> dict[object, ast.Call]:
+    found: dict[object, ast.Call] = {}
+    for attribute in module_of(tree).attributes.get("add_argument", ()):
         call = parent(attribute)
         if isinstance(call, ast.Call):
             flags = [flag for flag in map(literal, call.args) if isinstance(flag, str)]
             flag = next((each for each in flags if each.startswith("--")), flags[0] if flags else "")
             given = keyword(call, "dest")
-            if (literal(given) if given else flag.lstrip("-").replace("-", "_")) == name:
-                return call
-    return None
+            found.setdefault(literal(given) if given else flag.lstrip("-").replace("-", "_"), call)
+    return found
 
 
 def _option_value(inference: Inference, option: ast.Call) -> Value:

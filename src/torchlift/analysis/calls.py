@@ -7,10 +7,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from torchlift.analysis.classes import receiver_of
-from torchlift.analysis.flow import assigned_targets
+from torchlift.analysis.classes import attributes_within, receiver_of, self_class
+from torchlift.analysis.flow import assigned_targets, loads_of
 from torchlift.analysis.project import MAX_FILES_SEARCHED
-from torchlift.analysis.tree import FUNCTIONS, Function, Module, call_taking, class_of, last_name, module_of, parent
+from torchlift.analysis.tree import (
+    FUNCTIONS,
+    Function,
+    Module,
+    call_taking,
+    class_of,
+    last_name,
+    module_of,
+    parent,
+    remembered,
+)
 from torchlift.analysis.values import Kind
 
 if TYPE_CHECKING:
@@ -29,6 +39,8 @@ WRAPPERS = frozenset(
         "copy.copy",
     }
 )
+_THROUGH_CLASS = ("__init__", "forward", "__call__")
+_MAX_MENTIONS = 60
 
 
 @dataclass
@@ -66,7 +78,7 @@ class Calls:
         owner = parent(function)
         is_method = isinstance(owner, ast.ClassDef)
         found = Callers()
-        for node in self._references(function, found):
+        for node in dict.fromkeys(self._references(function, found)):
             while (taker := call_taking(node)) and taker[1] == 0 and self.names.resolve(taker[0].func) in WRAPPERS:
                 node = taker[0]
             call = parent(node)
@@ -91,7 +103,7 @@ class Calls:
 
     def _references(self, function: Function, found: Callers) -> Iterator[ast.AST]:
         owner = parent(function)
-        through_class = isinstance(owner, ast.ClassDef) and function.name in ("__init__", "forward", "__call__")
+        through_class = isinstance(owner, ast.ClassDef) and function.name in _THROUGH_CLASS
         family = self.classes.family(owner) if through_class and isinstance(owner, ast.ClassDef) else []
         users = [each for each in family if self.classes.method(each, function.name) is function]
         words = {each.name for each in users} or {function.name}
@@ -101,14 +113,34 @@ class Calls:
         if len(paths) > MAX_FILES_SEARCHED:
             found.incomplete, paths = True, [module_of(function).path]
         for module in filter(None, map(project.module, paths)):
-            aliases = {alias.asname for alias in module.nodes(ast.alias) if alias.asname and alias.name in words}
-            mentions = _mentions(module, words | aliases)
-            holders = {name for node in mentions for name in _holders(node)}
-            if through_class:
-                holders.add(function.name)
-                receivers = (receiver_of(method) for each in users for method in each.body)
-                holders |= {receiver.arg for receiver in receivers if receiver and function.name != "__init__"}
-            yield from mentions + _mentions(module, holders - words)
+            spelled = words.union(*(module.imported_as.get(word, ()) for word in words))
+            mentions = [node for word in sorted(spelled) for node in _mentions(module, word)]
+            if len(mentions) > _MAX_MENTIONS and isinstance(owner, ast.ClassDef) and not through_class:
+                found.incomplete, mentions = True, self._on_own_instance(owner, function.name)
+            yield from mentions
+            for holder in (target for node in mentions for target in _holders(node)):
+                yield from self._held(module, holder)
+            if through_class and len(explicit := _explicit_calls(module.tree)[function.name]) <= _MAX_MENTIONS:
+                yield from explicit
+        if through_class and isinstance(owner, ast.ClassDef):
+            yield from self._on_own_instance(owner, function.name)
+            if function.name != "__init__":
+                yield from (each for user in users for each in _called_instances(user))
+
+    def _on_own_instance(self, owner: ast.ClassDef, name: str) -> list[ast.AST]:
+        """`self.<name>` and `super().<name>` in the class's family."""
+        found = (each for member in self.classes.family(owner) for each in attributes_within(member, name))
+        return [each for each in found if isinstance(each.ctx, ast.Load) and _is_own(each.value)]
+
+    def _held(self, module: Module, holder: ast.expr) -> list[ast.AST]:
+        """Where a holder may be read. A name that a long file uses for many things is followed only close by."""
+        name = last_name(holder) or ""
+        if len(module.names.get(name, ())) + len(module.attributes.get(name, ())) <= _MAX_MENTIONS:
+            return _mentions(module, name)
+        if isinstance(holder, ast.Attribute):
+            owner = self_class(holder.value)
+            return self._on_own_instance(owner, name) if owner else []
+        return [*loads_of(holder)]
 
 
 _COMMON_METHODS = frozenset(
@@ -116,16 +148,35 @@ _COMMON_METHODS = frozenset(
 )
 
 
-def _mentions(module: Module, words: set[str]) -> list[ast.AST]:
-    found = (node for word in sorted(words) for node in (*module.names.get(word, ()), *module.attributes.get(word, ())))
+def _mentions(module: Module, word: str) -> list[ast.AST]:
+    found: list[ast.Name | ast.Attribute] = [*module.names.get(word, ()), *module.attributes.get(word, ())]
     return [node for node in found if isinstance(node.ctx, ast.Load)]
 
 
-def _holders(node: ast.AST) -> list[str]:
-    """The names that keep what is built from this mention, as in `self.net = Net().cuda()`."""
+def _is_own(receiver: ast.expr) -> bool:
+    return last_name(receiver.func) == "super" if isinstance(receiver, ast.Call) else self_class(receiver) is not None
+
+
+@remembered
+def _explicit_calls(tree: ast.Module) -> dict[str, list[ast.Attribute]]:
+    """`net.forward` and `Base.__init__`, as against the same on `self` or `super()`."""
+    found = module_of(tree).attributes
+    return {name: [each for each in found.get(name, ()) if not _is_own(each.value)] for name in _THROUGH_CLASS}
+
+
+@remembered
+def _called_instances(owner: ast.ClassDef) -> list[ast.AST]:
+    """`self(...)`."""
+    receivers = {receiver.arg for method in owner.body if (receiver := receiver_of(method))}
+    calls = (call for name in sorted(receivers) for call in module_of(owner).calls.get(name, ()))
+    return [call.func for call in calls if class_of(call) is owner]
+
+
+def _holders(node: ast.AST) -> list[ast.expr]:
+    """The targets that keep what is built from this mention, as in `self.net = Net().cuda()`."""
     while isinstance(above := parent(node), ast.Call | ast.Attribute):
         node = above
-    return [name for target in assigned_targets(node) if (name := last_name(target))]
+    return [target for target in assigned_targets(node) if last_name(target)]
 
 
 def bind(function: Function, call: ast.Call) -> dict[ast.arg, ast.expr | None] | None:

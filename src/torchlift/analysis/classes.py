@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 
 from torchlift.analysis.flow import bindings_of
 from torchlift.analysis.names import Names
 from torchlift.analysis.project import MAX_FILES_SEARCHED
 from torchlift.analysis.scopes import scope_for
-from torchlift.analysis.tree import FUNCTIONS, Function, class_of, last_name, module_of, parent, remembered
+from torchlift.analysis.tree import FUNCTIONS, Function, class_of, last_name, module_of, on_lines_of, parent, remembered
 
 
 class Classes:
@@ -45,12 +46,9 @@ class Classes:
         project = self.names.project
         paths = project.sources.mentioning(node.name, project.sources.dependents(module_of(node).path))
         modules = [module for path in paths[:MAX_FILES_SEARCHED] if (module := project.module(path))]
-        return [
-            other
-            for module in modules
-            for other in module.nodes(ast.ClassDef)
-            if other.bases and other is not node and node in self.lineage(other)
-        ]
+        named = ((module, self.names.spellings(module, frozenset({node.name}))) for module in modules)
+        others = (other for module, names in named for name in sorted(names) for other in _by_base(module.tree)[name])
+        return [other for other in dict.fromkeys(others) if other is not node and node in self.lineage(other)]
 
     def method(self, node: ast.ClassDef, name: str, *, inherited_only: bool = False) -> Function | None:
         for each in self.lineage(node)[inherited_only:]:
@@ -61,14 +59,22 @@ class Classes:
     def mentions(self, node: ast.ClassDef, name: str) -> list[ast.Attribute]:
         """Every `self.<name>` in the class's family, stores and loads."""
         if (node, name) not in self._mentions:
-            found = (attribute for each in self.family(node) for attribute in _attributes_within(each, name))
+            found = (attribute for each in self.family(node) for attribute in attributes_within(each, name))
             self._mentions[node, name] = [each for each in found if self_class(each.value) in self.family(node)]
         return self._mentions[node, name]
 
 
-def _attributes_within(node: ast.ClassDef, name: str) -> list[ast.Attribute]:
-    lines = range(node.lineno, (node.end_lineno or 0) + 1)
-    return [each for each in module_of(node).attributes.get(name, ()) if each.lineno in lines]
+@remembered
+def _by_base(tree: ast.Module) -> dict[str | None, list[ast.ClassDef]]:
+    found = defaultdict(list)
+    for node in module_of(tree).nodes(ast.ClassDef):
+        for base in node.bases:
+            found[last_name(base)].append(node)
+    return found
+
+
+def attributes_within(node: ast.ClassDef, name: str) -> list[ast.Attribute]:
+    return on_lines_of(node, module_of(node).attributes.get(name, []))
 
 
 def decorator_names(function: Function | ast.ClassDef) -> set[str | None]:

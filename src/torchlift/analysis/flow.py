@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from torchlift.analysis.scopes import bound_name, parameters, scope_for, scope_of
+from torchlift.analysis.scopes import binders_in, bound_name, parameters, scope_for, scope_of
 from torchlift.analysis.tree import (
     COMPREHENSIONS,
     FUNCTIONS,
     LOOPS,
     ancestors,
     block_of,
-    children,
     contains,
     last_name,
     module_of,
+    on_lines_of,
     parent,
     position,
     remembered,
     statement_of,
-    walk,
 )
 
 #: A test of one name's type, and how it came out.
@@ -29,6 +28,7 @@ Reach = dict[ast.AST, frozenset[Fact]]
 #: None stands for code that cannot be reached.
 _State = dict[str, Reach] | None
 _NO_FACTS: frozenset[Fact] = frozenset()
+_MANY_NAMES = 200
 
 
 @remembered
@@ -62,11 +62,9 @@ def loads_of(binding: ast.AST) -> list[ast.Name]:
     """The names that can read this binding's value, the targets of augmented assignments included."""
     name = bound_name(binding) or ""
     owner = scope_of(binding).owner(name)
-    is_global = owner is None or owner.outer is None
-    names = module_of(binding).names if owner is None or is_global else _names_in(owner.node)
-    return sorted(
-        (node for node in names.get(name, ()) if is_read(node) and binding in bindings_of(node)), key=position
-    )
+    names = module_of(binding).names.get(name, [])
+    nearby = names if owner is None or owner.outer is None else on_lines_of(owner.node, names)
+    return sorted((node for node in nearby if is_read(node) and binding in bindings_of(node)), key=position)
 
 
 def is_read(name: ast.Name) -> bool:
@@ -116,6 +114,8 @@ def bindings_at(name: str, place: ast.AST) -> list[ast.AST]:
         scope = scope.outer
     if scope is not owner or not isinstance(owner.node, (ast.Module, ast.ClassDef, *FUNCTIONS)):
         return every
+    if not _flow(owner.node).follows(name):
+        return [each for each in every if position(each) < position(statement_of(place))]
     state = _flow(owner.node).states.get(statement_of(place))
     return [*state.get(name, ()), *owner.outside_bindings(name)] if state is not None else every
 
@@ -161,15 +161,6 @@ def _are_in_opposite_arms(first: ast.AST, second: ast.AST) -> bool:
 
 def _running_scope(node: ast.AST) -> ast.AST | None:
     return next((above for above in ancestors(node) if isinstance(above, (ast.Lambda, *FUNCTIONS))), None)
-
-
-@remembered
-def _names_in(opener: ast.AST) -> dict[str, list[ast.Name]]:
-    names: dict[str, list[ast.Name]] = {}
-    for node in walk(opener):
-        if isinstance(node, ast.Name):
-            names.setdefault(node.id, []).append(node)
-    return names
 
 
 def _facts(test: ast.expr, holds: bool) -> Iterator[tuple[str, Fact]]:
@@ -264,7 +255,7 @@ class _Flow:
         if isinstance(node, ast.Assert):
             return _assume(node.test, True, state)
         if isinstance(node, (ast.ClassDef, *FUNCTIONS)):
-            return {**state, node.name: {node: _NO_FACTS}}
+            return {**state, node.name: {node: _NO_FACTS}} if self.follows(node.name) else state
         if isinstance(node, ast.AnnAssign) and node.value is None:
             return state
         return self._bind([node], state)
@@ -313,28 +304,21 @@ class _Flow:
         after = self._block(node.finalbody, _merge(*trail))
         return after if _merge(*ends) is not None else None
 
-    def _bind(self, nodes: list, state: dict[str, Reach], every: bool = False) -> dict[str, Reach]:  # type: ignore[type-arg]
+    def _bind(self, nodes: Sequence[ast.AST], state: dict[str, Reach], every: bool = False) -> dict[str, Reach]:
         """The state after these nodes' bindings. A walrus may be skipped, so it adds to what is there."""
         updates: dict[str, Reach] = {}
-        pending = list(nodes)
-        while pending:
-            node = pending.pop()
-            name = bound_name(node)
-            if name and (every or isinstance(parent(node), ast.NamedExpr)):
-                if scope_of(node) is self.scope:
-                    updates[name] = {**updates.get(name, state.get(name, {})), node: _NO_FACTS}
-            elif name and not any(isinstance(above, ast.comprehension) for above in _up_to_statement(node)):
-                updates[name] = {node: _NO_FACTS}
-            if not isinstance(node, ast.Lambda):
-                pending += children(node)
+        for node in nodes:
+            for binding in binders_in(node if hasattr(node, "lineno") else statement_of(node)):
+                name = bound_name(binding)
+                if name and scope_of(binding) is self.scope and contains(node, binding) and self.follows(name):
+                    adds = every or isinstance(parent(binding), ast.NamedExpr)
+                    updates[name] = {**(updates.get(name, state.get(name, {})) if adds else {}), binding: _NO_FACTS}
         return {**state, **updates} if updates else state
 
-
-def _up_to_statement(node: ast.AST) -> Iterator[ast.AST]:
-    for above in ancestors(node):
-        if isinstance(above, ast.stmt):
-            return
-        yield above
+    def follows(self, name: str) -> bool:
+        """Each statement has a state of its own, so a huge scope follows only the names that are bound again."""
+        bindings = self.scope.bindings
+        return len(bindings) <= _MANY_NAMES or len(bindings.get(name, ())) != 1
 
 
 def _assume(test: ast.expr, holds: bool, state: dict[str, Reach]) -> dict[str, Reach]:

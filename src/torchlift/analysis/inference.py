@@ -75,10 +75,13 @@ class Inference:
         self._active: dict[Hashable, bool] = {}
         self._callers: dict[Function, Callers] = {}
         self._unsettled = False
+        #: How often a value was used that a later round may change.
+        self._provisional_uses = 0
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 20 * _MAX_DEPTH + 1000))
 
     def value(self, node: ast.AST) -> Value:
-        return self.memoised(node, lambda: self._expression(node))
+        known = self._settled.get(node)
+        return known if known is not None and known.kinds else self.memoised(node, lambda: self._expression(node))
 
     def binding(self, node: ast.AST) -> Value:
         return self.memoised((node, "bound"), lambda: self._binding(node))
@@ -93,7 +96,9 @@ class Inference:
         return self._callers[function]
 
     def memoised(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        known = self._settled.get(key) or self._round.get(key)
+        known = self._settled.get(key)
+        if known is None and (known := self._round.get(key)) is not None:
+            self._provisional_uses += 1
         if known is None:
             known = self._within_query(key, compute) if self._active else self._query(key, compute)
         return known if known.kinds or self._active else UNKNOWN
@@ -114,16 +119,17 @@ class Inference:
     def _within_query(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         if key in self._active:
             self._active[key] = True
+            self._provisional_uses += 1
             return self._assumed.get(key, NOTHING)
         if len(self._active) > _MAX_DEPTH:
             return UNKNOWN
-        self._active[key] = False
+        self._active[key], uses_before = False, self._provisional_uses
         value = compute()
         if self._active.pop(key):
             before = self._assumed.get(key, NOTHING)
             self._assumed[key] = value = join([before, value])
             self._unsettled |= value != before
-        self._round[key] = value
+        (self._settled if value.kinds and self._provisional_uses == uses_before else self._round)[key] = value
         return value
 
     def _expression(self, node: ast.AST) -> Value:
@@ -145,11 +151,16 @@ class Inference:
             case ast.Attribute():
                 origins = self.names.origins(node)
                 return self._origins(origins) if origins else attribute_value(self, node)
+            # A size is a number whatever it is the size of, which spares following that through the project.
+            case ast.Call(ast.Attribute(_, "size"), [_]) | ast.Call(ast.Attribute(_, "numel" | "nelement"), []):
+                return INT
+            case ast.Subscript(ast.Attribute(_, "shape"), index) if isinstance(literal(index), int):
+                return INT
             case ast.Call():
                 return self._call(node)
             case ast.Subscript(base, index):
-                parts = [self.value(each) for each in (index.elts if isinstance(index, ast.Tuple) else [index])]
-                found = self.value(base)
+                found, indices = self.value(base), index.elts if isinstance(index, ast.Tuple) else [index]
+                parts = [self.value(each) for each in indices] if found.may_be(NUMERIC) else []
                 return arithmetic.subscript(found, index, parts) if found.kinds else NOTHING
             case ast.BinOp():
                 return self._binary(node)
@@ -277,6 +288,8 @@ class Inference:
                 return element_of(self.value(iterable))
             case ast.Starred():
                 return sequence(self.stored(above))
+            case ast.Tuple([first, _]) if first is target and self._is_enumerated(above):
+                return INT
             case ast.Tuple(targets) | ast.List(targets):
                 whole = self.stored(above)
                 if (
@@ -287,6 +300,11 @@ class Inference:
                     return whole.items[next(i for i, t in enumerate(targets) if t is target)].at_most(whole.certainty)
                 return element_of(whole)
         return UNKNOWN
+
+    def _is_enumerated(self, targets: ast.AST) -> bool:
+        loop = parent(targets)
+        iterable = loop.iter if isinstance(loop, ast.For | ast.comprehension) else None
+        return isinstance(iterable, ast.Call) and self.names.resolve(iterable.func) == "builtins.enumerate"
 
     def with_additions(self, container: Value, loads: Iterable[ast.AST]) -> Value:
         """A list or dict with everything that is ever put into it."""

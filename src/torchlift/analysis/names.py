@@ -9,6 +9,7 @@ from pathlib import Path
 from torchlift.analysis.flow import assigned_value, bindings_of
 from torchlift.analysis.project import Project
 from torchlift.analysis.scopes import scope_for
+from torchlift.analysis.spellings import Renames, renames_in, spellings
 from torchlift.analysis.tree import Module, literal, module_of, parent
 from torchlift.analysis.vocabulary import SAME_AS, STAR_EXPORTS
 
@@ -21,6 +22,8 @@ class Names:
     def __init__(self, project: Project) -> None:
         self.project = project
         self._origins: dict[ast.AST, list[Origin]] = {}
+        self._renames: dict[Module, list[Renames]] = {}
+        self._spellings: dict[tuple[Module, frozenset[str]], frozenset[str]] = {}
         self._members: dict[tuple[Path, str], list[Origin]] = {}
 
     def resolve(self, node: ast.AST) -> str | None:
@@ -28,6 +31,14 @@ class Names:
         found = set(self.origins(node))
         only = found.pop() if len(found) == 1 else None
         return only if isinstance(only, str) and not only.startswith(_UNRESOLVED) else None
+
+    def spellings(self, module: Module, words: frozenset[str]) -> frozenset[str]:
+        """The words, and the last names that may stand for one of them in this file."""
+        if (module, words) not in self._spellings:
+            if module not in self._renames:
+                self._renames[module] = [renames_in(module.tree), self.project.sources.imported_renames(module.path)]
+            self._spellings[module, words] = spellings(words, self._renames[module])
+        return self._spellings[module, words]
 
     def origins(self, node: ast.AST) -> list[Origin]:
         """Everything a name or attribute chain may be. Empty where that depends on a value."""

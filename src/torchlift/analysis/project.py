@@ -11,6 +11,7 @@ from pathlib import Path
 
 from torchlift.analysis.observations import Observations
 from torchlift.analysis.requirements import Version, required_torch
+from torchlift.analysis.spellings import Renames, renames_in_text
 from torchlift.analysis.tree import Module
 from torchlift.errors import FileError
 from torchlift.source import files
@@ -18,6 +19,7 @@ from torchlift.source import files
 #: A name that more files than this mention is too common to follow; what it leads to counts as unknown.
 MAX_FILES_SEARCHED = 40
 
+_LONG_FILE = 200_000
 _LIBRARIES = frozenset({"torch", "numpy", "torchvision"})
 _IMPORT = re.compile(
     r"\bfrom[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]*(\([^)]*|(?:[^\r\n\\#;]|\\\r?\n)*)|\bimport[ \t]+([\w., \t]+)"
@@ -40,6 +42,8 @@ class Sources:
         self._dependents: dict[Path, frozenset[Path]] = {}
         self._neighbourhoods: dict[Path, frozenset[Path]] = {}
         self._mentions: dict[tuple[str, frozenset[Path]], list[Path]] = {}
+        self._renames: dict[Path, Renames] = {}
+        self._imported_renames: dict[Path, Renames] = {}
         self._searched: dict[tuple[str, frozenset[Path]], bool] = {}
 
     @cached_property
@@ -156,10 +160,24 @@ class Sources:
             self._neighbourhoods[path] = frozenset({*users, *imported, *beside})
         return self._neighbourhoods[path]
 
+    def imported_renames(self, path: Path) -> Renames:
+        """The aliases and subclasses that this file could get from the files that it imports."""
+        if path not in self._imported_renames:
+            found: Renames = defaultdict(list)
+            for other in _closure(path, lambda each: self.imports.get(each, ())) - {path}:
+                if other not in self._renames:
+                    self._renames[other] = renames_in_text(self.text(other))
+                for old, new in self._renames[other].items():
+                    found[old] += new
+            self._imported_renames = {path: dict(found)}  # only the latest is asked for again
+        return self._imported_renames[path]
+
     def mentioning(self, word: str, paths: frozenset[Path]) -> list[Path]:
         """Judged on the original texts: no fix brings a project's name into a file that lacked it."""
         if (word, paths) not in self._mentions:
-            self._mentions[word, paths] = sorted(path for path in paths if word in self.text(path))
+            # Looking through a long file for each of its many names would cost more than it could save.
+            texts = ((path, self.text(path)) for path in paths)
+            self._mentions[word, paths] = sorted(p for p, text in texts if len(text) > _LONG_FILE or word in text)
         return self._mentions[word, paths]
 
     def cluster(self, path: Path) -> frozenset[Path]:

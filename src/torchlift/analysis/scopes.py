@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import ast
+import sys
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property
+from operator import attrgetter
 
-from torchlift.analysis.tree import COMPREHENSIONS, FUNCTIONS, Module, children, find, module_of, parent, remembered
+from torchlift.analysis.tree import COMPREHENSIONS, FUNCTIONS, Module, contains, line_of, module_of, parent, remembered
 
 SCOPES = (ast.Module, ast.ClassDef, ast.Lambda, *FUNCTIONS, *COMPREHENSIONS)
+_DEFINITIONS = (ast.ClassDef, *FUNCTIONS)
+_PATTERNS = (ast.MatchAs, ast.MatchStar, ast.MatchMapping)
+_BINDERS: tuple[type[ast.AST], ...] = (ast.arg, ast.alias, ast.ExceptHandler, ast.Global, ast.Nonlocal)
+_BINDERS += (*_DEFINITIONS, *_PATTERNS)
 
 
 class Scope:
@@ -25,7 +31,9 @@ class Scope:
         bindings: dict[str, list[ast.AST]] = defaultdict(list)
         declared_global: set[str] = set()
         declared_nonlocal: set[str] = set()
-        for node in self._own_nodes():
+        for node in binders_in(self.node):
+            if scope_of(node) is not self:
+                continue
             if isinstance(node, ast.Global):
                 declared_global.update(node.names)
             elif isinstance(node, ast.Nonlocal):
@@ -68,23 +76,27 @@ class Scope:
     def all_bindings(self, name: str) -> list[ast.AST]:
         return [*self.bindings.get(name, ()), *self.outside_bindings(name)]
 
-    def _own_nodes(self) -> Iterator[ast.AST]:
-        node = self.node
-        pending: list[ast.AST]
-        if isinstance(node, COMPREHENSIONS):
-            pending = [generator.target for generator in node.generators]
-        else:
-            body = node.body  # type: ignore[attr-defined]
-            pending = list(reversed(body)) if isinstance(body, list) else [body]
-            if isinstance(node, (ast.Lambda, *FUNCTIONS)):
-                yield from parameters(node.args)
-        while pending:
-            current = pending.pop()
-            yield current
-            if isinstance(current, COMPREHENSIONS):
-                yield from (walrus.target for walrus in find(current, ast.NamedExpr))
-            elif not isinstance(current, SCOPES):
-                pending += reversed(children(current))
+
+def binders_in(node: ast.AST) -> list[ast.AST]:
+    """The bindings and declarations on this node's lines, in order, but for those that an inner definition holds."""
+    every = _binders(module_of(node).tree)
+    first, last = getattr(node, "lineno", 0), getattr(node, "end_lineno", sys.maxsize)
+    found, index = [], bisect_left(every, first, key=line_of)
+    while index < len(every) and line_of(binder := every[index]) <= last:
+        found.append(binder)
+        index += 1
+        if isinstance(binder, _DEFINITIONS) and binder is not node and not contains(binder, node):
+            index = max(index, bisect_right(every, binder.end_lineno or 0, key=line_of))
+    return found
+
+
+@remembered
+def _binders(tree: ast.Module) -> list[ast.AST]:
+    module = module_of(tree)
+    found: list[ast.AST] = [each for each in module.nodes(ast.Name) if type(each.ctx) is not ast.Load]
+    for kind in _BINDERS:
+        found += module.nodes(kind)
+    return sorted(found, key=attrgetter("lineno", "col_offset"))
 
 
 def parameters(arguments: ast.arguments) -> list[ast.arg]:

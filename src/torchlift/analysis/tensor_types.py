@@ -6,10 +6,11 @@ import ast
 from dataclasses import dataclass
 
 from torchlift.analysis.classes import Classes, self_class
-from torchlift.analysis.flow import assigned_targets, assigned_value, bindings_of
-from torchlift.analysis.tree import block_of, last_name, module_of, parent, position, remembered, statement_of
+from torchlift.analysis.flow import assigned_value, bindings_of
+from torchlift.analysis.tree import block_of, last_name, module_of, parent, position, statement_of
 from torchlift.analysis.vocabulary import TENSOR_TYPES
 
+TYPE_NAMES = frozenset({*TENSOR_TYPES, "Tensor"})
 _MAX_ALIAS_DEPTH = 6
 #: A dotted name, and the expression that chose it.
 _Option = tuple[str, ast.expr]
@@ -35,6 +36,8 @@ class TensorType:
 
 
 def tensor_type(classes: Classes, node: ast.expr) -> TensorType | None:
+    if (name := last_name(node)) and name not in classes.names.spellings(module_of(node), TYPE_NAMES):
+        return None
     options = _options(classes, node, _MAX_ALIAS_DEPTH)
     types = [named_type(name) for name, _ in options or ()]
     known = [each for each in types if each is not None]
@@ -73,8 +76,6 @@ def _options(classes: Classes, node: ast.expr, depth: int) -> list[_Option] | No
     elif isinstance(node, ast.Name):
         values = [assigned_value(binding) for binding in bindings_of(node)]
     elif isinstance(node, ast.Attribute) and (owner := self_class(node.value)):
-        if not any(node.attr in _type_holders(module_of(each).tree) for each in classes.lineage(owner)):
-            return None
         stores = [each for each in classes.mentions(owner, node.attr) if isinstance(each.ctx, ast.Store)]
         values = [assigned_value(store) for store in stores]
     elif isinstance(node, ast.Attribute) and node.attr in TENSOR_TYPES:
@@ -92,22 +93,6 @@ def _options(classes: Classes, node: ast.expr, depth: int) -> list[_Option] | No
             return None
         found += options
     return found or None
-
-
-@remembered
-def _type_holders(tree: ast.Module) -> set[str | None]:
-    """The names that may have been given a tensor type in this file. Spares a look at every `self.layer(...)`."""
-    module = module_of(tree)
-    found: set[str | None] = {name for name in (*module.names, *module.attributes) if name.endswith("Tensor")}
-    found |= {alias.asname for alias in module.nodes(ast.alias) if alias.name.endswith("Tensor")}
-    pending = [name for name in found if name]
-    for name in pending:
-        for node in (*module.names.get(name, ()), *module.attributes.get(name, ())):
-            above = parent(node)
-            held = {last_name(each) for each in assigned_targets(above if isinstance(above, ast.IfExp) else node)}
-            pending += [each for each in held - found if each]
-            found |= held
-    return found
 
 
 def _choice(cuda: ast.expr, cpu: ast.expr) -> Choice | None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import sys
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
@@ -22,8 +24,18 @@ LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
 # Contexts and operators are singletons shared by all trees, so they are nobody's children.
 _SHARED_FIELDS = frozenset({"ctx", "op", "ops"})
-_PLAIN_FIELDS = frozenset({"id", "attr", "arg", "kind", "type_comment", "module", "level", "asname", "conversion"})
-_CHILD_FIELDS: dict[type, tuple[str, ...]] = {ast.Constant: ()}
+_PLAIN_FIELDS = frozenset(
+    "id attr arg kind type_comment module level asname conversion name is_async simple rest kwd_attrs str".split()
+)
+_CHILD_FIELDS: dict[type, tuple[str, ...]] = {
+    kind: tuple(name for name in kind._fields if name not in _SHARED_FIELDS | _PLAIN_FIELDS)
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST) and not issubclass(kind, ast.Constant)
+}
+if sys.version_info >= (3, 12):
+    _CHILD_FIELDS[ast.TypeAlias] = ast.TypeAlias._fields  # its `name` is a node
+#: These have None, text or constants among their children.
+_MIXED = frozenset({ast.Dict, ast.arguments, ast.Global, ast.Nonlocal, ast.MatchSingleton})
 
 
 class Module:
@@ -35,29 +47,44 @@ class Module:
         self.lines = Lines(text)
         self.tree = parse(text)
         self.tree.__dict__.update(_parent=None, _module=self)
-        self._nodes: dict[type, list[Any]] = defaultdict(list)
-        pending: list[Any] = [self.tree]
-        for node in pending:
-            self._nodes[type(node)].append(node)
-            for child in children(node):
-                child._parent = node  # type: ignore[attr-defined]
-                pending.append(child)
+        self._nodes = _index(self.tree)
 
     def nodes(self, kind: type[N]) -> list[N]:
         return self._nodes.get(kind, [])
 
     @cached_property
     def attributes(self) -> dict[str, list[ast.Attribute]]:
+        """Each list is in the order of lines."""
         found = defaultdict(list)
-        for node in self.nodes(ast.Attribute):
+        for node in sorted(self.nodes(ast.Attribute), key=line_of):
             found[node.attr].append(node)
         return dict(found)
 
     @cached_property
     def names(self) -> dict[str, list[ast.Name]]:
+        """Each list is in the order of lines."""
         found = defaultdict(list)
-        for node in self.nodes(ast.Name):
+        for node in sorted(self.nodes(ast.Name), key=line_of):
             found[node.id].append(node)
+        return dict(found)
+
+    @cached_property
+    def calls(self) -> dict[str | None, list[ast.Call]]:
+        """By the last name of what is called."""
+        found = defaultdict(list)
+        for node in self.nodes(ast.Call):
+            called: Any = node.func
+            kind = type(called)
+            name = called.attr if kind is ast.Attribute else called.id if kind is ast.Name else None
+            found[last_name(called.body) if kind is ast.IfExp else name].append(node)
+        return dict(found)
+
+    @cached_property
+    def imported_as(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for alias in self.nodes(ast.alias):
+            if alias.asname:
+                found[alias.name].append(alias.asname)
         return dict(found)
 
     @cached_property
@@ -80,19 +107,35 @@ class Module:
         return self.text[start:end]
 
 
+def _index(tree: ast.Module) -> dict[type, list[Any]]:
+    """Links each node to its parent, and sorts the nodes by type. Every node of every file passes through here."""
+    found: dict[type, list[Any]] = defaultdict(list)
+    pending: list[Any] = [tree]
+    name, attribute, constant = ast.Name, ast.Attribute, ast.Constant
+    for node in pending:
+        kind = type(node)
+        found[kind].append(node)
+        if kind is attribute:
+            node.value._parent = node
+            pending.append(node.value)
+        elif kind is not name and kind is not constant:
+            below: list[Any] = children(node)
+            for child in below:
+                child._parent = node
+            pending += below
+    return found
+
+
 def children(node: ast.AST) -> list[ast.AST]:
-    fields = _CHILD_FIELDS.get(type(node))
-    if fields is None:
-        skipped = _SHARED_FIELDS | _PLAIN_FIELDS
-        fields = _CHILD_FIELDS[type(node)] = tuple(name for name in node._fields if name not in skipped)
     found: list[ast.AST] = []
-    for name in fields:
+    kind = type(node)
+    for name in _CHILD_FIELDS.get(kind, ()):
         value = getattr(node, name, None)
         if type(value) is list:
-            found += [item for item in value if isinstance(item, ast.AST)]
-        elif isinstance(value, ast.AST):
+            found += value
+        elif value is not None:
             found.append(value)
-    return found
+    return [each for each in found if isinstance(each, ast.AST)] if kind in _MIXED else found
 
 
 def walk(node: ast.AST, *, skip: tuple[type, ...] = ()) -> Iterator[ast.AST]:
@@ -106,9 +149,11 @@ def walk(node: ast.AST, *, skip: tuple[type, ...] = ()) -> Iterator[ast.AST]:
 
 
 def find(node: ast.AST, kind: type[N]) -> Iterator[N]:
-    return (found for found in walk(node) if isinstance(found, kind))
+    nodes = _all_in(node) if isinstance(node, (ast.Module, *FUNCTIONS)) else walk(node)
+    return (found for found in nodes if isinstance(found, kind))
 
 
+line_of: Callable[[ast.AST], int] = attrgetter("lineno")
 #: The node directly above; None for the root.
 parent: Callable[[ast.AST], ast.AST | None] = attrgetter("_parent")
 
@@ -125,6 +170,11 @@ def remembered(compute: Callable[[N], T]) -> Callable[[N], T]:
         return known[key]
 
     return recall
+
+
+@remembered
+def _all_in(node: ast.AST) -> list[ast.AST]:
+    return list(walk(node))
 
 
 def ancestors(node: ast.AST) -> Iterator[ast.AST]:
@@ -181,9 +231,14 @@ def position(node: ast.AST) -> tuple[int, int]:
     return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
 
 
+def on_lines_of(holder: Any, nodes: list[N]) -> list[N]:
+    """`nodes` are in the order of lines."""
+    return nodes[bisect_left(nodes, holder.lineno, key=line_of) : bisect_right(nodes, holder.end_lineno, key=line_of)]
+
+
 def last_name(node: ast.AST) -> str | None:
     """`c` for both `c` and `a.b.c`."""
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
+    return node.id if type(node) is ast.Name else node.attr if type(node) is ast.Attribute else None
 
 
 def dotted(node: ast.AST) -> str | None:
@@ -211,7 +266,7 @@ def call_taking(node: ast.AST) -> tuple[ast.Call, int | str | None] | None:
     if isinstance(above, ast.keyword) and isinstance(call := parent(above), ast.Call):
         return call, above.arg
     if isinstance(above, ast.Call) and node is not above.func:
-        return above, next(index for index, given in enumerate(above.args) if given is node)
+        return above, above.args.index(node)  # type: ignore[arg-type]
     return None
 
 

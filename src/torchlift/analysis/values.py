@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import Flag, IntEnum, auto
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -36,6 +36,20 @@ class Kind(Flag):
     #: Anything else that is known not to be a tensor.
     OBJECT = auto()
     UNKNOWN = auto()
+
+    # Flag's own operators are several times slower, and inference uses little else.
+    def __or__(self, other: Kind) -> Kind:
+        return _kind(self._value_ | other._value_)
+
+    def __bool__(self) -> bool:
+        return self._value_ != 0
+
+    def __and__(self, other: Kind) -> Kind:
+        return _kind(self._value_ & other._value_)
+
+
+_kind: Callable[[int], Kind] = cache(Kind)
+_TELLING = ~(Kind.UNKNOWN | Kind.NONE).value
 
 
 class Certainty(IntEnum):
@@ -76,16 +90,17 @@ class Value:
 
     def only(self, kinds: Kind) -> bool:
         """Whether the value is one of these kinds and nothing else."""
-        return bool(self.kinds) and self.kinds in kinds
+        own = self.kinds._value_
+        return own != 0 and own & kinds._value_ == own
 
     def may_be(self, kinds: Kind) -> bool:
         """Whether there is evidence for one of these kinds. Not knowing is no evidence."""
-        return bool(self.kinds & kinds)
+        return self.kinds._value_ & kinds._value_ != 0
 
     def probably(self, kinds: Kind) -> bool:
         """As `only`, but overlooking None and the paths about which nothing is known."""
-        known = self.kinds & ~(Kind.UNKNOWN | Kind.NONE)
-        return bool(known) and known in kinds
+        known = self.kinds._value_ & _TELLING
+        return known != 0 and known & kinds._value_ == known
 
     @property
     def is_tensor(self) -> bool:
@@ -112,14 +127,16 @@ class Value:
         return self.kinds is Kind.NUMBER and self.is_integral
 
     def but(self, **changes: Any) -> Value:
-        value = replace(self, **changes)
-        return replace(value, grad=False) if value.grad and value.is_discrete else value
+        value = object.__new__(Value)
+        fields = value.__dict__
+        fields.update(self.__dict__, **changes)
+        fields["grad"] = value.grad and not value.is_discrete
+        return value
 
     def at_most(self, certainty: Certainty) -> Value:
         if certainty is Certainty.PROVEN:
             return self
-        return replace(
-            self,
+        return self.but(
             certainty=min(self.certainty, certainty),
             detail=min(self.detail, certainty),
             element=self.element and self.element.at_most(certainty),
@@ -173,7 +190,7 @@ def common_dtype(first: str | None, second: str | None) -> str | None:
 
 
 def _join(first: Value, second: Value) -> Value:
-    if not first.kinds or first == second:
+    if not first.kinds or first is second or first == second:
         return second
     if not second.kinds:
         return first

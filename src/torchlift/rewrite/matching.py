@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import ast
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from torchlift import __version__
 from torchlift.analysis.inference import Inference
+from torchlift.analysis.names import Names
 from torchlift.analysis.tree import Module, last_name
 from torchlift.errors import FileError
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.rules import Finding, Rule
 from torchlift.rewrite.suppression import Suppressions
+
+_HAVE_NAMES = (ast.Call, ast.Attribute, ast.Name, ast.Subscript, ast.keyword, ast.arg)
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,9 @@ def find_matches(inference: Inference, module: Module, rules: Sequence[Rule], er
     context, suppressions = Context(inference, module), Suppressions(module)
     matches = []
     for rule in rules:
-        for node in _candidates(module, rule):
+        if rule.if_text and not context.project_has(rule.if_text):
+            continue
+        for node in _candidates(inference.names, module, rule):
             try:
                 finding = rule.check(node, context)
             except Exception as error:
@@ -47,25 +53,22 @@ def rule_failure(rule: Rule, path: Path, line: int | None, error: Exception) -> 
     return FileError(path, f"the rule {rule.name} failed here with {error!r} ({place}); please report this", line)
 
 
-def _candidates(module: Module, rule: Rule) -> Iterator[ast.AST]:
-    renamed = {alias.asname for alias in module.nodes(ast.alias) if alias.asname and alias.name in rule.named}
-    named = sorted(rule.named | renamed)
+def _candidates(names: Names, module: Module, rule: Rule) -> Iterator[ast.AST]:
+    named = rule.named.union(*(others for name, others in module.imported_as.items() if name in rule.named))
     for kind in rule.node_types:
-        if not named:
+        if not named or kind not in _HAVE_NAMES:
             yield from module.nodes(kind)
-        elif kind is ast.Attribute:
-            yield from (node for name in named for node in module.attributes.get(name, ()))
-        elif kind is ast.Name:
-            yield from (node for name in named for node in module.names.get(name, ()))
+        elif kind is ast.Call:
+            yield from _under(module.calls, names.spellings(module, rule.named))
+        elif kind is ast.Attribute or kind is ast.Name:
+            yield from _under(module.attributes if kind is ast.Attribute else module.names, named)
         else:
-            yield from (
-                node for node in module.nodes(kind) if _known_as(node) in rule.named or _known_as(node) in renamed
-            )
+            yield from (node for node in module.nodes(kind) if _known_as(node) in named)
 
 
-def _known_as(node: ast.AST) -> str | None:
-    if isinstance(node, ast.keyword | ast.arg):
-        return node.arg
-    return last_name(
-        node.func if isinstance(node, ast.Call) else node.value if isinstance(node, ast.Subscript) else node
-    )
+def _under(index: Mapping[Any, Sequence[ast.AST]], names: frozenset[str]) -> Iterator[ast.AST]:
+    return (node for name in sorted(names) for node in index.get(name, ()))
+
+
+def _known_as(node: Any) -> str | None:
+    return last_name(node.value) if isinstance(node, ast.Subscript) else node.arg

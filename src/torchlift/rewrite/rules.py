@@ -99,7 +99,10 @@ class Rule:
     node_types: tuple[type[ast.AST], ...]
     check: Callable[[Any, Context], Finding | None]
     #: The rule is run only on nodes known by one of these names: `a.b`, `a.b(...)` and `a.b[...]` are known as `b`.
+    #: A call is also known by its aliases and base classes. Other types of node have no name, and are all run on.
     named: frozenset[str] = frozenset()
+    #: The rule is run only where this regular expression matches in the file, or in one that may run with it.
+    if_text: str = ""
     #: False for a rule that runs only when it is selected by its own name.
     by_default: bool = True
 
@@ -117,10 +120,11 @@ class Rule:
 
 
 def rule(
-    *node_types: type[ast.AST], named: Iterable[str] = (), by_default: bool = True
+    *node_types: type[ast.AST], named: Iterable[str] = (), if_text: str = "", by_default: bool = True
 ) -> Callable[[Callable[[Any, Context], Finding | None]], Rule]:
     """Makes a function a rule. `legacy_variable` is the rule `legacy-variable`, of the family `legacy`."""
-    return lambda check: Rule(check.__name__.replace("_", "-"), node_types, check, frozenset(named), by_default)
+    names = frozenset(named)
+    return lambda check: Rule(check.__name__.replace("_", "-"), node_types, check, names, if_text, by_default)
 
 
 @cache
