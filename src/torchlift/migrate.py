@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from torchlift.analysis.inference import Inference
@@ -71,6 +72,7 @@ class Migrator:
             results = verifier.compare(self._units(verifier, files, files), self.recording.calls)
             doubted = self._to_blame(files, results) or list(self._unconfirmed(files, results))
             doubted = doubted or list(self._failed_kernels(verifier, files, results))
+            doubted = doubted or self._without_gain(verifier, files, results)
             if not doubted:
                 break
             self.held_back.update({each.diagnostic.key: each for each in doubted})
@@ -102,10 +104,10 @@ class Migrator:
         return unit_at(self.start.load(fix.path), fix.origin[0])
 
     def _units(self, verifier: Verifier, files: Files, paths: Iterable[Path]) -> list[Unit]:
-        """The changed functions, and those that a new fake kernel is for. The kernels themselves are never called."""
+        """The changed functions, and those that a new fake kernel or setting is for. Kernels are never called."""
         changed = [path for path in paths if files[path].is_changed]
         units = {(unit.path, unit.name): unit for unit in verifier.units(changed) if unit.old and unit.new}
-        for fix in (each for path in changed for each in files[path].applied if each.operator):
+        for fix in (each for path in changed for each in files[path].applied if each.operator or each.setting):
             versions = self.start.load(fix.path), verifier.planner.new.project.load(fix.path)
             units.setdefault((fix.path, self._unit_name(fix)), whole_unit(*versions, self._unit_name(fix)))
         return list(units.values())
@@ -122,6 +124,23 @@ class Migrator:
                 failure = None if is_compiled else f"{result.name} still does not compile: {result.compilation.reason}"
             if failure is not None:
                 yield HeldBack(fix, False, f"the fake kernel for {fix.operator} was not kept: {failure}")
+
+    def _without_gain(self, verifier: Verifier, files: Files, results: list[FunctionResult]) -> list[HeldBack]:
+        """The fixes for graph breaks that, left out one at a time, turn out to remove none."""
+
+        def without(fix: Diagnostic) -> Project:
+            same = (each for each in files[fix.path].applied if fix.setting and each.setting == fix.setting)
+            policy = replace(self.policy, denied=self.policy.denied | {fix.key, *(each.key for each in same)})
+            return self._project({**files, **self._rewritten(files, {fix.path}, policy)})
+
+        by_unit = {(result.path, result.name): result for result in results}
+        fixes = [each for file in files.values() for each in file.applied if each.for_graph]
+        fixes = [fix for fix in fixes if (fix.path, self._unit_name(fix)) in by_unit]
+        reasons = verifier.judge_gains([(by_unit[f.path, self._unit_name(f)], partial(without, f)) for f in fixes])
+        return [HeldBack(fix, False, reason) for fix, reason in zip(fixes, reasons, strict=True) if reason]
+
+    def _project(self, files: Files) -> Project:
+        return Project(self.workspace.sources, {path: file.text for path, file in files.items() if file.is_changed})
 
     def _offer_repairs(self, files: Files, ask: AskRepair) -> None:
         asked: set[Key] = set()
@@ -150,8 +169,7 @@ class Migrator:
         for fix in (each for file in files.values() for each in file.applied if each.fix_class is FixClass.REPAIR):
             lines = range(fix.origin[0], fix.origin[0] + fix.end[0] - fix.start[0] + 1)
             repairs[fix.path].update(dict.fromkeys(lines, fix.reference.value if fix.reference else ""))
-        new = Project(self.workspace.sources, {path: file.text for path, file in files.items() if file.is_changed})
-        return Verifier(self.session, self.original, new, repairs, progress)
+        return Verifier(self.session, self.original, self._project(files), repairs, progress)
 
     def _fixes_in(self, files: Files, units: Iterable[tuple[Path, str]]) -> list[Diagnostic]:
         wanted = set(units)

@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Context, Finding, Fix, FixClass, Severity, code, replace, rule, vocabulary
+from torchlift.api import Certainty, Context, Finding, Fix, FixClass, Severity, code, replace, rule, vocabulary
 from torchlift_codemods._shared import fix_by_evidence, is_in_forward
 from torchlift_codemods.numpy._elementwise import RENAMED, elementwise, tensor_operand
 from torchlift_codemods.numpy._operands import (
@@ -34,6 +34,8 @@ def numpy_elementwise(call: ast.Call, context: Context) -> Finding | None:
     if operand is None or is_dispatched(call, operand, context):
         return None
     name, value = numpy_name(call, context) or "", context.value(operand)
+    if is_mixed(value) and value.certainty is Certainty.ASSUMED:  # a number in some calls; a tensor only by custom
+        return None
     if all(is_ready_for_numpy(context.value(each)) or not context.value(each).is_tensor for each in call.args):
         if is_ready_for_numpy(value) and not is_in_forward(call, context):
             return None

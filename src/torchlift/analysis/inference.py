@@ -13,6 +13,7 @@ from torchlift.analysis.arithmetic import NUMERIC, element_of, elementwise
 from torchlift.analysis.attributes import attribute_value
 from torchlift.analysis.calls import Callers, Calls
 from torchlift.analysis.classes import Classes
+from torchlift.analysis.compiled import Compiled
 from torchlift.analysis.flow import assigned_value, loads_of, reaching
 from torchlift.analysis.names import Names, Origin
 from torchlift.analysis.narrowing import narrow
@@ -69,6 +70,7 @@ class Inference:
         self.classes = Classes(self.names)
         self.calls = Calls(self)
         self.usage = Usage(self)
+        self.compiled = Compiled(self)
         self._settled: dict[Hashable, Value] = {}
         self._round: dict[Hashable, Value] = {}
         self._assumed: dict[Hashable, Value] = {}

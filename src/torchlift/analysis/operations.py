@@ -195,6 +195,8 @@ class Operation:
 
     def _rank_of_size(self, sizes: Sequence[ast.expr]) -> int | None:
         if len(sizes) == 1 and isinstance(sizes[0], ast.Tuple | ast.List):
+            if not sizes[0].elts:
+                return 0
             sizes = sizes[0].elts
         elif len(sizes) == 1 and not (isinstance(sizes[0], ast.Starred) or self.inference.value(sizes[0]).is_int):
             return None

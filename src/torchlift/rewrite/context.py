@@ -43,6 +43,7 @@ class Context:
     def __init__(self, inference: Inference, module: Module) -> None:
         self._inference = inference
         self._module = module
+        self._written: dict[str, bool] = {}
 
     @property
     def from_torch(self) -> tuple[int, int] | None:
@@ -81,6 +82,20 @@ class Context:
     def definition(self, node: ast.expr) -> ast.expr | None:
         """The expression that a name was assigned, where only one can reach it."""
         return flow.definition(node)
+
+    def definitions(self, name: ast.Name) -> list[ast.expr]:
+        """The expressions in all the assignments that can reach this name, augmented ones included."""
+        statements = [(binding, parent(binding)) for binding in flow.bindings_of(name)]
+        found = (s.value if isinstance(s, ast.AugAssign) else flow.assigned_value(b) for b, s in statements)
+        return [each for each in found if each is not None]
+
+    def value_before(self, target: ast.Name) -> ast.Name | None:
+        """A read of the name as it is just before it is assigned here. None unless it is sure to have a value."""
+        if not any(flow.dominates(each, target) for each in flow.bindings_at(target.id, target)):
+            return None
+        read = ast.copy_location(ast.Name(target.id, ast.Load()), target)
+        read.__dict__["_parent"] = parent(target)
+        return read
 
     def bindings(self, name: ast.Name) -> list[ast.AST]:
         """The stored names, parameters and imports whose value this name can have."""
@@ -158,6 +173,10 @@ class Context:
         """Whether the function is given to `Module.apply`."""
         return self._inference.callers(function).applied_to_modules
 
+    def may_be_compiled(self, node: ast.AST) -> bool:
+        """Whether the node is in a `forward`, a compiled or tensor-to-tensor function, or in what those call."""
+        return self._inference.compiled.covers(node)
+
     def callee(self, call: ast.Call) -> Function | None:
         """The project function that a call runs."""
         callee = self._inference.calls.callee(call)
@@ -174,7 +193,12 @@ class Context:
     def project_has(self, pattern: str) -> bool:
         """Whether the regular expression matches in this file or in one that may run with it."""
         sources = self._inference.project.sources
-        return sources.search(pattern, sources.neighbourhood(self._module.path))
+        path, text = self._module.path, self._module.text
+        if sources.search(pattern, sources.neighbourhood(path)):
+            return True
+        if text is not sources.text(path) and pattern not in self._written:  # a fix may have put it there
+            self._written[pattern] = re.search(pattern, text) is not None
+        return self._written.get(pattern, False)
 
     def unused_name(self, preferred: Iterable[str], place: ast.AST) -> str:
         """A name that can be assigned at this place without disturbing any other."""

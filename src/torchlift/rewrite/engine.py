@@ -154,6 +154,5 @@ class _File:
             return replace(manual, note=f"not rewritten, because {self.refused[key]}")
         if fix is None:
             return manual
-        return replace(
-            manual, fix_class=fix.kind, note=fix.note, needs=fix.needs, reference=fix.reference, operator=fix.operator
-        )
+        shared = ("note", "needs", "reference", "operator", "for_graph", "setting")
+        return replace(manual, fix_class=fix.kind, **{name: getattr(fix, name) for name in shared})

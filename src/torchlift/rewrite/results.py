@@ -27,6 +27,8 @@ class Diagnostic:
     needs: Proof = Proof.STATEMENTS
     reference: Reference | None = None
     operator: str = ""
+    for_graph: bool = False
+    setting: str = ""
 
     @property
     def path(self) -> Path:

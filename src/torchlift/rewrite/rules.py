@@ -63,6 +63,8 @@ class Reference(Enum):
     BYTE_MASKS = "byte-masks"
     #: The same values; only gradients change.
     SAME_VALUES = "same-values"
+    #: The same values and gradients, with a tensor where there was a Python number.
+    NUMBER_AS_TENSOR = "number-as-tensor"
     #: What the old PyTorch computed, which only `--old-python` can show.
     OLD_PYTORCH = "old-pytorch"
 
@@ -79,6 +81,10 @@ class Fix:
     reference: Reference | None = None
     #: The custom operator that must pass `opcheck`, and compile in this function, for the fix to be kept.
     operator: str = ""
+    #: It is only worth having if it removes a graph break, so `migrate` compiles with and without it.
+    for_graph: bool = False
+    #: Names a compiler setting that several findings in a file may each ask for, by the same change.
+    setting: str = ""
 
 
 @dataclass(frozen=True)

@@ -55,15 +55,16 @@ def _layout(counts: dict[str, int], spelling: dict[str, str]) -> libcst.CSTTrans
     from libcst.helpers import get_full_name_for_node
 
     def spread(items: Any) -> list[Any]:
-        result = []
+        result, has_list = [], False
         for item in items:
             match = PLACEHOLDER.fullmatch(item.value.value) if isinstance(item.value, libcst.Name) else None
             if match and match[1] in counts:
+                has_list = True
                 names = (libcst.Name(placeholder(match[1], index)) for index in range(counts[match[1]]))
                 result += [item.with_changes(value=name) for name in names]
             else:
                 result.append(item)
-        return [item.with_changes(comma=libcst.MaybeSentinel.DEFAULT) for item in result]
+        return [item.with_changes(comma=libcst.MaybeSentinel.DEFAULT) for item in result] if has_list else result
 
     class Layout(libcst.CSTTransformer):
         def on_visit(self, node: libcst.CSTNode) -> bool:

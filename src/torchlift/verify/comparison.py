@@ -39,6 +39,8 @@ class Leniency:
     values: bool = False
     requires_grad: bool = False
     byte_masks: bool = False
+    #: A Python number may become a tensor.
+    numbers: bool = False
     #: Paths at which the original does not even agree with itself.
     unstable: Collection[str] = ()
 
@@ -68,6 +70,8 @@ class Comparison:
         if "data" not in old or "data" not in new:
             is_same = old == new or old["type"] == new["type"] == "stub"
             return None if is_same else f"was {_shown(old)} and is {_shown(new)}"
+        if leniency.numbers and (old["type"], new["type"]) == ("number", "tensor") and not new["shape"]:
+            return self._values(old, new, leniency, precise)
         became_tensor = (old["type"], new["type"]) == ("array", "tensor")
         if old["type"] != new["type"] and not became_tensor and not (leniency.dtypes and not old["shape"]):
             return f"was {_shown(old)} and is {_shown(new)}"
@@ -132,6 +136,10 @@ def is_all_nan(snapshot: Snapshot) -> bool:
     """Whether the result is nothing but NaN, on which any two versions would agree."""
     results = [leaf for path, leaf in snapshot.items() if path.startswith("result") and leaf.get("data")]
     return bool(results) and all(leaf["dtype"] in TOLERANCES and np.isnan(_numbers(leaf)).all() for leaf in results)
+
+
+def is_all_zero(gradients: Snapshot | None) -> bool:
+    return bool(gradients) and not any(_numbers(leaf).any() for leaf in (gradients or {}).values() if "data" in leaf)
 
 
 def _numbers(leaf: Leaf) -> Any:

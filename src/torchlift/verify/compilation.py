@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from torchlift.verify.causes import explain_break
 from torchlift.verify.comparison import Comparison, Leniency
 from torchlift.verify.pool import Job
 from torchlift.verify.scenarios import Scenario
@@ -24,13 +25,14 @@ def check_compilation(session: Session, job: Job, cases: list[Scenario], place: 
     failure = reply.get("crash") or reply["eager"].get("error")
     if failure:
         return Compilation(reason="it needs a GPU" if "CUDA" in failure or "NVIDIA" in failure else failure)
-    result = Compilation(backend=session.backend)
+    result = Compilation(backend=session.backend, raises="error" in reply["default"])
     reasons = {}
     for mode in ("fullgraph", "default"):
         result.modes[mode], reasons[mode] = _judge(reply["eager"], reply[mode])
         if result.modes[mode] is Compiled.BREAKS:
-            found = reply[mode]["breaks"] or [{"path": None, "line": 0, "cause": reasons[mode], "operator": ""}]
-            result.breaks += [_graph_break(session.root, each, mode, place) for each in found]
+            found = [_graph_break(session.root, each, mode, place) for each in reply[mode]["breaks"]]
+            result.breaks += found or [GraphBreak(*place, reasons[mode], mode, is_located=False)]
+            reasons[mode] = found[0].cause if found else reasons[mode]
     worst = min(result.modes, key=lambda mode: _WORST_FIRST.index(result.modes[mode]))
     result.status, result.reason = result.modes[worst], reasons[worst]
     return result
@@ -42,7 +44,7 @@ def _judge(eager: dict[str, Any], compiled: dict[str, Any]) -> tuple[Compiled, s
     if compiled.get("stopped"):
         return Compiled.NOT_RUN, f"compiling took too long: {compiled['error']}"
     if "error" in compiled:
-        return Compiled.BREAKS, compiled["breaks"][0]["cause"]
+        return Compiled.BREAKS, compiled["error"]
     comparison = Comparison()
     # Compiled code draws NumPy's and Python's random numbers from torch's generator.
     comparison.add(
@@ -51,9 +53,7 @@ def _judge(eager: dict[str, Any], compiled: dict[str, Any]) -> tuple[Compiled, s
     if comparison.first is not None:
         return Compiled.WRONG, f"once compiled, {comparison.first}"
     if compiled["breaks"] or compiled["graphs"] > 1:
-        return Compiled.BREAKS, compiled["breaks"][0]["cause"] if compiled[
-            "breaks"
-        ] else f"it is {compiled['graphs']} graphs"
+        return Compiled.BREAKS, f"it is {compiled['graphs']} graphs"
     if not compiled["runs"]:
         return Compiled.NOT_RUN, "it holds no tensor operation to compile"
     return Compiled.ONE_GRAPH, ""
@@ -61,10 +61,9 @@ def _judge(eager: dict[str, Any], compiled: dict[str, Any]) -> tuple[Compiled, s
 
 def _graph_break(root: Path, found: dict[str, Any], mode: str, place: tuple[Path, int]) -> GraphBreak:
     path, line = (root / found["path"], found["line"]) if found["path"] else place
-    cause = found["cause"]
-    if found["operator"] and not found["operator"].startswith("aten"):
-        cause = (
-            f"the operator {found['operator']} has no fake kernel, so the compiler cannot tell the shape of its result"
-        )
-        return GraphBreak(path, line, cause, mode, found["operator"])
-    return GraphBreak(path, line, cause, mode)
+    operator = "" if found["operator"].startswith("aten") else found["operator"]
+    cause, advice = explain_break(found["explanation"])
+    if operator:
+        cause = f"the operator {operator} has no fake kernel, so the compiler cannot tell the shape of its result"
+        advice = "write one with torch.library.register_fake"
+    return GraphBreak(path, line, cause or found["cause"], mode, operator, advice, bool(found["path"]))

@@ -6,7 +6,17 @@ import ast
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from torchlift.analysis.tree import COMPREHENSIONS, FUNCTIONS, Module, ancestors, blocks, find, same_tree
+from torchlift.analysis.tree import (
+    COMPREHENSIONS,
+    FUNCTIONS,
+    Module,
+    ancestors,
+    blocks,
+    find,
+    last_name,
+    parent,
+    same_tree,
+)
 from torchlift.rewrite.edits import Edit
 from torchlift.verify.units import Hunk, differing_expressions, header, line_range
 
@@ -61,7 +71,15 @@ def _mark(node: ast.expr) -> int:
 
 def _is_traced(statement: ast.stmt) -> bool:
     is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    return not is_text and not isinstance(statement, _LEAVES_NO_TRACE)
+    return not is_text and not isinstance(statement, _LEAVES_NO_TRACE) and not _is_compiled_check(statement)
+
+
+def _is_compiled_check(statement: ast.stmt) -> bool:
+    """An assertion that runs only when compiled gives no value; compiling is what tests it."""
+    match parent(statement):
+        case ast.If(ast.Call(test), [ast.Expr(ast.Call(check)) as only]) if only is statement:
+            return (last_name(test), last_name(check)) == ("is_compiling", "_assert_async")
+    return False
 
 
 def _is_conditional(node: ast.expr) -> bool:

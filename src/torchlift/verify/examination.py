@@ -8,13 +8,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from torchlift.analysis.inference import Inference
 from torchlift.analysis.observations import TOP_LEVEL
+from torchlift.analysis.project import Project
 from torchlift.analysis.tree import FUNCTIONS, class_of, find, last_name
 from torchlift.verify import fragments
 from torchlift.verify.advice import advice
 from torchlift.verify.compilation import check_compilation
 from torchlift.verify.coverage import Requirement, requirements
 from torchlift.verify.judging import Evidence, Lines
+from torchlift.verify.pool import Job
 from torchlift.verify.scenarios import Scenario
 from torchlift.verify.session import Session
 from torchlift.verify.slicing import is_training_loop
@@ -52,7 +55,8 @@ class Examination:
         self.progress = {hunk: _Progress(requirements(hunk), Confirmation(hunk.old_lines)) for hunk in unit.hunks}
         self.counted: list[Evidence] = []
         self.whole_failure = ""
-        self._compilable: tuple[Target, Evidence] | None = None
+        #: What ran the function whole, and on which inputs.
+        self._compilable: tuple[Target, list[Scenario]] | None = None
 
     def run(self) -> FunctionResult:
         unit, result = self.unit, self.result
@@ -80,16 +84,31 @@ class Examination:
         if self._compilable is None or result.verdict is Verdict.DIFFERS:
             result.compilation = Compilation(reason="only a function that ran whole, on tensors, is compiled")
             return
-        target, evidence = self._compilable
-        place = self.unit.path, result.line
-        compiled = check_compilation(
-            self.session, {**target.new, "sources": target.plain_sources}, evidence.working, place
-        )
+        target, cases = self._compilable
+        compiled = self._compile({**target.new, "sources": target.plain_sources}, cases)
         if result.through and compiled.status is not Compiled.ONE_GRAPH:
             compiled = Compilation(reason=f"it ran only through {result.through}, which is not one graph")
         result.compilation = compiled
         if self.session.options.compiles_original:
-            result.compilation_before = check_compilation(self.session, target.old, evidence.working, place)
+            result.compilation_before = self._compile(target.old, cases)
+
+    def compile_with_and_without(self, other: Project) -> tuple[Compilation, Compilation] | None:
+        """The new version and another, on the same inputs. None if the function did not run whole."""
+        if self._compilable is None:
+            return None
+        target, cases = self._compilable
+        name = target.new["name"]
+        with self.lock:
+            planner = Planner(self.planner.old, Inference(other), {})
+            given = self.calls.get((self.unit.path, name), [])
+            variant = planner.function(replace(self.unit, hunks=[]), self.unit.path, name, given)
+        if variant is None:
+            return None
+        own, others = (self._compile({**each.new, "sources": each.plain_sources}, cases) for each in (target, variant))
+        return own, others
+
+    def _compile(self, job: Job, cases: list[Scenario]) -> Compilation:
+        return check_compilation(self.session, job, cases, (self.unit.path, self.result.line))
 
     @property
     def _is_complete(self) -> bool:
@@ -143,7 +162,10 @@ class Examination:
         self.counted.append(evidence)
         self.result.through = self.result.through or (None if is_direct else name)
         if self._compilable is None and evidence.handles_tensors and not name.endswith("__init__"):
-            self._compilable = target, evidence
+            # The compiler sees only the path that its input takes, so that should pass the most changes.
+            changed = {(file, line) for hunk in self.unit.hunks for line in hunk.new_lines}
+            runs = zip(evidence.working, evidence.working_lines, strict=True)
+            self._compilable = target, [case for case, _ in sorted(runs, key=lambda run: -len(run[1] & changed))]
 
     def _credit(self, evidence: Evidence, file: str) -> bool:
         """Marks the hunks that these runs went through. False if there is none."""

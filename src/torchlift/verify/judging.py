@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchlift.verify.comparison import Comparison, Leniency, is_all_nan
+from torchlift.verify.comparison import Comparison, Leniency, is_all_nan, is_all_zero
 from torchlift.verify.scenarios import UNUSUAL, Scenario, describe
 from torchlift.verify.targets import Target
 
@@ -15,6 +15,7 @@ Lines = set[tuple[str, int]]
 
 CUDA_ON_CPU = "CUDA calls were mapped to the CPU"
 SAME_VALUES = "the original's values, gradients aside"
+ZERO_GRADIENT = "on some inputs, a result that had no gradient now has a gradient of zero"
 
 
 @dataclass
@@ -44,6 +45,8 @@ class Evidence:
     largest_error: float = 0.0
     #: Scenarios on which the new version runs, best first.
     working: list[Scenario] = field(default_factory=list)
+    #: The lines that each of those ran.
+    working_lines: list[Lines] = field(default_factory=list)
     handles_tensors: bool = False
     #: The original, run on today's PyTorch, differs from the old PyTorch just as well.
     is_inherited: bool = False
@@ -109,19 +112,24 @@ class Judge:
     def compare(
         self, scenario: Scenario, old: Record, new: Record, precise: Record | None, unstable: Collection[str]
     ) -> Comparison:
-        is_adapted = bool(old["references"] or self._repairs_reached(old))
+        meanings = self._repairs_reached(old)
+        is_repaired = bool(meanings - {"number-as-tensor"})
+        is_adapted = bool(old["references"]) or is_repaired
+        # `torch.where` ties its result to the arm that was not taken, and sends that arm zeros.
+        is_tied = not old["gradients"] and not old.get("backward_error") and is_all_zero(new["gradients"])
         leniency = Leniency(
             dtypes=bool(old["references"]) or self.is_across_versions,
             follows_input=self.device != "cpu" or any(scenario["style"].get(key) for key in UNUSUAL),
             values=self._draws_differently(scenario, old, new),
-            requires_grad=is_adapted,
+            requires_grad=is_adapted or is_tied,
+            numbers="number-as-tensor" in meanings,
             byte_masks=self.target.is_fragment,
             unstable=unstable,
         )
         comparison = Comparison()
-        keeps_graph = not is_adapted or (
-            not self._repairs_reached(old) and not any("NumPy" in r for r in old["references"])
-        )
+        if is_tied and not is_adapted:
+            comparison.notes.add(ZERO_GRADIENT)
+        keeps_graph = not (is_tied or is_repaired or any("NumPy" in each for each in old["references"]))
         both = [
             {p: leaf for p, leaf in r["values"].items() if keeps_graph or "second call" not in p} for r in (old, new)
         ]
@@ -160,6 +168,7 @@ class Judge:
         self.evidence.runs += 1
         self.evidence.devices.add(self.device)
         self.evidence.working.append(scenario)
+        self.evidence.working_lines.append(new["lines"])
         own = (
             leaf for path, leaf in new["values"].items() if path.startswith(("result", "argument")) and "." not in path
         )

@@ -27,6 +27,7 @@ from torchlift.source.parsing import ASYNC_NAME, mask_old_syntax
 from torchlift.verify.units import header
 
 _STARTS_WORK = frozenset("train fit run main start test evaluate serve mainloop launch backward step".split())
+_COMPILER_SETTINGS = "torch._dynamo.config"
 _REGISTERS_OPERATORS = ("torch.library", "load_library", "custom_op", "cpp_extension")
 
 
@@ -46,7 +47,7 @@ class Slice:
     def include(self, module: Module, names: Iterable[str] = (), nodes: Iterable[ast.AST] = ()) -> None:
         """Adds these globals, and all that these nodes refer to."""
         self.kept.setdefault(module.path, set())
-        self._pending += [(module.path, name) for name in names]
+        self._pending += [(module.path, name) for name in (*names, _COMPILER_SETTINGS)]
         for node in nodes:
             self._read(module, node)
         while self._pending:
@@ -92,7 +93,7 @@ class Slice:
             return
         for statement in _statements_about(self.inference, module).get(name, ()):
             self._keep(module, statement, name)
-        if name not in scope_for(module.tree).bindings:
+        if name not in scope_for(module.tree).bindings and name != _COMPILER_SETTINGS:
             for star in scope_for(module.tree).bindings.get("*", ()):
                 self._keep(module, parent(star) or star, name)
 
@@ -222,6 +223,8 @@ def _configured_by(inference: Inference, statement: ast.stmt) -> Iterator[str]:
     for target in targets:
         called = target.func if isinstance(target, ast.Call) else target
         is_ours = not isinstance(called, ast.Name) and not inference.names.resolve(getattr(called, "value", called))
+        if (inference.names.resolve(called) or "").startswith(_COMPILER_SETTINGS):
+            yield _COMPILER_SETTINGS
         if is_ours and (name := _root_name(target)):
             yield name
         if isinstance(called, ast.Attribute) and called.attr == "add_argument":  # through a group, perhaps

@@ -31,6 +31,10 @@ class GraphBreak:
     mode: str
     #: The custom operator that has no fake kernel, if that is the cause.
     operator: str = ""
+    #: What a person can do.
+    advice: str = ""
+    #: False where the compiler named no line, and `line` is where the function starts.
+    is_located: bool = True
 
 
 @dataclass
@@ -41,6 +45,8 @@ class Compilation:
     #: The status in each mode.
     modes: dict[str, Compiled] = field(default_factory=dict)
     breaks: list[GraphBreak] = field(default_factory=list)
+    #: Even the default mode, which may split the graph, fails.
+    raises: bool = False
 
 
 @dataclass(frozen=True)

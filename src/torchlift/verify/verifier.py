@@ -5,12 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from torchlift.analysis.inference import Inference
 from torchlift.analysis.observations import TOP_LEVEL
 from torchlift.analysis.project import Project
+from torchlift.verify.breaks import why_no_gain
 from torchlift.verify.examination import Calls, Examination
 from torchlift.verify.session import Session
 from torchlift.verify.targets import Planner, Repairs
@@ -54,6 +56,21 @@ class Verifier:
         """Adds to the results that `compare` gave."""
         chosen = [each for each in self._examinations if only is None or any(each.result is r for r in only)]
         self._in_parallel("Compiling", [each.compile for each in chosen])
+
+    def judge_gains(self, edits: Sequence[tuple[FunctionResult, Callable[[], Project]]]) -> list[str | None]:
+        """For each function and a way to undo one edit: None if the edit removes a graph break there, else why not."""
+
+        def judge(result: FunctionResult, without: Callable[[], Project]) -> str | None:
+            examination = next(each for each in self._examinations if each.result is result)
+            with self._lock:
+                other = without()
+            compiled = examination.compile_with_and_without(other)
+            if compiled is None:
+                return "its function did not run whole, so it could not be compiled to show that a break is gone"
+            texts = other.text(result.path), self.planner.new.project.text(result.path)
+            return why_no_gain(compiled[1], compiled[0], result.path, *texts)
+
+        return self._in_parallel("Counting graph breaks", [partial(judge, *edit) for edit in edits])
 
     def check_imports(self, paths: Iterable[Path], results: list[FunctionResult]) -> None:
         """An import that changed can change code that did not."""

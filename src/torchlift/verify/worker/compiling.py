@@ -155,5 +155,6 @@ def _read_break(message: str, project: str) -> dict[str, Any]:
         "path": path and path.replace(os.sep, "/"),
         "line": int(line),
         "cause": cause[:160],
+        "explanation": " ".join(lines[max(explained - 1, 0) : explained + 1]),
         "operator": "::".join(names),
     }

@@ -1,0 +1,66 @@
+"""A branch in one shape, however it is written: `if`, an early return, or a conditional expression."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from torchlift.api import Context, block_of, contains, dotted, find, literal
+
+
+@dataclass(frozen=True)
+class Arms:
+    #: The statements that the rewrite takes the place of.
+    whole: list[ast.stmt]
+    chosen: list[ast.stmt]
+    other: list[ast.stmt]
+
+    @property
+    def returns(self) -> bool:
+        return isinstance(self.chosen[-1], ast.Return)
+
+
+def arms_of(branch: ast.If) -> Arms | None:
+    """None unless both arms run straight through, and either both return a value or neither does."""
+    arms = Arms([branch], branch.body, branch.orelse)
+    if arms.returns and not branch.orelse:
+        block = block_of(branch)
+        rest = block[block.index(branch) + 1 :]
+        arms = Arms([branch, *rest], branch.body, rest)
+    ends = [arm[-1] for arm in (arms.chosen, arms.other) if arm and isinstance(arm[-1], ast.Return)]
+    steps = [each for each in (*arms.chosen, *arms.other) if each not in ends]
+    is_straight = all(isinstance(each, ast.Assign | ast.AugAssign | ast.Expr) for each in steps)
+    has_one_target = all(len(each.targets) == 1 for each in steps if isinstance(each, ast.Assign))
+    gives_values = len(ends) in (0, 2) and all(each.value is not None for each in ends)
+    return arms if is_straight and has_one_target and gives_values else None
+
+
+def is_read_later(target: ast.Name, arms: Arms, context: Context) -> bool:
+    """Whether what is assigned here can be read outside its own arm, or by a later run of the branch."""
+    arm = next(each for each in (arms.chosen, arms.other) if any(contains(statement, target) for statement in each))
+    return not context.is_local(target) or any(
+        not any(contains(statement, reader) for statement in arm) or reader.lineno <= target.lineno
+        for reader in context.readers(target) or ()
+    )
+
+
+def stored_names(arm: list[ast.stmt]) -> list[ast.Name]:
+    return [name for statement in arm for name in find(statement, ast.Name) if isinstance(name.ctx, ast.Store)]
+
+
+def is_number(node: ast.expr) -> bool:
+    return type(literal(node)) in (int, float)
+
+
+def condition_name(test: ast.expr, place: ast.stmt, context: Context) -> str:
+    """A name for the test that says what it tests, where that can be told."""
+    preferred = ["condition"]
+    match test:
+        case ast.Compare(left, [operator], [ast.Constant(0)]) if type(operator) in _AGAINST_ZERO:
+            subject = (dotted(left) or "").rpartition(".")[2]
+            preferred.insert(0, "_".join(filter(None, [subject, "is", _AGAINST_ZERO[type(operator)]])))
+    # Two branches may be rewritten in one round; each sets its name just before it reads it.
+    return context.unused_name(preferred, place)
+
+
+_AGAINST_ZERO: dict[type, str] = {ast.Gt: "positive", ast.Eq: "zero", ast.Lt: "negative", ast.NotEq: "nonzero"}

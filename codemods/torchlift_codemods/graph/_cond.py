@@ -1,0 +1,112 @@
+"""A branch as `torch.cond`. Eager runs give it a Python bool, so they take one arm exactly as before."""
+
+from __future__ import annotations
+
+import ast
+
+from torchlift.api import Code, Context, Kind, code, find, last_name, vocabulary
+from torchlift_codemods.graph._arms import Arms, is_number, is_read_later, stored_names
+from torchlift_codemods.graph._syntax import operation
+
+_CALL = """torch.cond(
+    {0} if torch.compiler.is_compiling() else bool({0}),
+    $chosen,
+    $other,
+    {1},
+)"""
+_UNTRACEABLE = ("item", "numpy", "tolist", "nonzero", "masked_select", "unique", "print", "append", "super")
+
+
+def cond_expression(name: str, first: ast.expr, second: ast.expr, context: Context) -> Code | None:
+    results = [_result(first, second, context), _result(second, first, context)]
+    if results[0] is None or results[1] is None or not all(_is_functional(each, context) for each in (first, second)):
+        return None
+    chosen, other = (code("lambda: $value", value=each) for each in (results[0], results[1]))
+    return code(_CALL.format(name, "()"), chosen=chosen, other=other)
+
+
+def cond_statements(name: str, arms: Arms, context: Context) -> Code | None:
+    """What follows the line that sets `name`."""
+    both = [*arms.chosen, *arms.other]
+    steps = [each for each in both if not isinstance(each, ast.Return)]
+    if not all(isinstance(each, ast.Assign) and _is_local(each.targets[0], context) for each in steps):
+        return None
+    if not all(_is_functional(each, context) for each in both):
+        return None
+    stored = stored_names(both)
+    outputs = [] if arms.returns else list({n.id: n for n in stored if is_read_later(n, arms, context)}.values())
+    if not outputs and not arms.returns:
+        return None
+    lead = "return " if arms.returns else f"{', '.join(each.id for each in outputs)} = "
+    if len(arms.chosen) == 1 and len(arms.other) <= 1 and len({each.id for each in stored}) == len(outputs) <= 1:
+        values = [getattr(each, "value", None) for each in both] + [context.value_before(each) for each in outputs]
+        call = cond_expression(name, values[0], values[1], context) if values[0] and values[1] else None
+        return call and code(lead + call.template, **call.holes)
+    return _with_functions(name, arms, outputs, lead, context)
+
+
+def _with_functions(name: str, arms: Arms, outputs: list[ast.Name], lead: str, context: Context) -> Code | None:
+    """A variable that an arm assigns is local to the arm's function, so its earlier value is passed in."""
+    assigned = [{each.id for each in stored_names(arm)} for arm in (arms.chosen, arms.other)]
+    passed = {each.id for each in outputs if not all(each.id in own for own in assigned)}
+    for arm, own in zip((arms.chosen, arms.other), assigned, strict=True):
+        reads = (each for statement in arm for each in find(statement, ast.Name) if isinstance(each.ctx, ast.Load))
+        passed |= {n.id for n in reads if n.id in own and not set(context.bindings(n)) <= {*stored_names(arm)}}
+    if not all(context.bindings_at(each, arms.whole[0]) for each in passed):
+        return None
+    operands = sorted(passed)
+    names = [context.unused_name([each], arms.whole[0]) for each in (f"if_{name}", "otherwise")]
+    text = ""
+    holes: dict[str, Code | list[ast.stmt]] = {}
+    for index, arm in enumerate((arms.chosen, arms.other)):
+        body = arm[:-1] if arms.returns else arm
+        text += f"def {names[index]}({', '.join(operands)}):\n" + f"    $body{index}\n" * bool(body)
+        value, opposite = (
+            getattr(each[-1], "value", None) if each else None for each in (arm, (arms.other, arms.chosen)[index])
+        )
+        kept = ", ".join(each.id if each.id in assigned[index] else f"{each.id}.clone()" for each in outputs)
+        result = _result(value, opposite, context, assigned[index]) if arms.returns and value and opposite else None
+        if arms.returns and result is None:
+            return None
+        text += f"    return $result{index}\n"
+        holes |= {f"body{index}": body, f"result{index}": result or code(kept)}
+    call = _CALL.format(name, f"({', '.join(operands)}{',' * (len(operands) == 1)})")
+    return code(text + lead + call, chosen=code(names[0]), other=code(names[1]), **holes)
+
+
+def _result(node: ast.expr, opposite: ast.expr, context: Context, own: set[str] | None = None) -> Code | None:
+    """An arm must give tensors, and none that shares memory with what it was given."""
+    if isinstance(node, ast.Tuple) and isinstance(opposite, ast.Tuple) and len(node.elts) == len(opposite.elts):
+        items = [_result(a, b, context, own) for a, b in zip(node.elts, opposite.elts, strict=True)]
+        return None if None in items else code("($items,)", items=[each for each in items if each])
+    value = context.value(node)
+    if is_number(node) or not (value.probably(Kind.TENSOR) or value.kinds is Kind.UNKNOWN):
+        return None
+    base = node
+    while (found := operation(base, context)) and found.name in vocabulary.ALIASING:
+        base = found.first
+    is_shared = isinstance(base, ast.Name | ast.Attribute | ast.Subscript) and getattr(base, "id", "") not in (
+        own or ()
+    )
+    return code("$x.clone()" if is_shared else "$x", x=node)
+
+
+def _is_local(target: ast.expr, context: Context) -> bool:
+    return all(map(context.is_local, target.elts if isinstance(target, ast.Tuple) else [target]))
+
+
+def _is_functional(root: ast.AST, context: Context) -> bool:
+    """`torch.cond` raises, where the branch only split the graph, if an arm writes or breaks the graph itself."""
+    for node in find(root, ast.expr):
+        name = last_name(node.func) or "" if isinstance(node, ast.Call) else ""
+        if (
+            isinstance(node, ast.NamedExpr | ast.Yield | ast.Await)
+            or vocabulary.is_in_place(name)
+            or name in _UNTRACEABLE
+        ):
+            return False
+        if isinstance(node, ast.Call) and (context.resolve(node.func) or "").startswith(("random.", "numpy.random.")):
+            return False
+        if isinstance(node, ast.Subscript) and context.value(node.slice).dtype == "bool":
+            return False
+    return True

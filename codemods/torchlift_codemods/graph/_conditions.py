@@ -1,0 +1,154 @@
+"""Tests that read a tensor's value, and the same tests as tensors."""
+
+from __future__ import annotations
+
+import ast
+
+from torchlift.api import Certainty, Code, Context, Kind, code, last_name, literal, vocabulary
+from torchlift_codemods._shared import all_arguments, receiver
+from torchlift_codemods.graph._syntax import builtin, operation
+
+_READS = vocabulary.REDUCTIONS | vocabulary.PICKING_REDUCTIONS | vocabulary.COMPARISONS | {"item", "allclose", "equal"}
+_MAKES = vocabulary.words("rand randn randint tensor bernoulli dot det")
+_ORDERINGS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_RANDOM = ("random.random", "numpy.random.rand", "numpy.random.random", "numpy.random.uniform")
+
+
+def may_read_tensor(node: ast.expr | None, context: Context, depth: int = 3) -> bool:
+    """A cheap look at the surface, which spares most tests any inference."""
+    inner: list[ast.expr] = []
+    match node:
+        case ast.Name() if depth:
+            bindings = context.bindings(node)
+            declared = (getattr(each, "annotation", None) for each in bindings)
+            return any(last_name(each) == "Tensor" for each in declared if each) or may_read_tensor(
+                context.definition(node), context, depth - 1
+            )
+        case ast.Call(function, given):
+            name = last_name(function)
+            if name in _READS | _MAKES | {"random", "uniform"} and not (
+                isinstance(function, ast.Name) and name == "max"
+            ):
+                return True
+            if name in vocabulary.ELEMENTWISE | vocabulary.CONVERTING | {"max", "detach"}:
+                inner = [*given, *filter(None, [getattr(function, "value", None)])]
+        case ast.Compare(left, operators, others) if all(isinstance(each, _ORDERINGS) for each in operators):
+            inner = [] if any(isinstance(literal(each), str | None) for each in others) else [left, *others]
+        case ast.BinOp(left, _, right):
+            inner = [right] if isinstance(left, ast.BinOp) and not depth else [left, right]
+        case ast.BoolOp(_, inner):
+            pass
+        case ast.UnaryOp(_, operand) | ast.Subscript(operand) | ast.Attribute(operand, "data"):
+            inner = [operand]
+    return any(may_read_tensor(each, context, depth) for each in inner)
+
+
+def is_tensor(node: ast.expr, context: Context) -> bool:
+    """The custom that `forward` takes tensors is not enough: its flags are tested all the time."""
+    value = context.value(node)
+    if not value.probably(Kind.TENSOR) or value.may_be(Kind.NONE):
+        return False
+    is_backed = value.certainty > Certainty.ASSUMED and not value.may_be(Kind.UNKNOWN)
+    return is_backed or (may_read_tensor(node, context) and value.rank == 0)
+
+
+def tensor_behind(node: ast.expr, context: Context) -> ast.expr | None:
+    """The tensor that this is, or whose one value this is."""
+    inner = receiver(node, "item")
+    if inner is None and isinstance(node, ast.Call) and builtin(node, context) in ("float", "bool") and node.args:
+        return tensor_behind(node.args[0], context)
+    if inner is not None:
+        is_other = context.value(inner).may_be(Kind.ARRAY | Kind.NUMBER | Kind.OBJECT) or context.resolve(inner)
+        return None if is_other else inner
+    return node if is_tensor(node, context) else None
+
+
+def is_random_draw(node: ast.expr, context: Context) -> bool:
+    """One number between 0 and 1, from Python's or NumPy's generator."""
+    return isinstance(node, ast.Call) and not node.args and not node.keywords and context.resolve(node.func) in _RANDOM
+
+
+def reads_tensor(test: ast.expr, context: Context) -> bool:
+    """Whether the outcome depends on a tensor's values."""
+    match test:
+        case ast.BoolOp(_, parts):
+            return any(reads_tensor(part, context) for part in parts)
+        case ast.UnaryOp(ast.Not(), operand):
+            return reads_tensor(operand, context)
+    if not may_read_tensor(test, context):
+        return False
+    if isinstance(test, ast.Compare):
+        return is_tensor(test, context) or any(tensor_behind(each, context) for each in (test.left, *test.comparators))
+    is_comparison = isinstance(test, ast.Call) and context.resolve(test.func) in ("torch.equal", "torch.allclose")
+    return is_comparison or _quantified(test, context) is not None or tensor_behind(test, context) is not None
+
+
+def as_tensor(test: ast.expr, context: Context, negated: bool = False) -> Code | None:
+    """A boolean tensor with one element. None where some part of the test is not a tensor."""
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return as_tensor(test.operand, context, not negated)
+    found = _positive(test, context)
+    if found is None or not negated:
+        return found
+    if isinstance(test, ast.Compare) and type(test.ops[0]) in (ast.Eq, ast.NotEq) and len(test.ops) == 1:
+        return _comparison(test.left, "!=" if isinstance(test.ops[0], ast.Eq) else "==", test.comparators[0], context)
+    return code("~$test", test=found)
+
+
+def is_scalar_test(test: ast.expr, context: Context) -> bool:
+    """Whether the test's tensor has no dimension, where one of length 1 would add to the result's."""
+    if isinstance(test, ast.BoolOp | ast.Compare | ast.UnaryOp) and not is_tensor(test, context):
+        parts = [each for each in ast.iter_child_nodes(test) if isinstance(each, ast.expr)]
+        return all(is_scalar_test(part, context) for part in parts)
+    tensor = tensor_behind(test, context)
+    if isinstance(tensor, ast.Compare):
+        return all(is_scalar_test(part, context) for part in (tensor.left, *tensor.comparators))
+    return tensor is None or context.value(tensor).rank == 0
+
+
+def _positive(test: ast.expr, context: Context) -> Code | None:
+    if isinstance(test, ast.BoolOp):
+        parts = [as_tensor(part, context) for part in test.values]
+        return _joined(parts, "&" if isinstance(test.op, ast.And) else "|") if context.is_pure(test) else None
+    if isinstance(test, ast.Compare):
+        sides, signs = [test.left, *test.comparators], [_SIGNS.get(type(each)) for each in test.ops]
+        if None in signs or (signs[1:] and not context.is_pure(test)):
+            return None
+        return _joined(
+            [_comparison(a, str(s), b, context) for a, s, b in zip(sides, signs, sides[1:], strict=False)], "&"
+        )
+    if isinstance(test, ast.Call) and context.resolve(test.func) == "torch.allclose":
+        return code("torch.isclose($given).all()", given=all_arguments(test))
+    if (items := _quantified(test, context)) is not None:
+        return code(f"$items.{builtin(test, context)}()", items=items)
+    tensor = tensor_behind(test, context)
+    if tensor is None:
+        return None
+    is_boolean = context.value(tensor).dtype == "bool" or getattr(operation(tensor, context), "name", "") in _BOOLEAN
+    return code("$x" if is_boolean else "$x != 0", x=tensor)
+
+
+_SIGNS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_BOOLEAN = vocabulary.COMPARISONS | {"any", "all"}
+
+
+def _comparison(left: ast.expr, sign: str, right: ast.expr, context: Context) -> Code | None:
+    sides = [
+        code("torch.rand(())") if is_random_draw(each, context) else tensor_behind(each, context)
+        for each in (left, right)
+    ]
+    return code(f"$a {sign} $b", a=sides[0] or left, b=sides[1] or right) if any(sides) else None
+
+
+def _joined(parts: list[Code | None], sign: str) -> Code | None:
+    holes = {f"part{index}": part for index, part in enumerate(parts) if part is not None}
+    if len(holes) != len(parts):
+        return None
+    return code(f" {sign} ".join(f"${name}" for name in holes), **holes) if parts[1:] else parts[0]
+
+
+def _quantified(test: ast.expr, context: Context) -> ast.expr | None:
+    """The tensor of the builtin `any(t)` or `all(t)`."""
+    if isinstance(test, ast.Call) and builtin(test, context) in ("any", "all") and len(test.args) == 1:
+        return test.args[0] if is_tensor(test.args[0], context) else None
+    return None

@@ -1,0 +1,96 @@
+"""What an arm does to gradients when it runs although it is not chosen. It is sent zeros, and 0 * inf is NaN."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from torchlift.api import Context, Kind, find, last_name, literal, vocabulary
+from torchlift_codemods.graph._syntax import operation
+
+#: An argument at which each function, and its derivative, is finite.
+_HARMLESS = {
+    **dict.fromkeys(vocabulary.words("sqrt rsqrt log log2 log10 log1p reciprocal lgamma digamma"), "1"),
+    **dict.fromkeys(vocabulary.words("exp exp2 expm1 sinh cosh tan asin acos arcsin arccos atanh erfinv"), "0"),
+    "logit": "0.5",
+    "acosh": "2",
+}
+_DIVISIONS = vocabulary.words("div divide true_divide fmod remainder")
+
+
+def singular_operands(root: ast.AST, context: Context) -> Iterator[tuple[ast.expr, str]]:
+    """The operands at which a value or a derivative may not be finite, each with a value at which both are."""
+    for node in ast.walk(root):
+        for operand, harmless in _singular(node, context):
+            if context.value(operand).may_be(Kind.TENSOR | Kind.BATCH):
+                yield operand, harmless
+
+
+def _singular(node: ast.AST, context: Context) -> list[tuple[ast.expr, str]]:
+    match node:
+        case ast.BinOp(_, ast.Div() | ast.FloorDiv() | ast.Mod(), divisor):
+            return [(divisor, "1")]
+        case ast.BinOp(base, ast.Pow(), exponent):
+            return _power(base, exponent)
+    found = operation(node, context)
+    if found is None:
+        return []
+    if found.name == "pow" and found.rest:
+        return _power(found.first, found.rest[0])
+    if found.name in _DIVISIONS:
+        return [(each, "1") for each in found.rest[:1]]
+    return [(found.first, _HARMLESS[found.name])] if found.name in _HARMLESS else []
+
+
+def _power(base: ast.expr, exponent: ast.expr) -> list[tuple[ast.expr, str]]:
+    power = literal(exponent)
+    return (
+        [] if isinstance(power, int | float) and power >= 1 and power == int(power) else [(base, "1"), (exponent, "1")]
+    )
+
+
+def carries_gradient(node: ast.expr, context: Context) -> bool:
+    value = context.value(node)
+    return value.grad and value.may_be(Kind.TENSOR | Kind.BATCH | Kind.UNKNOWN)
+
+
+def gradient_sources(expressions: Iterable[ast.expr], context: Context) -> dict[str, ast.expr]:
+    """The variables and attributes that a gradient flows back to, by their text."""
+    found: dict[str, ast.expr] = {}
+    pending = list(expressions)
+    for node in pending:
+        called = operation(node, context)
+        if not carries_gradient(node, context) and not isinstance(node, ast.Tuple | ast.List):
+            continue
+        if isinstance(node, ast.Name | ast.Attribute):
+            if isinstance(node, ast.Name) or context.value(node).may_be(Kind.TENSOR):
+                found.setdefault(ast.unparse(node), node)
+        elif called is not None:
+            pending += called.operands
+        else:
+            pending += [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
+    return found
+
+
+def upstream(names: dict[str, ast.expr], shared: set[str], context: Context) -> Iterator[ast.expr]:
+    """The expressions behind these variables, as far back as those that the other arm reads too."""
+    pending, seen = list(names.values()), set(names.values())
+    for node in pending:
+        if ast.unparse(node) in shared:
+            continue
+        if not isinstance(node, ast.Name):
+            yield node
+            continue
+        for defined in context.definitions(node):
+            yield defined
+            fresh = [each for each in gradient_sources([defined], context).values() if each not in seen]
+            seen.update(fresh)
+            pending += fresh
+
+
+def involves_parameters(node: ast.expr, context: Context) -> bool:
+    """Whether it is a module's tensor, or calls something that may hold one."""
+    if isinstance(node, ast.Attribute):
+        return carries_gradient(node, context)
+    calls = (each for each in find(node, ast.Call) if not context.resolve(each.func))
+    return any(operation(call, context) is None and last_name(call.func) != "size" for call in calls)

@@ -1,0 +1,19 @@
+"""Adding a line of `torch._dynamo.config` to a file."""
+
+from __future__ import annotations
+
+import ast
+
+from torchlift.api import Fix, ancestors, insert_before
+from torchlift_codemods.graph._syntax import graph_fix
+
+
+def setting_fix(statement: str, place: ast.AST, note: str) -> Fix:
+    """Always before the file's first definition, so that every finding that wants it makes the same change."""
+    *_, holder, tree = ancestors(place)
+    definitions = (each for each in getattr(tree, "body", ()) if isinstance(each, ast.FunctionDef | ast.ClassDef))
+    imports = [each.lineno for each in getattr(tree, "body", ()) if isinstance(each, ast.Import | ast.ImportFrom)]
+    last_import = max((line for line in imports if line < getattr(holder, "lineno", 0)), default=0)
+    anchor = next((each for each in definitions if each.lineno > last_import), holder)
+    assert isinstance(anchor, ast.stmt)
+    return graph_fix([insert_before(anchor, f"{statement}\n\n")], note, setting=statement)

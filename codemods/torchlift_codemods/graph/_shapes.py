@@ -1,0 +1,51 @@
+"""Which tensors an expression takes its shape from."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection
+
+from torchlift.api import Context, Kind, vocabulary
+from torchlift_codemods.graph._syntax import operation
+
+_OWN_SHAPE = vocabulary.CONVERTING | vocabulary.LIKE_FACTORIES | vocabulary.words("detach masked_fill cumsum")
+_OWN_SHAPE |= vocabulary.FLOAT_ELEMENTWISE - {"atan2", "lerp", "hypot", "true_divide"} | vocabulary.PLAIN_ELEMENTWISE
+
+
+def shape_roots(node: ast.expr, context: Context, scalars: Collection[str] = (), depth: int = 6) -> set[str]:
+    """The tensors that broadcast to its shape; empty for a scalar. What is not known to be a tensor counts as one.
+
+    `scalars` are expressions known to have one element.
+    """
+    value, text = context.value(node), ast.unparse(node)
+    if value.rank == 0 or text in scalars or not value.may_be(Kind.TENSOR | Kind.BATCH | Kind.UNKNOWN):
+        return set()
+    inner = _shaping_operands(node, context) if depth else None
+    if inner is not None:
+        return {root for each in inner for root in shape_roots(each, context, scalars, depth - 1)}
+    if isinstance(node, ast.Attribute) and not value.may_be(Kind.TENSOR):
+        return set()
+    # A name that is bound again is another tensor.
+    versions = [getattr(each, "lineno", 0) for each in context.bindings(node)] if isinstance(node, ast.Name) else []
+    return {f"{text}{sorted(versions)}"}
+
+
+def _shaping_operands(node: ast.expr, context: Context) -> list[ast.expr] | None:
+    match node:
+        case ast.Name() if defined := context.definition(node):
+            is_traceable = _shaping_operands(defined, context) is not None
+            return [defined] if is_traceable else None
+        case ast.BinOp(left, operator, right) if not isinstance(operator, ast.MatMult):
+            return [left, right]
+        case ast.Compare(left, [_], [right]):
+            return [left, right]
+        case ast.UnaryOp(_, operand) | ast.Attribute(operand, "data"):
+            return [operand]
+    found = operation(node, context)
+    if found is None:
+        return None
+    if found.name in ("expand_as", "view_as"):
+        return found.rest
+    if found.name in _OWN_SHAPE:
+        return [found.first]
+    return found.operands if found.name in vocabulary.ELEMENTWISE | {"where"} else None

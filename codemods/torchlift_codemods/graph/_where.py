@@ -1,0 +1,276 @@
+"""A branch as `torch.where`: both arms run, so each must be harmless where it is not chosen."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+
+from torchlift.api import Change, Code, Context, Kind, code, find, last_name, parent, replace, same_tree, vocabulary
+from torchlift_codemods._shared import is_sure
+from torchlift_codemods.graph._arms import Arms, is_number, is_read_later, stored_names
+from torchlift_codemods.graph._conditions import tensor_behind
+from torchlift_codemods.graph._empty_masks import emptied_mask, is_idle
+from torchlift_codemods.graph._gradients import (
+    carries_gradient,
+    gradient_sources,
+    involves_parameters,
+    singular_operands,
+    upstream,
+)
+from torchlift_codemods.graph._numbers import adaptations
+from torchlift_codemods.graph._shapes import shape_roots
+from torchlift_codemods.graph._syntax import builtin, operation
+
+#: These cannot raise on any values.
+_TOTAL = vocabulary.ELEMENTWISE | vocabulary.REDUCTIONS | vocabulary.PICKING_REDUCTIONS | vocabulary.RESHAPING
+_TOTAL |= vocabulary.CONVERTING | vocabulary.METADATA | vocabulary.JOINING | vocabulary.NEW_FACTORIES
+_TOTAL |= (vocabulary.FACTORIES | vocabulary.LIKE_FACTORIES) - vocabulary.RANDOM - {"arange", "range"}
+_TOTAL |= vocabulary.words("where masked_fill detach mm bmm matmul dot cumsum normalize l1_loss mse_loss")
+_TESTS_FINITENESS = ("isnan", "isinf", "isfinite")
+_CLEANS = ("nan_to_num", "where", "masked_fill", "clamp", "zeros_like", "isnan", "isinf", "isfinite", "finfo")
+_NEUTRAL: dict[type, tuple[str, str]] = {
+    ast.Add: ("+", "0"),
+    ast.Sub: ("-", "0"),
+    ast.Mult: ("*", "1"),
+    ast.Div: ("/", "1"),
+}
+Value = ast.expr | Code
+
+
+class Unfit(Exception):
+    """`torch.where` cannot say this."""
+
+
+class Poisoned(Unfit):
+    """No rewrite can: the arm that is not chosen would send NaN gradients into earlier code."""
+
+
+@dataclass
+class Selection:
+    """Collects the statements that replace a branch. `$test` stands for its condition."""
+
+    test: ast.expr
+    context: Context
+    #: The condition, as it is written wherever an operand is guarded.
+    guard: Code
+    lines: list[str] = field(default_factory=list)
+    holes: dict[str, Value | list[ast.stmt]] = field(default_factory=dict)
+    inner: list[Change] = field(default_factory=list)
+    is_guarded: bool = False
+    #: A Python number that cannot be followed, or is returned, becomes a tensor.
+    exposes_number: bool = False
+
+    def hole(self, value: Value | list[ast.stmt]) -> str:
+        name = f"part{len(self.holes)}"
+        self.holes[name] = value
+        return f"${name}"
+
+    def add_arms(self, arms: Arms) -> None:
+        """Raises Unfit."""
+        mask = emptied_mask(self.test, self.context)
+        results: list[dict[str, ast.stmt]] = [{}, {}]
+        for is_chosen, arm, own in ((True, arms.chosen, results[0]), (False, arms.other, results[1])):
+            for statement in arm:
+                if is_chosen and mask is not None and not own and is_idle(statement, mask, self.context):
+                    self._keep(statement, is_chosen, mask)
+                elif self._is_temporary(statement, arms):
+                    if own:
+                        raise Unfit
+                    self._keep(statement, is_chosen)
+                elif own.setdefault(_key(statement), statement) is not statement:
+                    raise Unfit
+        written: list[ast.expr] = []
+        for key in {**results[0], **results[1]}:
+            first, second = results[0].get(key), results[1].get(key)
+            reads = [each for s in (first, second) if s for each in find(_value(s), ast.expr)]
+            if any(same_tree(each, target) for each in reads for target in written):
+                raise Unfit
+            written += self._add_result(first, second)
+
+    def select(self, first: ast.expr, second: ast.expr, follows: ast.AST | None) -> str:
+        """The text of a `torch.where`. `follows` is where the result goes, unless that is into a tensor."""
+        context = self.context
+        if isinstance(first, ast.Tuple) and isinstance(second, ast.Tuple) and len(first.elts) == len(second.elts):
+            pairs = zip(first.elts, second.elts, strict=True)
+            return ", ".join(self.hole(a) if same_tree(a, b) else self.select(a, b, follows) for a, b in pairs)
+        values = [context.value(each) for each in (first, second)]
+        if any(not each.probably(Kind.TENSOR | Kind.NUMBER) and each.kinds is not Kind.UNKNOWN for each in values):
+            raise Unfit
+        if any(each.may_be(Kind.NONE) for each in values):
+            raise Unfit
+        if follows is not None:
+            self._check_alike(first, second)
+            if any(each.only(Kind.NUMBER) for each in values):
+                self._follow_number(follows)
+        self._check_gradients([first], [second])
+        return f"torch.where($test, {self._arm(first, True)}, {self._arm(second, False)})"
+
+    def _add_result(self, first: ast.stmt | None, second: ast.stmt | None) -> list[ast.expr]:
+        either = first or second
+        if isinstance(first, ast.Return) and isinstance(second, ast.Return):
+            self.lines.append(f"return {self.select(_value(first), _value(second), first)}")
+            return []
+        if isinstance(either, ast.AugAssign) and (first is None or second is None or _are_alike(first, second)):
+            return [self._add_update(either, first, second)]
+        if not isinstance(either, ast.Assign) or any(isinstance(each, ast.AugAssign) for each in (first, second)):
+            raise Unfit
+        target = either.targets[0]
+        is_item = isinstance(target, ast.Subscript) and self.context.value(target.value).probably(Kind.TENSOR)
+        self._check_total(target)
+        if not (is_item or isinstance(target, ast.Name) or (first and second and isinstance(target, ast.Attribute))):
+            raise Unfit
+        if first is not None and second is not None:
+            chosen = self.select(_value(first), _value(second), None if is_item else target)
+        else:
+            before = self.context.value_before(target) if isinstance(target, ast.Name) else target
+            if before is None:
+                raise Unfit
+            pair = (either.value, before) if first else (before, either.value)
+            chosen = self.select(*pair, None if is_item else target)
+        self.lines.append(f"{self.hole(target)} = {chosen}")
+        return [target]
+
+    def _add_update(self, either: ast.AugAssign, first: ast.stmt | None, second: ast.stmt | None) -> ast.expr:
+        """`x += a` becomes `x += torch.where(test, a, 0)`, which is still in place."""
+        if type(either.op) not in _NEUTRAL:
+            raise Unfit
+        sign, neutral = _NEUTRAL[type(either.op)]
+        self._check_total(either.target)
+        if not self.context.value(either.target).only(Kind.TENSOR):
+            self._follow_number(either.target)
+        operands = [[_value(each)] if each else [] for each in (first, second)]
+        self._check_gradients(*([*each, either.target] for each in operands))
+        a, b = (
+            self._arm(own[0], is_chosen) if own else neutral
+            for own, is_chosen in zip(operands, (True, False), strict=True)
+        )
+        self.lines.append(f"{self.hole(either.target)} {sign}= torch.where($test, {a}, {b})")
+        return either.target
+
+    def _follow_number(self, place: ast.AST) -> None:
+        changes = None if isinstance(place, ast.Return) else adaptations(place, self.context)
+        self.inner += changes or []
+        self.exposes_number |= changes is None
+
+    def _is_temporary(self, statement: ast.stmt, arms: Arms) -> bool:
+        target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+        if not isinstance(target, ast.Name) or is_read_later(target, arms, self.context):
+            return False
+        # It is now assigned whichever arm is chosen, so no other value of that name may be needed.
+        others = [each for each in stored_names([*arms.chosen, *arms.other]) if each.id == target.id]
+        if len(others) > 1 or any(each is not target for each in self.context.bindings_at(target.id, statement)):
+            raise Unfit
+        return True
+
+    def _keep(self, statement: ast.stmt, is_chosen: bool, mask: ast.expr | None = None) -> None:
+        self._check_total(statement, mask)
+        self._guard(statement, is_chosen, carries_gradient(_value(statement), self.context))
+        self.lines.append(self.hole([statement]))
+
+    def _arm(self, node: ast.expr, is_chosen: bool) -> str:
+        self._check_total(node)
+        self._guard(node, is_chosen, carries_gradient(node, self.context))
+        return self.hole(node)
+
+    def _guard(self, root: ast.AST, is_chosen: bool, has_gradient: bool) -> None:
+        for operand, harmless in singular_operands(root, self.context):
+            above = parent(operand)
+            if has_gradient or isinstance(getattr(above, "op", None), ast.FloorDiv | ast.Mod):
+                arms = f"$x, {harmless}" if is_chosen else f"{harmless}, $x"
+                self.inner.append(replace(operand, f"torch.where($test, {arms})", test=self.guard, x=operand))
+                self.is_guarded = True
+
+    def _check_total(self, root: ast.AST, mask: ast.expr | None = None) -> None:
+        context = self.context
+        for node in find(root, ast.expr):
+            if isinstance(node, ast.Call):
+                name = last_name(node.func) or ""
+                is_known = operation(node, context) or (context.resolve(node.func) or "").startswith("torch.")
+                is_total = is_known and (name.rstrip("_") if mask else name) in _TOTAL | {"finfo"}
+                if not is_total and not (builtin(node, context) in ("len", "float") and self._is_static(node)):
+                    raise Unfit
+            elif isinstance(node, ast.Subscript) and not (mask is not None and same_tree(node.slice, mask)):
+                parts = (each for each in find(node.slice, ast.expr) if not isinstance(each, ast.Slice | ast.Tuple))
+                if any(context.value(each).may_be(Kind.TENSOR) and self._is_index(each, node) for each in parts):
+                    raise Unfit
+            elif isinstance(node, ast.IfExp | ast.BoolOp | ast.NamedExpr | ast.Lambda | ast.ListComp | ast.Yield):
+                raise Unfit
+
+    @staticmethod
+    def _is_index(part: ast.expr, subscript: ast.Subscript) -> bool:
+        """As against the `x` of `x.size(0)` within an index."""
+        return part is subscript.slice or not isinstance(parent(part), ast.Attribute)
+
+    def _is_static(self, call: ast.Call) -> bool:
+        return builtin(call, self.context) == "len" or tensor_behind(call, self.context) is None
+
+    def _check_alike(self, first: ast.expr, second: ast.expr) -> None:
+        """`torch.where` would broadcast the arms against each other, and promote their dtypes."""
+        test = self.test
+        tested = [test.left, *test.comparators] if isinstance(test, ast.Compare) else [test]
+        scalars = {ast.unparse(tensor_behind(each, self.context) or each) for each in tested}
+        if shape_roots(first, self.context, scalars) != shape_roots(second, self.context, scalars):
+            raise Unfit
+        a, b = (self.context.value(each) for each in (first, second))
+        if a.is_tensor and b.is_tensor and is_sure(a) and is_sure(b) and a.dtype and b.dtype:
+            if a.is_floating != b.is_floating:
+                raise Unfit
+
+    def _check_gradients(self, first: list[ast.expr], second: list[ast.expr]) -> None:
+        context = self.context
+        sources = [gradient_sources(each, context) for each in (first, second)]
+        guards_finiteness = any(last_name(each.func) in _TESTS_FINITENESS for each in find(self.test, ast.Call))
+        if guards_finiteness and (
+            sources[0].keys() != sources[1].keys() or not all(map(self._is_clean, first + second))
+        ):
+            raise Poisoned
+        kept = [each for held in self.holes.values() if isinstance(held, list) for each in held]
+        for own, other in (sources, sources[::-1]):
+            behind = list(upstream(own, set(other), context))
+            earlier = [each for each in behind if not any(each is _value(statement) for statement in kept)]
+            if any(
+                _is_exposed(operand, context) for each in earlier for operand, _ in singular_operands(each, context)
+            ):
+                raise Poisoned
+            # A parameter that got no gradient would get zeros, and weight decay and momentum would then move it.
+            if any(involves_parameters(each, context) for each in behind):
+                raise Unfit
+
+    def _is_clean(self, node: ast.expr) -> bool:
+        """Whether its backward pass multiplies by no value that may not be finite."""
+        if not carries_gradient(node, self.context):
+            return True
+        calls = find(node, ast.Call)
+        products = (each for each in find(node, ast.BinOp) if not is_number(each.left) and not is_number(each.right))
+        return all(last_name(each.func) in _CLEANS for each in calls) and not any(products)
+
+
+def _is_exposed(operand: ast.expr, context: Context) -> bool:
+    """Whether nothing, such as an epsilon or a clamp, keeps the operand off its singular point."""
+    if isinstance(operand, ast.BinOp) and isinstance(operand.op, ast.Add):
+        return not any(context.value(each).probably(Kind.NUMBER) for each in (operand.left, operand.right))
+    return last_name(getattr(operand, "func", operand)) not in ("clamp", "clamp_min", "clip", "where")
+
+
+def _key(statement: ast.stmt) -> str:
+    if isinstance(statement, ast.Expr):
+        raise Unfit
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else getattr(statement, "target", None)
+    return ast.unparse(target) if target else "return"
+
+
+def _value(statement: ast.stmt) -> ast.expr:
+    value: ast.expr = statement.value  # type: ignore[attr-defined]
+    return value
+
+
+def _are_alike(first: ast.stmt, second: ast.stmt) -> bool:
+    return type(getattr(first, "op", None)) is type(getattr(second, "op", None))
+
+
+def rewritten(selection: Selection, condition: Code, name: str) -> Code:
+    """The statements, with the condition given a name where it is needed more than once."""
+    text = "\n".join(selection.lines)
+    if text.count("$test") + selection.is_guarded * 2 <= 1:
+        return code(text, test=condition, **selection.holes)
+    return code(f"{name} = $test\n{text.replace('$test', name)}", test=condition, **selection.holes)

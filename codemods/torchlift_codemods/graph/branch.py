@@ -1,0 +1,195 @@
+import ast
+from dataclasses import replace as changed
+
+from torchlift.api import (
+    Change,
+    Code,
+    Context,
+    Finding,
+    Fix,
+    FixClass,
+    Reference,
+    Severity,
+    code,
+    find,
+    insert_before,
+    replace,
+    rule,
+    statement_of,
+)
+from torchlift_codemods.graph._arms import arms_of, condition_name
+from torchlift_codemods.graph._cond import cond_expression, cond_statements
+from torchlift_codemods.graph._conditions import (
+    as_tensor,
+    is_random_draw,
+    is_scalar_test,
+    may_read_tensor,
+    reads_tensor,
+)
+from torchlift_codemods.graph._syntax import graph_fix, is_scripted
+from torchlift_codemods.graph._where import Poisoned, Selection, Unfit, rewritten
+from torchlift_codemods.graph.check import raises_only
+from torchlift_codemods.graph.message import tells_only
+
+_BOTH_RUN = "both arms now run; the result is a new tensor, of the dtype that the two promote to"
+_COND = "eager runs are as before; once compiled, the arm not taken gets zero gradients, and no arm may write state"
+
+
+@rule(ast.If, ast.IfExp, ast.While)
+def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Finding | None:
+    """A branch on a tensor's value breaks the graph.
+
+    Cheap arms of one shape become `torch.where`. Both then run, so each operand that could make a gradient NaN is
+    replaced where its arm is not chosen. A guard against an empty mask goes. Other arms, such as those with parameters,
+    become `torch.cond`. Eager runs give that a Python bool, and so keep their speed and their gradients of None.
+
+    Before:
+        def penalty(errors: torch.Tensor):
+            drift = errors.mean()
+            if drift > 0:
+                return drift.sqrt()
+            return drift * -0.1
+    After (unsafe):
+        def penalty(errors: torch.Tensor):
+            drift = errors.mean()
+            drift_is_positive = drift > 0
+            return torch.where(drift_is_positive, torch.where(drift_is_positive, drift, 1).sqrt(), drift * -0.1)
+
+    Before:
+        def floored(x: torch.Tensor):
+            y, low = x * 2, x < 0
+            if low.any():
+                y[low] = 0
+            return y
+    After (unsafe):
+        def floored(x: torch.Tensor):
+            y, low = x * 2, x < 0
+            y[low] = 0
+            return y
+
+    Before:
+        def refined(x: torch.Tensor, layer: nn.Linear):
+            if x.mean() > 0:
+                x = layer(x).sum(-1, keepdim=True) + x
+            return x.relu()
+    After (unsafe):
+        def refined(x: torch.Tensor, layer: nn.Linear):
+            is_positive = x.mean() > 0
+            x = torch.cond(
+                is_positive if torch.compiler.is_compiling() else bool(is_positive),
+                lambda: layer(x).sum(-1, keepdim=True) + x,
+                lambda: x.clone(),
+                (),
+            )
+            return x.relu()
+
+    Reports:
+        def halved(x: torch.Tensor):
+            while x.norm() > 1:
+                x = x / 2
+            return x.relu()
+
+    Leaves alone:
+        def flat(x: torch.Tensor):
+            if x.size(0) > 1:
+                x = x.mean(0)
+            return x.flatten()
+    """
+    test = branch.test
+    if not may_read_tensor(test, context) or not context.may_be_compiled(branch):
+        return None
+    draws = [each for each in find(test, ast.Call) if is_random_draw(each, context)]
+    if not draws and not reads_tensor(test, context):
+        return None
+    if isinstance(branch, ast.If) and not draws and (raises_only(branch, context) or tells_only(branch, context)):
+        return None
+    message = f"a branch on {'a random number' if draws else 'the values of a tensor'} breaks the graph"
+    if isinstance(branch, ast.While):
+        advice = "use `torch.while_loop`, or a fixed number of rounds"
+        return Finding(f"a loop on the values of a tensor breaks the graph; {advice}", Severity.GRAPH_BREAK)
+    try:
+        fix = _fix(branch, context)
+    except Poisoned:
+        advice = "the arm not taken would make gradients NaN, so first keep its operands finite"
+        return Finding(f"{message}; {advice}", Severity.GRAPH_BREAK)
+    if fix is None:
+        return Finding(
+            f"{message}; use `torch.where` or `torch.cond`, with arms that write nothing", Severity.GRAPH_BREAK
+        )
+    if draws:
+        fix = changed(fix, kind=FixClass.REPAIR, note=f"draws from torch's generator; {fix.note}", reference=None)
+    return Finding(message, Severity.GRAPH_BREAK, fix)
+
+
+def _fix(branch: ast.If | ast.IfExp, context: Context) -> Fix | None:
+    """Raises Poisoned."""
+    condition = as_tensor(branch.test, context)
+    if condition is None:
+        return _split(branch, context) if isinstance(branch, ast.If) else None
+    name = condition_name(branch.test, statement_of(branch), context)
+    scalar = condition if is_scalar_test(branch.test, context) else code("$test.squeeze()", test=condition)
+    selection = Selection(branch.test, context, code(name))
+    try:
+        changes = [*_with_where(branch, selection, scalar, name), *selection.inner]
+    except Poisoned:
+        raise
+    except Unfit:
+        by_cond = None if is_scripted(branch) else _with_cond(branch, condition, name, context)
+        return graph_fix(by_cond, _COND) if by_cond else None
+    fix = graph_fix(changes, _BOTH_RUN if "$test" in "".join(selection.lines) else "the statement now always runs")
+    if not selection.exposes_number:
+        return fix
+    note = "a Python number becomes a 0-dim tensor"
+    return changed(fix, kind=FixClass.REPAIR, note=f"{note}; {fix.note}", reference=Reference.NUMBER_AS_TENSOR)
+
+
+def _with_where(branch: ast.If | ast.IfExp, selection: Selection, condition: Code, name: str) -> list[Change]:
+    """Raises Unfit."""
+    if isinstance(branch, ast.If):
+        arms = arms_of(branch)
+        if arms is None:
+            raise Unfit
+        selection.add_arms(arms)
+        return [replace(arms.whole, rewritten(selection, condition, name))]
+    selection.lines.append(text := selection.select(branch.body, branch.orelse, branch))
+    if text.count("$test") == 1 and not selection.is_guarded:
+        return [replace(branch, text, test=condition, **selection.holes)]
+    setup = _named(branch, condition, name, selection.context)
+    if setup is None:
+        raise Unfit
+    return [setup, replace(branch, text, test=code(name), **selection.holes)]
+
+
+def _with_cond(branch: ast.If | ast.IfExp, condition: Code, name: str, context: Context) -> list[Change] | None:
+    if isinstance(branch, ast.IfExp):
+        setup, call = (
+            _named(branch, condition, name, context),
+            cond_expression(name, branch.body, branch.orelse, context),
+        )
+        return [setup, replace(branch, call)] if setup and call else None
+    arms = arms_of(branch)
+    rest = cond_statements(name, arms, context) if arms else None
+    if arms is None or rest is None:
+        return None
+    return [replace(arms.whole, f"{name} = $test\n{rest.template}", test=condition, **rest.holes)]
+
+
+def _named(branch: ast.IfExp, condition: Code, name: str, context: Context) -> Change | None:
+    """The condition, set just before the statement, if it could be worked out there."""
+    is_movable = context.named(branch, name, always=True) is not None
+    return insert_before(statement_of(branch), f"{name} = $test", test=condition) if is_movable else None
+
+
+def _split(branch: ast.If, context: Context) -> Fix | None:
+    """`if self.training and t > 0:` becomes two tests. The inner one is rewritten in the next round."""
+    test = branch.test
+    if branch.orelse or not isinstance(test, ast.BoolOp) or not isinstance(test.op, ast.And):
+        return None
+    *static, last = test.values
+    if as_tensor(last, context) is None or any(reads_tensor(each, context) for each in static) or not arms_of(branch):
+        return None
+    if isinstance(branch.body[-1], ast.Return):
+        return None
+    holes = {f"part{index}": part for index, part in enumerate(static)}
+    template = f"if {' and '.join(f'${name}' for name in holes)}:\n    if $last:\n        $body"
+    return graph_fix([replace(branch, template, last=last, body=branch.body, **holes)], "the test is split in two")

@@ -1,0 +1,66 @@
+import ast
+
+from torchlift.api import Context, Finding, Severity, replace, rule, same_tree
+from torchlift_codemods.graph._gradients import carries_gradient
+from torchlift_codemods.graph._selected import Selected, has_selection, selection
+from torchlift_codemods.graph._syntax import graph_fix
+
+_SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+
+
+@rule(ast.Assign, ast.AugAssign)
+def graph_mask_assignment(statement: ast.Assign | ast.AugAssign, context: Context) -> Finding | None:
+    """`x[mask] = y[mask]` and `x[mask] *= c` select by a mask, which splits the graph. `x[mask] = 0` does not.
+
+    The write stays in place wherever another name may refer to the tensor.
+
+    Before:
+        def leaky(x: torch.Tensor):
+            y, low = x * 2, x < 0
+            y[low] *= 0.1
+            return y
+    After (unsafe):
+        def leaky(x: torch.Tensor):
+            y, low = x * 2, x < 0
+            y = torch.where(low, y * 0.1, y)
+            return y
+
+    Leaves alone:
+        def floored(x: torch.Tensor):
+            x[x < 0] = 0
+            return x.exp()
+    """
+    is_update = isinstance(statement, ast.AugAssign)
+    target = statement.target if isinstance(statement, ast.AugAssign) else statement.targets[0]
+    if type(target) is not ast.Subscript or len(getattr(statement, "targets", "x")) > 1:
+        return None
+    value, tensor = statement.value, target.value
+    if not has_selection(target, context) or not (is_update or has_selection(value, context)):
+        return None
+    if not context.may_be_compiled(statement) or selection(target, context) is None:
+        return None
+    message = "a selection by a mask has a shape that depends on the data, which splits the graph"
+    selected, sign = Selected(context), _SIGNS.get(type(getattr(statement, "op", None)))
+    is_plain = isinstance(tensor, ast.Name | ast.Attribute) and (sign or not is_update)
+    mask = selected.mask(is_counted=False) if is_plain and selected.read(target, value) else None
+    if mask is None or (sign == "/" and carries_gradient(value, context)):
+        return Finding(f"{message}; use `torch.where` instead", Severity.GRAPH_BREAK)
+    del selected.tensors[target]
+    is_private = context.is_private(tensor)
+    # A bare selection, or one only scaled, saves nothing for the backward pass, so it needs no masking of its own.
+    has_gradient = carries_gradient(value, context)
+    if value in selected.tensors and sign in (None, "+", "-"):
+        inner, source = [], selected.tensors[value]
+    else:
+        source = value
+        inner = (
+            selected.unselected(mask[0])
+            if has_gradient
+            else [replace(a, "$x", x=b) for a, b in selected.tensors.items()]
+        )
+    old = "torch.where($m, $x, 0)" if sign == "*" and has_gradient else "$x"
+    new = f"torch.where($m, {f'{old} {sign} $y' if sign else '$y'}, $x)"
+    same_dtype = is_private and (sign or any(same_tree(each, tensor) for each in selected.tensors.values()))
+    change = replace(statement, f"$x = {new}" if same_dtype else f"$x.copy_({new})", x=tensor, m=mask[0], y=source)
+    fix = graph_fix([*mask[1], *inner, change], "takes the mask to cover its tensor")
+    return Finding(message, Severity.GRAPH_BREAK, fix)

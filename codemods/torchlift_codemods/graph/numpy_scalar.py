@@ -1,0 +1,90 @@
+import ast
+
+from torchlift.api import Change, Context, Finding, Fix, Kind, Severity, call_taking, last_name, parent, replace, rule
+from torchlift_codemods._shared import receiver
+from torchlift_codemods.graph._syntax import builtin, graph_fix, is_scripted
+
+_IN_MATH = ("ceil", "floor", "sqrt", "log", "log2", "log10", "exp")
+
+
+@rule(ast.Call, named=["prod", "product", "finfo", *_IN_MATH])
+def graph_numpy_scalar(call: ast.Call, context: Context) -> Finding | None:
+    """The compiler traces NumPy's scalars as tensors, so a size or a test made from one depends on data.
+
+    Before:
+        def flat(x: torch.Tensor):
+            return x.view(-1, int(np.prod(x.shape[1:])))
+    After (safe):
+        def flat(x: torch.Tensor):
+            return x.view(-1, math.prod(x.shape[1:]))
+
+    Before:
+        def half(x: torch.Tensor):
+            rows = np.ceil(x.size(0) / 2)
+            if rows > 1:
+                x = x.tanh()
+            return x[: int(rows)]
+    After (unsafe):
+        def half(x: torch.Tensor):
+            rows = float(math.ceil(x.size(0) / 2))
+            if rows > 1:
+                x = x.tanh()
+            return x[: int(rows)]
+
+    Leaves alone:
+        def scaled(x: torch.Tensor):
+            return x.tanh() / np.sqrt(x.size(-1))
+    """
+    name = (context.resolve(call.func) or "").removeprefix("numpy.")
+    if "." in name or not name or len(call.args) != 1 or call.keywords or is_scripted(call):
+        return None
+    taker, given = call_taking(call), call.args[0]
+    whole = taker[0] if taker and builtin(taker[0], context) == "int" else None
+    if not (name == "finfo" or whole or _steers(call, context)) or not context.may_be_compiled(call):
+        return None
+    message = f"`np.{name}` is traced as a tensor, which breaks the graph where a plain number is needed"
+    if name == "finfo":
+        change = _limits(call)
+        fix = Fix([change]) if change else None
+        return Finding("`np.finfo` of a tensor's dtype breaks the graph", Severity.GRAPH_BREAK, fix) if fix else None
+    if name in ("prod", "product"):
+        if not context.value(given).only(Kind.SIZE):
+            return None
+        changes = [replace(whole or call, "math.prod($sizes)", sizes=given)]
+        fix = Fix(changes) if whole else graph_fix(changes, "the product is a Python int")
+        return Finding(message, Severity.GRAPH_BREAK, fix)
+    if name not in _IN_MATH or not context.value(given).probably(Kind.NUMBER):
+        return None
+    is_rounded = name in ("ceil", "floor")
+    template = f"float(math.{name}($x))" if is_rounded and not whole else f"math.{name}($x)"
+    change = replace(whole if whole and is_rounded else call, template, x=given)
+    note = "the result is a Python number, and an argument outside the domain raises where it gave NaN"
+    return Finding(message, Severity.GRAPH_BREAK, graph_fix([change], note))
+
+
+def _steers(node: ast.expr, context: Context, depth: int = 3) -> bool:
+    """Whether the number goes on to a test, a count or a size."""
+    while isinstance(above := parent(node), ast.BinOp | ast.UnaryOp):
+        node = above
+    taker = call_taking(above if isinstance(above, ast.Tuple | ast.List) else node)
+    if isinstance(above, ast.Compare):
+        return isinstance(parent(above), ast.If | ast.While | ast.IfExp | ast.BoolOp)
+    if taker is not None:
+        return last_name(taker[0].func) in ("int", "range", "view", "reshape", "zeros", "ones", "expand")
+    readers = [each for each in context.readers(node) or () if each is not node] if depth else []
+    return any(_steers(reader, context, depth - 1) for reader in readers)
+
+
+def _limits(call: ast.Call) -> Change | None:
+    """`np.finfo(torch.tensor(0, dtype=d).numpy().dtype).min`, as code from before `torch.finfo` has it."""
+    made = receiver(getattr(call.args[0], "value", call), "numpy") if last_name(call.args[0]) == "dtype" else None
+    limit = parent(call)
+    if made is None or not isinstance(limit, ast.Attribute) or limit.attr not in ("min", "max", "eps", "tiny"):
+        return None
+    outer = parent(limit)
+    if not isinstance(outer, ast.Call) or last_name(outer.func) != "float":
+        return None
+    match made:
+        case ast.Call(ast.Attribute(_, "tensor"), [ast.Constant()], [ast.keyword("dtype", dtype)]):
+            return replace(outer, f"torch.finfo($dtype).{limit.attr}", dtype=dtype)
+    return None

@@ -1,0 +1,49 @@
+import ast
+
+from torchlift.api import Context, Finding, Severity, ancestors, dotted, find, last_name, parent, rule
+from torchlift_codemods._shared import body_around
+from torchlift_codemods.graph._settings import setting_fix
+from torchlift_codemods.graph._syntax import is_scripted
+
+_LAYERS = ("torch.nn.LSTM", "torch.nn.GRU", "torch.nn.RNN")
+
+
+@rule(ast.Call, named=["LSTM", "GRU", "RNN"])
+def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
+    """The compiler leaves `nn.LSTM`, `nn.GRU` and `nn.RNN` out of the graph unless it is told otherwise.
+
+    Once allowed, the layer is unrolled: each sequence length is compiled anew, and cuDNN's kernel may be faster.
+
+    Before:
+        class Tagger(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.reader = nn.GRU(4, 3)
+
+            def forward(self, x):
+                return self.reader(x)[0].tanh()
+    After (unsafe):
+        torch._dynamo.config.allow_rnn = True
+
+
+        class Tagger(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.reader = nn.GRU(4, 3)
+
+            def forward(self, x):
+                return self.reader(x)[0].tanh()
+    """
+    if context.resolve(built.func) not in _LAYERS or context.project_has("allow_rnn"):
+        return None
+    targets = [ast.unparse(each) for each in getattr(parent(built), "targets", ())]
+    owner = next((above for above in ancestors(built) if isinstance(above, ast.ClassDef)), None)
+    calls = (each for each in find(owner, ast.Call) if dotted(each.func) in targets) if owner else ()
+    call = next((each for each in calls if context.may_be_compiled(each) and not is_scripted(each)), None)
+    if call is None or any(
+        last_name(each.func) == "pack_padded_sequence" for each in find(body_around(call), ast.Call)
+    ):
+        return None
+    note = "applies to the whole process; the layer is unrolled, so each sequence length is compiled anew"
+    fix = setting_fix("torch._dynamo.config.allow_rnn = True", call, note)
+    return Finding("a recurrent layer breaks the graph", Severity.GRAPH_BREAK, fix, at=call)

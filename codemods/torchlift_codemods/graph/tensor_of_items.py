@@ -1,0 +1,40 @@
+import ast
+
+from torchlift.api import Context, Finding, Kind, Severity, code, keyword, replace, rule
+from torchlift_codemods._shared import is_constant, receiver
+from torchlift_codemods.graph._conditions import tensor_behind
+from torchlift_codemods.graph._syntax import graph_fix
+
+
+@rule(ast.Call, named=["tensor"])
+def graph_tensor_of_items(call: ast.Call, context: Context) -> Finding | None:
+    """Building a tensor from the items of others reads each into Python; `torch.stack` keeps them in the graph.
+
+    The result is detached, as it was.
+
+    Before:
+        def extent(x: torch.Tensor):
+            return x * torch.tensor([x.min().item(), x.max().item()]).sum()
+    After (unsafe):
+        def extent(x: torch.Tensor):
+            return x * torch.stack([x.min(), x.max()]).detach().sum()
+    """
+    match call.args:
+        case [ast.List(items) | ast.Tuple(items)] if any(receiver(each, "item") for each in items):
+            pass
+        case _:
+            return None
+    if context.resolve(call.func) != "torch.tensor" or not context.may_be_compiled(call):
+        return None
+    tensors = [tensor for each in items if (tensor := tensor_behind(each, context))]
+    if len(tensors) != len(items) or any(each.arg not in ("dtype", "device") for each in call.keywords):
+        return None
+    values = [context.value(each) for each in tensors]
+    if any(value.may_be(Kind.ARRAY) for value in values):
+        return None
+    parts = [code("$x" if v.rank == 0 else "$x.squeeze()", x=x) for x, v in zip(tensors, values, strict=True)]
+    template = "torch.stack([$parts])" + ("" if all(map(is_constant, values)) else ".detach()")
+    change = replace(call, template + (".to($given)" if call.keywords else ""), parts=parts, given=call.keywords)
+    note = "" if keyword(call, "device") else "the result is on its items' device, where it was on the CPU"
+    fix = graph_fix([change], note or "the items must be on one device")
+    return Finding("reading these items into Python breaks the graph", Severity.GRAPH_BREAK, fix)

@@ -1,0 +1,179 @@
+"""The graph rules' output is run: against the original in eager mode, gradients included, and compiled."""
+
+import pytest
+import torch
+
+from helpers import EVERYTHING, IMPORTS, findings, fixed, load, rewrite_text, source
+
+INPUTS = [
+    torch.tensor([[0.5, -1.0, 2.0], [3.0, 0.25, -0.5], [1.0, 1.5, 0.75]]),
+    -torch.arange(1.0, 10.0).view(3, 3),
+    torch.zeros(3, 3),
+    torch.arange(1.0, 10.0).view(3, 3),
+]
+BODIES = {
+    "both arms": "d = x.mean()\nif d > 0:\n    y = d.log()\nelse:\n    y = d * 2\nreturn y",
+    "one arm": "n = x.norm()\nif n > 2:\n    x = x * 2 / n\nreturn x + 1",
+    "elif": "s = x.sum()\nif s > 0:\n    y = x / s\nelif s < 0:\n    y = x * s\nelse:\n    y = x + 1\nreturn y",
+    "expression": "s = x.sum()\nreturn x.tanh() + (x / s if s != 0 else x)",
+    "item in the test": "if x.max().item() > 1:\n    x = x / x.max()\nreturn x.sin()",
+    "not and or": "if not (x > 0).any() or x.sum() > 20:\n    return x.neg()\nreturn x.exp()",
+    "static first": "if x.dim() == 2 and x.sum() > 0:\n    x = x / x.sum()\nreturn x.sin()",
+    "temporaries": "m = x > 0\nn = m.sum()\nif n == 0:\n    return x.new_zeros(())\nt = (x * m).sum()\nreturn t / n",
+    "tuple": "if x.sum() > 0:\n    return x.sin(), x * 2\nreturn x.cos(), x * 2",
+    "guarded mean": "m = x > 0\nif m.any():\n    return x[m].mean()\nreturn x.sum() * 0",
+    "guarded accumulation": (
+        "w = torch.zeros_like(x)\nbins = 0\nfor edge in (0, 1, 50):\n    m = (x >= edge) & (x < edge + 1)\n"
+        "    n = m.sum().item()\n    if n > 0:\n        w[m] = 9 / n\n        bins += 1\n"
+        "if bins > 0:\n    w = w / bins\nreturn (x * w).sum()"
+    ),
+    "running total": "t = x.sum()\nn = (x > 0).sum()\nif n > 0:\n    t += x.abs().sum() / n\nreturn t",
+    "count of nonzero": "n = torch.nonzero(x > 0).size(0)\nif n == 0:\n    n = 1.0\nreturn x.sum() / n",
+    "needless guard": "y = x * 2\nm = x > 1\nif m.sum() > 0:\n    y[m] = y[m] * 3\nreturn y",
+    "other shapes": "if x.sum() > 0:\n    y = x - x.mean(0)\n    z = y.sin()\nelse:\n    y = x.cos()\n    z = x * 2\nreturn y + z",
+    "item": "return x * x.sum().item()",
+    "float and math": "return x * math.sqrt(x.abs().sum() + 1) + float(x.mean()) + math.exp(x.min().item())",
+    "items stacked": "return x * torch.tensor([x[0, 0].item(), x[1, 1].item(), x.sum().item()])",
+    "legacy list": "return x * torch.Tensor([x.min(), x.max(), x.sum()])",
+    "sum of a selection": "return x[x > 0].sum()",
+    "row mask": "m = x[:, 0] > 0.75\nreturn x[m].sum() + 1",
+    "row mask mean": "m = x.sum(1) > -100\nm = m & (x[:, 0] != 3)\nreturn x[m].mean()",
+    "selection in a variable": "m = x != 2\nd = (x - 1)[m]\nreturn d.abs().mean()",
+    "singular selection": "m = x > 0\nreturn x[m].log().sum()",
+    "masked_select": "return torch.masked_select(x * 2, x != 2).mean()",
+    "loss of selections": "m = x != 2\nreturn nn.functional.mse_loss(x[m], x.sin()[m])",
+    "copy of a selection": "y = x.sin() * 2\nm = x > 0\ny[m] = x[m]\nreturn y",
+    "singular assignment": "y = x * 2\nm = x > 0\ny[m] = x[m].sqrt()\nreturn y",
+    "assertions": "assert not x.isnan().any()\nassert x.min() > -50 and x.max().item() < 50, 'range'\nreturn x.sin()",
+    "static assertion first": "assert x.dim() == 3 or x.min() > -50, f'{x.shape}'\nreturn x.sin()",
+    "raise": "if x.isnan().any():\n    raise ValueError('bad {}'.format(x))\nreturn x.sin()",
+    "logger": "y = x.sin()\nlogging.getLogger('a').debug('%s rows', len(x))\nreturn y + 1",
+    "round trip": "return x * torch.from_numpy(np.exp(x.detach().numpy()) - 1)",
+    "numpy size": "n = np.ceil(x.size(0) / 2)\nif n > 1:\n    x = x.sin()\nreturn x.view(int(np.prod(x.shape)))",
+}
+
+
+def function_of(body, header="x: torch.Tensor"):
+    return f"import logging\nimport math\ndef f({header}):\n" + "".join(f"    {line}\n" for line in body.split("\n"))
+
+
+def both_versions(body, **options):
+    text = IMPORTS + function_of(body, **options)
+    result = rewrite_text(text)
+    assert result.is_changed and result.remaining == [], (result.text, result.remaining)
+    assert not rewrite_text(result.text).is_changed
+    return load(text)["f"], load(result.text)["f"]
+
+
+def behaviour(function, values):
+    x = values.clone().requires_grad_()
+    result = function(x)
+    outputs = result if isinstance(result, tuple) else (result,)
+    (sum(each.sum() for each in outputs) + 0 * x.sum()).backward()
+    return [each.detach() for each in outputs], x.grad
+
+
+def graphs_of(function, *arguments):
+    graphs = []
+    torch.compiler.reset()
+    torch.compile(function, backend="eager", fullgraph=True)(*arguments)
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend=lambda graph, _: graphs.append(graph) or graph.forward)
+    compiled(*arguments)
+    return len(graphs), compiled
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_the_rewrite_agrees_and_is_one_graph(name):
+    old, new = both_versions(BODIES[name])
+    count, compiled = graphs_of(new, INPUTS[0].clone().requires_grad_())
+    assert count == 1
+    for values in INPUTS:
+        expected = behaviour(old, values)
+        torch.testing.assert_close(behaviour(new, values), expected, equal_nan=True)
+        torch.testing.assert_close(behaviour(compiled, values), expected, equal_nan=True)
+
+
+def test_what_is_masked_out_may_be_nan():
+    _, new = both_versions("m = x == x\nreturn (x[m] ** 2).mean()")
+    value, gradient = behaviour(new, torch.tensor([3.0, float("nan")]))
+    assert (value[0].item(), gradient.tolist()) == (9, [6, 0])
+
+
+def test_a_masked_write_still_reaches_the_callers_tensor():
+    _, new = both_versions("x[x > 0] *= 2\nreturn x.sum()")
+    x = torch.tensor([1.0, -1.0])
+    new(x)
+    assert x.tolist() == [2, -1]
+
+
+def test_a_layer_in_the_arm_not_taken_still_gets_no_gradient():
+    _, new = both_versions(
+        "if x.sum() > 0:\n    x = layer(x)\nreturn x.sin()", header="x: torch.Tensor, layer: nn.Linear"
+    )
+    layer = torch.nn.Linear(3, 3)
+    new(INPUTS[1].clone().requires_grad_(), layer).sum().backward()
+    assert layer.weight.grad is None
+    assert graphs_of(new, INPUTS[0], layer)[0] == 1
+
+
+def test_a_check_still_raises():
+    _, new = both_versions("if (x < 0).any():\n    raise ValueError(f'\"negative\": {x.min()}')\nreturn x.sqrt()")
+    with pytest.raises(ValueError, match='"negative": -9'):
+        new(INPUTS[1])
+    with pytest.raises(RuntimeError, match="negative"):
+        graphs_of(new, INPUTS[3])[1](INPUTS[1])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "n = (x**2).sum().sqrt()\nif n > 0:\n    x = x / n\nreturn x.sin()",
+        "loss = x.log().sum()\nif loss.isnan():\n    loss = torch.zeros(())\nreturn loss",
+        "if x.sum() > 0:\n    x.add_(1)\nreturn x.sin()",
+        "if x.sum() > 0:\n    return None\nreturn x.sin()",
+        "try:\n    assert not x.isnan().any()\nexcept AssertionError:\n    x = x * 0\nreturn x.sin()",
+        "return x.sin(), x.sum().item()",
+    ],
+)
+def test_what_has_no_sound_rewrite_is_only_reported(body):
+    assert [kind for _, kind in findings(function_of(body))] == ["manual"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if x.sum() > 0:\n    return x.sum()\nreturn 0",
+        "if random.random() > 0.5:\n    return x.neg()\nreturn x.exp()",
+        "return x * random.gauss(1, 2)",
+    ],
+)
+def test_another_type_or_random_stream_is_a_repair(body):
+    text = "import random\n" + function_of(body)
+    assert [kind for _, kind in findings(text)] == ["repair"]
+    assert graphs_of(load(rewrite_text(IMPORTS + text, EVERYTHING).text)["f"], INPUTS[0])[0] == 1
+
+
+def test_only_code_that_may_be_compiled_is_looked_at():
+    text = source("""
+        def scale(x):
+            return x / x.max().item()
+
+        def show(x):
+            print(x.max().item())
+
+        class Net(nn.Module):
+            def forward(self, x, flag):
+                if flag:
+                    return scale(x.relu())
+                return x
+
+        def train(net, x: torch.Tensor):
+            loss = net(x, True).sum()
+            if loss > 1:
+                print(loss.item())
+            loss.backward()
+            show(loss)
+            return loss
+    """)
+    assert fixed(text) == text.replace("x / x.max().item()", "x / x.max().detach()")
