@@ -12,7 +12,7 @@ from torchlift.errors import FileError, UsageError
 
 _INTERRUPTED = 130
 #: Each command lives in the module of its name, and is imported only when it is asked for.
-_COMMANDS = ("migrate", "check", "fix", "verify", "rules", "doctor")
+_COMMANDS = ("migrate", "check", "fix", "review", "verify", "lsp", "rules", "doctor")
 
 
 class _Commands(click.Group):
