@@ -11,7 +11,7 @@ from torchlift.analysis.project import Project, Sources
 from torchlift.config import load_config
 from torchlift.errors import FileError, UsageError
 from torchlift.source import files, git
-from torchlift.source.discovery import Discovery, discover, find_root
+from torchlift.source.discovery import SUFFIXES, Discovery, discover, find_root
 
 
 @dataclass
@@ -65,11 +65,11 @@ def since_revision(revision: str, paths: Sequence[Path]) -> Versions:
     changed = {os.fsdecode(each) for listing in listings for each in (git.run_git(top, *listing) or b"").split(b"\0")}
     texts = {}
     for relative in sorted(
-        each for each in changed if each.endswith(".py") and (top / each).is_relative_to(found.root)
+        each for each in changed if each.endswith(SUFFIXES) and (top / each).is_relative_to(found.root)
     ):
         try:
-            data = git.run_git(top, "cat-file", "blob", f"{name}:{relative}") or b""
-            texts[top / relative] = files.decode(top / relative, data).text
+            data = git.run_git(top, "cat-file", "blob", f"{name}:{relative}")
+            texts[top / relative] = files.decode(top / relative, data).text if data else ""
         except FileError as error:
             found.errors.append(error)
     asked = [path.resolve() for path in paths or [Path()]]

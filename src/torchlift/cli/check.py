@@ -1,27 +1,59 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from torchlift.cli import options
+from torchlift.cli.inputs import open_inputs
 from torchlift.cli.output import finish
 from torchlift.report.json_report import json_report
 from torchlift.report.outcome import Outcome
-from torchlift.report.text import check_lines
+from torchlift.report.text import check_lines, concise_lines
 from torchlift.rewrite.policy import Policy
-from torchlift.workspace import open_workspace
+from torchlift.rewrite.rules import Rule
 
 
 @click.command()
 @options.selection
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="[default: text]")
+@options.inputs
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "concise", "json", "sarif", "github"]),
+    default="text",
+    help="[default: text]",
+)
 def check(
-    paths: tuple[Path, ...], select: list[str], ignore: list[str], from_torch: str | None, jobs: int, form: str
+    paths: tuple[Path, ...],
+    select: list[str],
+    ignore: list[str],
+    from_torch: str | None,
+    jobs: int,
+    stdin_filename: Path | None,
+    force_exclude: bool,
+    form: str,
 ) -> None:
-    """List findings, worst first. Runs none of your code."""
-    workspace = open_workspace(paths, select, ignore, from_torch)
-    outcome = Outcome(workspace.root, workspace.rewrite(Policy(), jobs), other_errors=workspace.errors)
+    """List findings, worst first. Runs none of your code.
+
+    With `-` as the path, it reads one file from standard input.
+    """
+    workspace, _ = open_inputs(paths, select, ignore, from_torch, stdin_filename, force_exclude)
+    results = workspace.rewrite(Policy(), jobs)
+    outcome = Outcome(workspace.root, results, other_errors=workspace.errors, sources=workspace.sources)
+    if form in ("text", "concise"):
+        finish(outcome, check_lines(outcome) if form == "text" else concise_lines(outcome))
+    else:
+        click.echo(_for_machines(form, outcome, workspace.rules), nl=False)
+        # A job's log takes commands from standard error too, so there a file's name appears only in escaped form.
+        click.get_current_context().exit(outcome.exit_code) if form == "github" else finish(outcome, ())
+
+
+def _for_machines(form: str, outcome: Outcome, rules: Sequence[Rule]) -> str:
     if form == "json":
-        click.echo(json_report(outcome), nl=False)
-    finish(outcome, check_lines(outcome) if form == "text" else ())
+        return json_report(outcome)
+    from torchlift.report.github import github_report
+    from torchlift.report.sarif import sarif_report
+
+    return sarif_report(outcome, rules) if form == "sarif" else github_report(outcome)

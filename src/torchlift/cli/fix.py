@@ -5,16 +5,17 @@ from pathlib import Path
 import click
 
 from torchlift.cli import options
+from torchlift.cli.inputs import open_inputs
 from torchlift.cli.output import deliver, entry_limit, finish
 from torchlift.report.outcome import Outcome
 from torchlift.report.text import Summary
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import FixClass
-from torchlift.workspace import open_workspace
 
 
 @click.command()
 @options.selection
+@options.inputs
 @click.option("--unsafe", is_flag=True, help="Also make the fixes that the source alone cannot prove.")
 @options.changing
 def fix(
@@ -23,14 +24,20 @@ def fix(
     ignore: list[str],
     from_torch: str | None,
     jobs: int,
+    stdin_filename: Path | None,
+    force_exclude: bool,
     unsafe: bool,
     repair: bool,
     diff: bool,
     verbose: bool,
 ) -> None:
-    """Make the safe fixes. Runs none of your code."""
-    workspace = open_workspace(paths, select, ignore, from_torch)
+    """Make the safe fixes. Runs none of your code.
+
+    With `-` as the path, it reads one file from standard input and prints it, fixed.
+    """
+    workspace, piped = open_inputs(paths, select, ignore, from_torch, stdin_filename, force_exclude)
     policy = Policy(frozenset({FixClass.SAFE, *[FixClass.UNSAFE] * unsafe, *[FixClass.REPAIR] * repair}))
-    outcome = Outcome(workspace.root, workspace.rewrite(policy, jobs), other_errors=workspace.errors)
-    deliver(workspace, outcome, as_diff=diff)
-    finish(outcome, Summary(outcome, entry_limit(verbose)).of_fixing(), to_stderr=diff)
+    results = workspace.rewrite(policy, jobs)
+    outcome = Outcome(workspace.root, results, other_errors=workspace.errors, sources=workspace.sources)
+    deliver(workspace, outcome, as_diff=diff, piped=piped)
+    finish(outcome, Summary(outcome, entry_limit(verbose)).of_fixing(), to_stderr=diff or piped is not None)

@@ -8,9 +8,10 @@ import click
 
 from torchlift.cli import options
 from torchlift.cli.output import deliver, entry_limit, finish, progress_bar, show
-from torchlift.report.diff import text_diff
-from torchlift.report.outcome import Outcome, shown_path
-from torchlift.report.text import Line, Summary, place
+from torchlift.report.diff import changed_parts, text_diff
+from torchlift.report.outcome import Outcome
+from torchlift.report.places import place_in
+from torchlift.report.text import Line, Summary
 from torchlift.rewrite.results import Diagnostic
 from torchlift.source.lines import split_lines
 from torchlift.workspace import open_workspace
@@ -54,6 +55,7 @@ def migrate(
         workspace.errors,
         remarks=migration.remarks,
         machine=machine,
+        sources=workspace.sources,
     )
     deliver(workspace, outcome, as_diff=diff)
     finish(outcome, Summary(outcome, entry_limit(verbose)).of_migration(), reports, to_stderr=diff)
@@ -61,8 +63,12 @@ def migrate(
 
 def _ask(repair: Diagnostic, before: str, after: str) -> bool:
     styles = {"+": "green", "-": "red", "@": "cyan"}
-    diff = [line.rstrip("\r\n") for line in split_lines(text_diff(shown_path(repair.path), before, after))][2:]
-    heading = Line(f"{place(repair.path, repair.origin[0])} {repair.rule}: {repair.message}", "bold")
+    try:
+        parts = changed_parts(repair.path, before, after)
+    except ValueError:  # the notebook could not be saved with it
+        return False
+    diff = [line.rstrip("\r\n") for _, old, new in parts for line in split_lines(text_diff("", old, new))[2:]]
+    heading = Line(f"{place_in(repair.path, before, repair.start[0])} {repair.rule}: {repair.message}", "bold")
     show([Line(), heading, *(Line(line, styles.get(line[:1], "")) for line in diff)], to_stderr=True)
     try:
         return click.confirm(f"This changes results: {Line(repair.note).text}. Repair it?", default=False, err=True)

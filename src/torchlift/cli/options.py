@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from torchlift.errors import UsageError
+from torchlift.rewrite.rules import installed_rules
 from torchlift.workspace import default_jobs
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -16,6 +18,22 @@ Decorator = Callable[[F], F]
 
 def _names(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
     return [name for value in values for name in value.replace(",", " ").split()]
+
+
+def complete_rule_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    """Completes the last of a list of names."""
+    earlier, comma, start = typed.rpartition(",")
+    try:
+        names = {name for each in installed_rules() for name in (each.name, each.family)}
+    except UsageError:  # running the command will name the broken package
+        return []
+    return [earlier + comma + name for name in sorted(names) if name.startswith(start)]
+
+
+def _rule_names(flag: str, help: str) -> Decorator[Any]:
+    return click.option(
+        flag, multiple=True, callback=_names, shell_complete=complete_rule_names, metavar="NAMES", help=help
+    )
 
 
 def _report_path(_context: click.Context, _parameter: click.Parameter, paths: tuple[Path, ...]) -> tuple[Path, ...]:
@@ -52,14 +70,21 @@ jobs: Decorator[Any] = click.option(
 verbose: Decorator[Any] = click.option("--verbose", "-v", is_flag=True, help="List everything, not only a screenful.")
 selection: Decorator[Any] = _together(
     click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False)),
-    click.option("--select", multiple=True, callback=_names, metavar="NAMES", help="Use only these rules or families."),
-    click.option(
-        "--ignore", multiple=True, callback=_names, metavar="NAMES", help="Leave these rules or families out."
-    ),
+    _rule_names("--select", "Use only these rules or families."),
+    _rule_names("--ignore", "Leave these rules or families out."),
     click.option(
         "--from-torch", metavar="VERSION", help="The PyTorch that the code was written for, whose defaults it meant."
     ),
     jobs,
+)
+inputs: Decorator[Any] = _together(
+    click.option(
+        "--stdin-filename",
+        type=click.Path(path_type=Path, dir_okay=False, readable=False),
+        metavar="FILE",
+        help="Read standard input as this file of its project.",
+    ),
+    click.option("--force-exclude", is_flag=True, help="Honour `exclude` for files that are named directly, too."),
 )
 changing: Decorator[Any] = _together(
     click.option("--repair", is_flag=True, help="Also make repairs, which change results on purpose."),
@@ -69,7 +94,7 @@ changing: Decorator[Any] = _together(
 python: Decorator[Any] = click.option(
     "--python", metavar="EXE", help="Run in this interpreter, not in torchlift's own."
 )
-running: Decorator[Any] = _together(
+verifying: Decorator[Any] = _together(
     click.option(
         "--run", "commands", multiple=True, metavar="COMMAND", help="Record this command's calls, and replay them."
     ),
@@ -92,6 +117,9 @@ running: Decorator[Any] = _together(
         metavar="SECONDS",
         help="Limit for each step of verifying one function. [default: 60]",
     ),
+)
+running: Decorator[Any] = _together(
+    verifying,
     click.option(
         "--report",
         "reports",

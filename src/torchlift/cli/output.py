@@ -10,6 +10,7 @@ from pathlib import Path
 
 import click
 
+from torchlift.cli.inputs import Piped
 from torchlift.errors import FileError
 from torchlift.report.diff import project_diff
 from torchlift.report.html import html_report
@@ -64,20 +65,23 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
         bar.stop()
 
 
-def deliver(workspace: Workspace, outcome: Outcome, *, as_diff: bool) -> None:
-    """Prints the diff, or saves the files. A file that cannot be saved counts as unchanged."""
+def deliver(workspace: Workspace, outcome: Outcome, *, as_diff: bool, piped: Piped | None = None) -> None:
+    """Prints the diff or the piped file, or saves the files. A file that cannot be saved counts as unchanged."""
     writer = Writer(workspace.root)
     for file in list(outcome.changed):
         source = workspace.sources.file(file.path)
         try:
-            source.encode(file.text) if as_diff else writer.save(source, file.text)
+            source.encode(file.text) if as_diff or piped else writer.save(source, file.text)
         except FileError as error:
             unfixed = [replace(each, start=each.origin) for each in (*file.applied, *file.remaining)]
             outcome.files[file.path] = FileResult(file.path, file.original, file.original, [], unfixed, [error])
             outcome.functions = [each for each in outcome.functions if each.path != file.path]
     if as_diff:
         sys.stdout.buffer.write(project_diff(workspace.sources, outcome.changed))
-        sys.stdout.flush()
+    elif piped:  # whatever went wrong, an editor that replaces its buffer with this loses nothing
+        fixed = (workspace.sources.file(each.path).encode(each.text) for each in outcome.changed)
+        sys.stdout.buffer.write(next(fixed, piped.data))
+    sys.stdout.flush()
     outcome.is_written, outcome.backup = not as_diff, writer.backup
 
 

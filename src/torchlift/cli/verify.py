@@ -44,4 +44,5 @@ def verify(paths: tuple[Path, ...], base: str | None, verbose: bool, reports: tu
         machine = session.description() if results else {}
         verifier.check_imports(versions.paths, results)
     outcome = Outcome(root, functions=results, other_errors=versions.errors, machine=machine, remarks=recording.remarks)
+    outcome.sources, outcome.new_sources = versions.old.sources, versions.new.sources
     finish(outcome, Summary(outcome, entry_limit(verbose)).of_verification(), reports)

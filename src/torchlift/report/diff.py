@@ -10,6 +10,7 @@ from pathlib import Path
 from torchlift.analysis.project import Sources
 from torchlift.rewrite.results import FileResult
 from torchlift.source import git
+from torchlift.source.cells import is_notebook, split_cells
 
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 #: To git, only LF ends a line.
@@ -25,6 +26,19 @@ def unified_diff(name: str, before: bytes, after: bytes) -> bytes:
 def text_diff(name: str, before: str, after: str) -> str:
     """For reading, not for applying."""
     return unified_diff(name, before.encode(errors="replace"), after.encode(errors="replace")).decode(errors="replace")
+
+
+def changed_parts(path: Path, before: str, after: str) -> list[tuple[int | None, str, str]]:
+    """The old and the new text as their author sees them: the file, or each changed cell with its number.
+
+    Raises ValueError for a notebook's text that no longer stands for its cells.
+    """
+    if not is_notebook(path):
+        return [(None, before, after)]
+    old, new = split_cells(before), split_cells(after)
+    if old.keys() != new.keys():
+        raise ValueError("a fix would reach across cells")
+    return [(cell, f"{old[cell]}\n", f"{new[cell]}\n") for cell in old if old[cell] != new[cell]]
 
 
 def project_diff(sources: Sources, files: Iterable[FileResult]) -> bytes:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from html import escape
+from pathlib import Path
 
 from torchlift import __version__
 from torchlift.report.diff import text_diff
 from torchlift.report.outcome import Outcome
-from torchlift.report.text import counted, place
+from torchlift.report.places import Place
+from torchlift.report.text import counted
 from torchlift.source.lines import split_lines
 from torchlift.verify.verdicts import Compilation, Compiled, FunctionResult, Verdict
 
@@ -38,7 +40,7 @@ def html_report(outcome: Outcome) -> str:
     setting = f"torch {machine['torch']}, {machine['gpu'] or 'no GPU used'}" if machine else "nothing was run"
     setting += f", the original on torch {machine['old_torch']}" if machine.get("old_torch") else ""
     left = [
-        f"{place(each.path, outcome.position(each)[0])} {each.rule} ({each.fix_class.value}): "
+        f"{outcome.place_of(each)} {each.rule} ({each.fix_class.value}): "
         + (outcome.held_back[each.key].reason if each.key in outcome.held_back else each.message)
         for each in outcome.remaining
     ]
@@ -52,9 +54,9 @@ def html_report(outcome: Outcome) -> str:
         f"<p>{counted(len(results), 'changed function')}: ",
         *(_tag(verdict.value, f"{number} {verdict.value}") for verdict, number in verdicts.items()),
         "</p>",
-        *map(_function, results),
+        *(_function(outcome, each) for each in results),
         _list("Left to do", left),
-        _list("Errors", [f"{place(each.path, each.line)}: {each.cause}" for each in outcome.errors]),
+        _list("Errors", [f"{outcome.error_place(each)}: {each.cause}" for each in outcome.errors]),
         "</html>\n",
     ]
     return "\n".join(parts)
@@ -68,7 +70,7 @@ def _list(title: str, entries: list[str]) -> str:
     return f"<h2>{title}</h2><ul>{''.join(f'<li>{escape(each)}</li>' for each in entries)}</ul>" if entries else ""
 
 
-def _function(result: FunctionResult) -> str:
+def _function(outcome: Outcome, result: FunctionResult) -> str:
     compiled = result.compilation.status
     tags = [_tag(result.verdict.value, result.verdict.value)]
     tags += [_tag("", "lifted-out statements only")] * (result.scope == "fragments")
@@ -84,17 +86,18 @@ def _function(result: FunctionResult) -> str:
         "Largest error": ["" if result.largest_error is None else f"{result.largest_error:.3g}"],
         "Compared with": result.references,
         "Notes": result.notes,
-        "Graph breaks before": _breaks(result.compilation_before),
-        "Graph breaks after": _breaks(result.compilation),
+        "Graph breaks before": _breaks(result.compilation_before, outcome.old_place),
+        "Graph breaks after": _breaks(result.compilation, outcome.new_place),
     }
     rows = (f"<dt>{name}</dt><dd>{'<br>'.join(map(escape, texts))}</dd>" for name, texts in facts.items() if any(texts))
-    heading = f'<b>{escape(result.name)}</b> <span class="dim">{escape(place(result.path, result.line))}</span>'
+    place = str(outcome.new_place(result.path, result.line))
+    heading = f'<b>{escape(result.name)}</b> <span class="dim">{escape(place)}</span>'
     return (
         f"<details open><summary>{' '.join(tags)} {heading}</summary><dl>{''.join(rows)}</dl>{_diff(result)}</details>"
     )
 
 
-def _breaks(compilation: Compilation | None) -> list[str]:
+def _breaks(compilation: Compilation | None, place: Callable[[Path, int], Place]) -> list[str]:
     if compilation is None:
         return []
     if compilation.breaks:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torchlift.analysis.project import Sources
 from torchlift.errors import FileError
+from torchlift.report.places import Place, place_in
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
+from torchlift.source.cells import is_notebook
 from torchlift.verify.verdicts import Compiled, FunctionResult, Verdict
 
 if TYPE_CHECKING:
@@ -31,6 +33,9 @@ class Outcome:
     remarks: list[str] = field(default_factory=list)
     #: The interpreter's torch and GPU, where anything was run.
     machine: dict[str, str | None] = field(default_factory=dict)
+    #: The original files, which tell a notebook's cells apart; and the new ones, where no fix of ours made them.
+    sources: Sources | None = None
+    new_sources: Sources | None = None
 
     @property
     def applied(self) -> list[Diagnostic]:
@@ -61,11 +66,20 @@ class Outcome:
         """Where a remaining finding is in the file as it is on disk."""
         return diagnostic.start if self.is_written else diagnostic.origin
 
+    def place_of(self, remaining: Diagnostic) -> Place:
+        place = self.new_place if self.is_written else self.old_place
+        return place(remaining.path, self.position(remaining)[0])
 
-def shown_path(path: Path) -> str:
-    """Relative to the working folder, where that is no longer."""
-    try:
-        relative = os.path.relpath(path)
-    except ValueError:
-        return str(path)
-    return Path(min(relative, str(path), key=len)).as_posix()
+    def old_place(self, path: Path, line: int | None) -> Place:
+        """For a line of the original."""
+        return place_in(path, self.sources.text(path) if self.sources and is_notebook(path) else "", line)
+
+    def new_place(self, path: Path, line: int | None) -> Place:
+        """For a line of the changed version."""
+        if path in self.files:
+            return place_in(path, self.files[path].text, line)
+        return place_in(path, self.new_sources.text(path), line) if self.new_sources else self.old_place(path, line)
+
+    def error_place(self, error: FileError) -> Place:
+        """Of two versions that are compared, it may be the new one that does not parse."""
+        return (self.new_place if self.new_sources else self.old_place)(error.path, error.line)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from torchlift.report.outcome import Outcome, shown_path
+from torchlift.report.outcome import Outcome
+from torchlift.report.places import Place, shown_path
 from torchlift.rewrite.results import Diagnostic
 from torchlift.rewrite.rules import FixClass, Proof
 from torchlift.verify.verdicts import Compiled, FunctionResult, Verdict
@@ -24,6 +24,8 @@ class Line:
 
     raw: str = ""
     style: str = ""
+    #: To be copied into a shell, so it is never wrapped.
+    is_command: bool = False
 
     @property
     def text(self) -> str:
@@ -34,21 +36,22 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}{'es' if noun.endswith('x') else 's'}"
 
 
-def place(path: Path, line: int | None) -> str:
-    return f"{shown_path(path)}:{line}" if line else shown_path(path)
-
-
 def error_lines(outcome: Outcome) -> list[Line]:
-    return [Line(f"error: {place(error.path, error.line)}: {error.cause}", "red") for error in outcome.errors]
+    return [Line(f"error: {outcome.error_place(error)}: {error.cause}", "red") for error in outcome.errors]
+
+
+def concise_lines(outcome: Outcome) -> Iterator[Line]:
+    """In the order of the files, as an editor's error list wants them."""
+    for each in sorted(outcome.remaining, key=lambda each: (each.path, each.origin)):
+        yield Line(f"{outcome.place_of(each)}:{outcome.position(each)[1]}: {each.rule} {each.message}")
 
 
 def check_lines(outcome: Outcome) -> Iterator[Line]:
     findings = outcome.remaining
     for each in findings:
-        line, column = outcome.position(each)
         tags = f"[{each.severity.label}, {each.fix_class.value}]"
         yield Line(
-            f"{shown_path(each.path)}:{line}:{column}: {each.rule} {tags} {each.message}",
+            f"{outcome.place_of(each)}:{outcome.position(each)[1]}: {each.rule} {tags} {each.message}",
             _SEVERITY_STYLES[each.severity],
         )
     if not findings:
@@ -88,6 +91,18 @@ class Summary:
         yield from self._left()
         yield from self._closing()
 
+    def of_review(self, others: Mapping[str, int]) -> Iterator[Line]:
+        """`others` counts the fixes that were not simply accepted, by what became of them."""
+        if self.outcome.applied:
+            yield from self._changes()
+        else:
+            changed = len(list(self.outcome.changed))
+            yield Line(f"Changed {counted(changed, 'file')}." if changed else "No file was changed.", "bold")
+        if counts := [f"{number} {fate}" for fate, number in others.items() if number]:
+            yield Line(f"{'Other fixes' if self.outcome.applied else 'Fixes'}: {', '.join(counts)}.")
+        yield from self._section("Left for you", self._manual(self.outcome.remaining))
+        yield from self._closing()
+
     def of_verification(self) -> Iterator[Line]:
         if not self.outcome.functions:
             yield Line("No function differs between the two versions.", "bold")
@@ -117,9 +132,9 @@ class Summary:
         yield Line(
             "  " + ", ".join(f"{rule} {number}" for rule, number in Counter(f.rule for f in fixes).most_common())
         )
-        repairs = [self._entry(fix, fix.origin[0], fix.note) for fix in fixes if fix.fix_class is FixClass.REPAIR]
+        repairs = [self._made(fix) for fix in fixes if fix.fix_class is FixClass.REPAIR]
         yield from self._section("Repairs, which change results on purpose; lines as they were", repairs, "bold yellow")
-        guesses = [self._entry(fix, fix.origin[0], fix.note) for fix in fixes if fix.needs is Proof.REAL_INPUTS]
+        guesses = [self._made(fix) for fix in fixes if fix.needs is Proof.REAL_INPUTS]
         if not outcome.functions:
             yield from self._section(
                 "Made on an assumption that you should check; lines as they were", guesses, "bold yellow"
@@ -146,23 +161,23 @@ class Summary:
                 yield Line(f"  {verdict.value:<9} {len(group)}{remark}", "red" if verdict is Verdict.DIFFERS else "")
         yield from self._compiled(results)
         differing = [
-            f"{_named(each)}: {each.reason}" + f" (on {each.input})" * bool(each.input)
+            f"{self._named(each)}: {each.reason}" + f" (on {each.input})" * bool(each.input)
             for each in by_verdict[Verdict.DIFFERS]
         ]
         yield from self._section("Differs", differing, "bold red")
         wrong = [
-            f"{_named(each)}: {each.compilation.reason}"
+            f"{self._named(each)}: {each.compilation.reason}"
             for each in results
             if each.compilation.status is Compiled.WRONG
         ]
         yield from self._section("Wrong under torch.compile", wrong, "bold red")
         unrun = [
-            f"{_named(each)}: {each.reason}" + f"; {each.advice}" * bool(each.advice)
+            f"{self._named(each)}: {each.reason}" + f"; {each.advice}" * bool(each.advice)
             for each in by_verdict[Verdict.NOT_RUN]
         ]
         yield from self._section("Not run, so not verified", unrun, "bold yellow")
         firsts = (each.compilation.breaks[0] for each in results if each.compilation.breaks)
-        breaks = [f"{place(each.path, each.line)}: {each.cause}" for each in firsts]
+        breaks = [f"{self.outcome.new_place(each.path, each.line)}: {each.cause}" for each in firsts]
         yield from self._section("Graph breaks that remain", list(dict.fromkeys(breaks)))
 
     def _where(self, verified: list[FunctionResult]) -> str:
@@ -189,33 +204,37 @@ class Summary:
     def _left(self) -> Iterator[Line]:
         outcome = self.outcome
         held = outcome.held_back
-        left = [(each, outcome.position(each)[0]) for each in outcome.remaining]
+        left = [(each, outcome.place_of(each)) for each in outcome.remaining]
         rolled = [
-            self._entry(each, line, held[each.key].reason)
-            for each, line in left
+            self._entry(each, place, held[each.key].reason)
+            for each, place in left
             if each.key in held and held[each.key].is_rolled_back
         ]
         yield from self._section("Rolled back", rolled, "bold red")
-        left = [(each, line) for each, line in left if each.key not in held or not held[each.key].is_rolled_back]
+        left = [(each, place) for each, place in left if each.key not in held or not held[each.key].is_rolled_back]
         kernels = [
-            self._entry(each, line, held[each.key].reason) for each, line in left if each.operator and each.key in held
+            self._entry(each, place, held[each.key].reason)
+            for each, place in left
+            if each.operator and each.key in held
         ]
-        left = [(each, line) for each, line in left if not each.operator]
-        repairs = [self._entry(each, line, each.message) for each, line in left if each.fix_class is FixClass.REPAIR]
+        left = [(each, place) for each, place in left if not each.operator]
+        repairs = [self._entry(each, place, each.message) for each, place in left if each.fix_class is FixClass.REPAIR]
         yield from self._section("Repairs that wait for --repair, because they change results", repairs, "bold yellow")
         unsafe = [
-            self._entry(e, line, held[e.key].reason if e.key in held else e.note)
-            for e, line in left
+            self._entry(e, place, held[e.key].reason if e.key in held else e.note)
+            for e, place in left
             if e.fix_class is FixClass.UNSAFE
         ]
         title = "Unsafe fixes that no run confirmed" if outcome.functions or held else "Unsafe fixes"
         yield from self._section(f"{title}; `fix --unsafe` makes them", unsafe)
-        manual = [
-            self._entry(e, line, "; ".join(filter(None, [e.message, e.note])))
-            for e, line in left
-            if e.fix_class is FixClass.MANUAL
+        yield from self._section("Left for you", [*kernels, *self._manual([each for each, _ in left])])
+
+    def _manual(self, findings: Sequence[Diagnostic]) -> list[str]:
+        return [
+            self._entry(each, self.outcome.place_of(each), "; ".join(filter(None, [each.message, each.note])))
+            for each in findings
+            if each.fix_class is FixClass.MANUAL
         ]
-        yield from self._section("Left for you", [*kernels, *manual])
 
     def _closing(self) -> Iterator[Line]:
         outcome = self.outcome
@@ -228,12 +247,14 @@ class Summary:
                 shlex.quote(each) for each in (f"{shown_path(outcome.backup)}/.", shown_path(outcome.root))
             )
             yield Line("Git could not restore some of these files, so their originals were kept. To get them back:")
-            yield Line(f"  cp -R {source} {target}")
+            yield Line(f"  cp -R {source} {target}", is_command=True)
+
+    def _made(self, fix: Diagnostic) -> str:
+        return self._entry(fix, self.outcome.old_place(fix.path, fix.origin[0]), fix.note)
+
+    def _named(self, result: FunctionResult) -> str:
+        return f"{self.outcome.new_place(result.path, result.line)} {result.name}"
 
     @staticmethod
-    def _entry(diagnostic: Diagnostic, line: int, text: str) -> str:
-        return f"{place(diagnostic.path, line)} {diagnostic.rule}: {text}"
-
-
-def _named(result: FunctionResult) -> str:
-    return f"{place(result.path, result.line)} {result.name}"
+    def _entry(diagnostic: Diagnostic, place: Place, text: str) -> str:
+        return f"{place} {diagnostic.rule}: {text}"

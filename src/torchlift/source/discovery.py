@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchlift.errors import FileError
+from torchlift.source.cells import NOTEBOOK_SUFFIX
 
-SUFFIXES = (".py",)
+SUFFIXES = (".py", NOTEBOOK_SUFFIX)
 _ROOT_MARKERS = (".git", "pyproject.toml", "setup.py", ".torchlift")
 _SKIPPED_FOLDERS = frozenset(
     ".git .hg .svn .torchlift .tox .nox .eggs .mypy_cache .pytest_cache .ruff_cache .ipynb_checkpoints "
@@ -94,6 +95,15 @@ def walk(
                 real = Path(os.path.realpath(path)) if entry.is_symlink() else path
                 if real is path or (real.is_relative_to(root) and os.path.isfile(real)):
                     yield real
+
+
+def is_excluded(path: Path, root: Path, exclude: Sequence[str]) -> bool:
+    """Whether the patterns name this file, or a folder above it."""
+    if not exclude:
+        return False
+    matchers = [_matcher(root, exclude)]
+    folders = (folder for folder in path.parents if folder != root)
+    return _is_ignored(path, False, matchers) or any(_is_ignored(folder, True, matchers) for folder in folders)
 
 
 def _is_marked(folder: Path) -> bool:

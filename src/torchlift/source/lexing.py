@@ -14,6 +14,10 @@ _COMMENT_OR_STRING = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_STRUCTURE = re.compile(
+    _COMMENT_OR_STRING.pattern + r"| \\\r?\n | (?P<opens>[(\[{]) | (?P<closes>[)\]}]) | (?P<end>\r\n|\n|\r)",
+    re.VERBOSE | re.DOTALL,
+)
 
 
 def comments(text: str) -> Iterator[tuple[int, str]]:
@@ -29,3 +33,13 @@ def string_spans(text: str) -> list[tuple[int, int]]:
 def code_only(text: str) -> str:
     """The text at its own length, with comments blanked and each string turned into a run of quotes."""
     return _COMMENT_OR_STRING.sub(lambda match: (" " if match["comment"] else '"') * len(match.group()), text)
+
+
+def logical_line_end(text: str, start: int) -> int:
+    """Just after the first line break from here that is outside brackets and strings, and is not escaped."""
+    depth = 0
+    for match in _STRUCTURE.finditer(text, start):
+        depth += bool(match["opens"]) - bool(match["closes"])
+        if match["end"] and depth <= 0:
+            return match.end()
+    return len(text)

@@ -14,10 +14,13 @@ ASYNC_NAME = "asyn_"
 
 _ASYNC_AS_NAME = re.compile(r"\basync\b(?!\s+(?:def|for|with)\b)")
 _PRINT_STATEMENT = re.compile(r"(?:^|(?<=[:;\r]))[ \t]*(print(?:[ \t](?=[ \t]*[\w\"\[{~\\])|(?=\")))", re.MULTILINE)
+_CELL_IN_A_BLOCK = re.compile(r'^[ \t]+"<torchlift cell \d+>"$', re.MULTILINE)
 
 
 def parse(text: str) -> ast.Module:
     """Raises SyntaxError. Old forms are masked by text of equal length, so that every position holds."""
+    if "<torchlift cell" in text and _CELL_IN_A_BLOCK.search(text):
+        raise SyntaxError("a block cannot reach into a notebook's next cell")
     try:
         return _parse(text)
     except SyntaxError:

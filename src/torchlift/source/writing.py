@@ -56,11 +56,21 @@ class Writer:
         except OSError as error:
             raise FileError(path, f"cannot be saved, so it was left as it is: {error.strerror}") from None
 
+    def set_aside(self, source: SourceFile, text: str) -> Path:
+        """Keeps a version that could not be saved in its place. Raises FileError or OSError."""
+        data = source.encode(text)
+        copy = self._dated_folder("unsaved") / source.path.name
+        write_atomically(copy, data)
+        return copy
+
+    def _dated_folder(self, kind: str) -> Path:
+        folder = state_folder(self.root) / kind
+        folder.mkdir(exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=folder))
+
     def _back_up(self, source: SourceFile) -> None:
         if self.backup is None:
-            backups = state_folder(self.root) / "backups"
-            backups.mkdir(exist_ok=True)
-            run = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=backups))
+            run = self._dated_folder("backups")
             write_atomically(run / "backup.json", json.dumps({"version": BACKUP_FORMAT}).encode())
             self.backup = run / "files"
         copy = self.backup / source.path.relative_to(self.root)

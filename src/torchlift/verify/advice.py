@@ -12,10 +12,12 @@ _BY_CAUSE = {
 }
 
 
-def advice(cause: str, is_top_level: bool) -> str:
+def advice(cause: str, is_top_level: bool, is_in_notebook: bool) -> str:
     known = next((text for sign, text in _BY_CAUSE.items() if sign in cause), None)
     if known is not None:
         return known
+    if is_in_notebook:
+        return "run the cell yourself, since calls in a notebook cannot be recorded"
     if is_top_level:
         return "--run with the script's own command would show what its variables hold"
     return f"give it real inputs with --run, or call it in {EXAMPLES_FILE}"

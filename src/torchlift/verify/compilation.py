@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from torchlift.verify.comparison import Comparison, Leniency
+from torchlift.verify.naming import path_from_worker
 from torchlift.verify.pool import Job
 from torchlift.verify.scenarios import Scenario
 from torchlift.verify.session import Session
@@ -60,7 +61,7 @@ def _judge(eager: dict[str, Any], compiled: dict[str, Any]) -> tuple[Compiled, s
 
 
 def _graph_break(root: Path, found: dict[str, Any], mode: str, place: tuple[Path, int]) -> GraphBreak:
-    path, line = (root / found["path"], found["line"]) if found["path"] else place
+    path, line = (path_from_worker(root, found["path"]), found["line"]) if found["path"] else place
     cause = found["cause"]
     if found["operator"] and not found["operator"].startswith("aten"):
         cause = (

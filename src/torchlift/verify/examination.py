@@ -10,11 +10,13 @@ from pathlib import Path
 
 from torchlift.analysis.observations import TOP_LEVEL
 from torchlift.analysis.tree import FUNCTIONS, class_of, find, last_name
+from torchlift.source.cells import is_notebook, named_line
 from torchlift.verify import fragments
 from torchlift.verify.advice import advice
 from torchlift.verify.compilation import check_compilation
 from torchlift.verify.coverage import Requirement, requirements
 from torchlift.verify.judging import Evidence, Lines
+from torchlift.verify.naming import path_from_worker
 from torchlift.verify.scenarios import Scenario
 from torchlift.verify.session import Session
 from torchlift.verify.slicing import is_training_loop
@@ -218,14 +220,21 @@ class Examination:
         return None
 
     def _unit_of(self, place: tuple[str, int]) -> tuple[Path, str]:
-        path = self.planner.root / place[0]
+        path = path_from_worker(self.planner.root, place[0])
         with self.lock:
             module = self.planner.old.project.module(path)
         return path, unit_at(module, place[1]) if module else TOP_LEVEL
 
+    def _line(self, line: int, is_old: bool = False) -> str:
+        return named_line((self.planner.old if is_old else self.planner.new).project.text(self.unit.path), line)
+
     def _differ(self, evidence: Evidence, scope: str, hunk: Hunk | None = None) -> None:
         result = self.result
-        where = f"in the statement at line {hunk.new_lines.start or hunk.old_lines.start}, " if hunk else ""
+        where = (
+            f"in the statement at {self._line((hunk.new_lines or hunk.old_lines).start, not hunk.new)}, "
+            if hunk
+            else ""
+        )
         result.verdict, result.scope, result.is_inherited = Verdict.DIFFERS, scope, evidence.is_inherited
         result.notes = ["the original differs from the old PyTorch's result too"] * evidence.is_inherited
         result.reason, result.input = f"{where}{evidence.difference}", evidence.differing_input
@@ -258,8 +267,10 @@ class Examination:
             cause += f"; lifted out, {progress.failure}"
         done = sum(each.has_run for each in self.progress.values())
         share = f"{done} of {len(self.progress)} changes ran; " if done else ""
-        result.scope, result.advice = None, advice(cause, self.unit.name == TOP_LEVEL)
-        result.reason = f"{share}line {progress.needed[0].shown if hunk.new else result.line} did not run: {cause}"
+        result.scope, result.advice = None, advice(cause, self.unit.name == TOP_LEVEL, is_notebook(self.unit.path))
+        result.reason = (
+            f"{share}{self._line(progress.needed[0].shown if hunk.new else result.line)} did not run: {cause}"
+        )
 
 
 def _unmet(needed: list[Requirement], ran: Lines, file: str) -> list[Requirement]:

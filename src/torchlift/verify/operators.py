@@ -11,6 +11,7 @@ from torchlift.analysis.observations import Operator
 from torchlift.analysis.operators import operator_key
 from torchlift.analysis.tree import Module, find
 from torchlift.verify.examination import Calls
+from torchlift.verify.naming import path_from_worker
 from torchlift.verify.pool import Job
 from torchlift.verify.scenarios import Scenario, scenarios
 from torchlift.verify.session import Session
@@ -29,7 +30,7 @@ def observe_operators(session: Session, planner: Planner, paths: list[Path], giv
         for each in session.run({**job, "task": "operators", "scenarios": cases}).get("operators", ()) if cases else ():
             file, line = each.pop("place")
             operator = Operator(**{**each, "body": tuple(each["body"])})
-            place = planner.old.project.module(planner.root / file)
+            place = planner.old.project.module(path_from_worker(planner.root, file))
             calls = (
                 [call for call in place.nodes(ast.Call) if call.lineno <= line <= (call.end_lineno or 0)]
                 if place

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from torchlift.errors import UsageError
+from torchlift.verify.naming import with_cells_named
 from torchlift.verify.pool import Job, Pool
 from torchlift.verify.scratch import copy_data_files
 
@@ -107,7 +108,8 @@ class Session:
             "memory_bytes": self.options.memory_bytes,
         }
         places = {"scratch": str(self.scratch), "project": str(self.project)}
-        return (self.old_pool if is_old else self.new_pool).run({**limits, **places, **job}, again=again)
+        reply = (self.old_pool if is_old else self.new_pool).run({**limits, **places, **job}, again=again)
+        return with_cells_named(reply, job.get("sources", {}))
 
     def _describe(self, pool: Pool) -> dict[str, Any]:
         reply: dict[str, Any] = pool.run({"task": "describe", "wall_seconds": 120})

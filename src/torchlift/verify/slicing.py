@@ -22,6 +22,7 @@ from torchlift.analysis.tree import (
     walk,
 )
 from torchlift.rewrite.edits import Edit, apply_edits
+from torchlift.source.cells import is_notebook
 from torchlift.source.lines import LINE_END
 from torchlift.source.parsing import ASYNC_NAME, mask_old_syntax
 from torchlift.verify.units import header
@@ -71,8 +72,8 @@ class Slice:
         sources, module = self.project.sources, self.project.module(path)
         levels = max((each.level for each in module.nodes(ast.ImportFrom)), default=0) if module else 0
         stem = path.parent if path.name == "__init__.py" else path.with_suffix("")
-        top = stem
-        while (
+        top = stem = path if is_notebook(path) else stem  # it may share its stem with a module, and is in no package
+        while not is_notebook(path) and (
             top.parent / "__init__.py" in sources.paths
             or len(path.relative_to(top).parts if top != stem else ()) < levels
         ):
@@ -250,6 +251,8 @@ def _blanking_edits(module: Module, node: ast.AST, kept: set[ast.AST]) -> Iterat
     for statement in (each for block in blocks(node) for each in block):
         start, end = module.span(statement)
         is_future = isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
+        if is_future and is_notebook(module.path):  # any cell may have one, but a module only at its top
+            kept, is_future = kept - {statement}, False
         is_divisible = blocks(statement) and not isinstance(statement, (ast.ClassDef, *FUNCTIONS, *LOOPS))
         if is_divisible and (statement in kept or module.text.startswith("elif", start)):
             if isinstance(statement, ast.If) and any(name.id == "__name__" for name in find(statement.test, ast.Name)):

@@ -16,6 +16,7 @@ from torchlift.analysis.values import Kind
 from torchlift.verify import fragments
 from torchlift.verify.coverage import marking_edits
 from torchlift.verify.hints import Hints
+from torchlift.verify.naming import name_in_worker
 from torchlift.verify.pool import Job
 from torchlift.verify.scenarios import Scenario
 from torchlift.verify.slicing import Slice
@@ -49,7 +50,7 @@ class Planner:
         self.root = new.project.sources.root
 
     def relative(self, path: Path) -> str:
-        return path.relative_to(self.root).as_posix()
+        return name_in_worker(self.root, path)
 
     def function(self, unit: Unit, path: Path, name: str, given: Sequence[Scenario] = ()) -> Target | None:
         """Calls the function `name`, which is the unit or leads to it. None if it cannot be called alike in both."""
@@ -144,7 +145,7 @@ class Planner:
                     "folder": self.relative(path.parent),
                     "sources": {self.relative(file): each.text(file) for file in files},
                     "top_level": {
-                        top: self.relative(place)
+                        top: place.relative_to(self.root).as_posix()
                         for top, place in each.top_level.items()
                         if place.is_relative_to(self.root)
                     },
