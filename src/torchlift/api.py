@@ -25,6 +25,7 @@ from torchlift.analysis.values import Certainty, Kind, Value
 from torchlift.rewrite.changes import Change, Code, code, insert_before, remove, replace
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.rules import Finding, Fix, FixClass, Proof, Reference, Rule, Severity, rule
+from torchlift.rewrite.testing import apply_rule, check_examples
 from torchlift.source.parsing import ASYNC_NAME
 
 __all__ = [
@@ -48,8 +49,10 @@ __all__ = [
     "Use",
     "Value",
     "ancestors",
+    "apply_rule",
     "block_of",
     "call_taking",
+    "check_examples",
     "code",
     "contains",
     "dotted",

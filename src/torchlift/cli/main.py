@@ -10,7 +10,7 @@ import click
 from torchlift import __version__
 from torchlift.errors import FileError, UsageError
 
-_INTERRUPTED = 130
+INTERRUPTED = 130
 #: Each command lives in the module of its name, and is imported only when it is asked for.
 _COMMANDS = ("migrate", "check", "fix", "review", "verify", "lsp", "rules", "doctor")
 
@@ -35,7 +35,7 @@ class _Commands(click.Group):
             ctx.exit(2)
         except KeyboardInterrupt:
             click.echo("Interrupted. Each file is either as it was, or wholly rewritten.", err=True)
-            ctx.exit(_INTERRUPTED)
+            ctx.exit(INTERRUPTED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+import contextlib
+import signal
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torchlift.cli import options
+from torchlift.cli.main import INTERRUPTED
+from torchlift.cli.output import deliver, entry_limit, progress_bar, show
+from torchlift.errors import FileError
+from torchlift.report.outcome import Outcome
+from torchlift.report.places import shown_path
+from torchlift.report.text import Line, Summary, error_lines
+from torchlift.rewrite.policy import Policy
+from torchlift.source.writing import Writer
+from torchlift.workspace import Workspace, open_workspace
+
+_ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+@click.command()
+@options.selection
+@options.verbose
+@options.verifying
+def review(
+    paths: tuple[Path, ...],
+    select: list[str],
+    ignore: list[str],
+    from_torch: str | None,
+    verbose: bool,
+    **running: Any,
+) -> None:
+    """Accept or decline fix by fix, like `git add -p`.
+
+    Unsafe fixes and repairs are offered too. The files are saved when you finish, quit or press Ctrl-C. Your code is
+    run only when you press `v`.
+    """
+    from torchlift.review.dialogue import Dialogue
+    from torchlift.review.progress import Offer, Review
+    from torchlift.review.screen import Screen
+    from torchlift.review.trying import Trials
+    from torchlift.verify.session import Options, Session
+
+    workspace = open_workspace(paths, select, ignore, from_torch)
+    screen, is_interrupted = Screen(), False
+    with Session(workspace.root, Options(**running, compiles_original=True)) as session:
+        session.check_request()
+        answers, trials = Review(workspace, workspace.rewrite(Policy(), running["jobs"])), Trials(workspace, session)
+
+        def verify(offer: Offer) -> list[Line]:
+            with progress_bar() as progress:
+                progress("Starting PyTorch", 0, 1)
+                return trials.run(answers.project, offer, progress)
+
+        with _one_interruption() as hold_off:
+            try:
+                Dialogue(answers, screen, verify).run()
+            except KeyboardInterrupt:
+                is_interrupted = True
+            finally:  # even a closed terminal, or a fault of ours, costs no answer
+                hold_off()
+                outcome = Outcome(workspace.root, answers.results(), other_errors=workspace.errors)
+                _save(workspace, outcome)
+    screen.say([Line(), *Summary(outcome, entry_limit(verbose)).of_review(answers.others())])
+    show(error_lines(outcome), to_stderr=True)
+    click.get_current_context().exit(INTERRUPTED if is_interrupted else outcome.exit_code)
+
+
+def _save(workspace: Workspace, outcome: Outcome) -> None:
+    accepted = list(outcome.changed)
+    outcome.sources = workspace.sources
+    deliver(workspace, outcome, as_diff=False)
+    for file in (each for each in accepted if not outcome.files[each.path].is_changed):
+        with contextlib.suppress(FileError, OSError):  # the first error is still reported
+            copy = Writer(workspace.root).set_aside(workspace.sources.file(file.path), file.text)
+            errors = outcome.files[file.path].errors
+            errors[0] = replace(errors[0], cause=f"{errors[0].cause}; your reviewed version is {shown_path(copy)}")
+
+
+@contextlib.contextmanager
+def _one_interruption() -> Iterator[Callable[[], None]]:
+    """The first signal to end the program acts as Ctrl-C. Later ones do nothing, nor any after the yielded call."""
+    usual = {each: signal.getsignal(each) for each in _ENDINGS if signal.getsignal(each) is not signal.SIG_IGN}
+
+    def hold_off() -> None:
+        for each in usual:
+            signal.signal(each, signal.SIG_IGN)
+
+    def interrupt(*_: object) -> None:
+        hold_off()
+        raise KeyboardInterrupt
+
+    for each in usual:
+        signal.signal(each, interrupt)
+    try:
+        yield hold_off
+    finally:
+        for each, handler in usual.items():
+            signal.signal(each, handler)

@@ -1,0 +1,1 @@
+"""`torchlift review`: one fix at a time."""
