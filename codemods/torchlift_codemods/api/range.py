@@ -38,14 +38,7 @@ def api_range(call: ast.Call, context: Context) -> Finding | None:
         outer, dtype = cast[1], code("torch.long")
     rest = [each for each in call.keywords if each.arg in ("device", "requires_grad")]
     template = "torch.arange($start, $end, $dtype, $rest)"
-    change = replace(
-        outer,
-        template,
-        start=given["start"],
-        end=_one_more(given["end"]),
-        dtype=code("dtype=$dtype", dtype=dtype),
-        rest=rest,
-    )
+    change = replace(outer, template, start=given["start"], end=_one_more(given["end"]), dtype=code("dtype=$dtype", dtype=dtype), rest=rest)
     is_proven = all(each.is_int and each.is_proven for each in bounds)
     return Finding(
         message,

@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from torchlift.source.lines import split_lines
@@ -49,5 +49,36 @@ class Alignment:
 
 def _matched(old: Sequence[str], new: Sequence[str], old_start: int, new_start: int) -> Iterator[Stretch]:
     before, after = (list(accumulate(map(len, side), initial=at)) for side, at in ((old, old_start), (new, new_start)))
-    for tag, old_from, old_to, new_from, new_to in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        yield Stretch(range(before[old_from], before[old_to]), range(after[new_from], after[new_to]), tag == "equal")
+    for first, second, is_same in matched_runs(old, new):
+        spans = range(before[first.start], before[first.stop]), range(after[second.start], after[second.stop])
+        yield Stretch(*spans, is_same)
+
+
+def matched_runs(old: Sequence[str], new: Sequence[str]) -> Iterator[Stretch]:
+    """By index. Shared ends are matched first: difflib alone takes a changed line's twin below for the line itself."""
+    matcher = SequenceMatcher(None, old, new, autojunk=False)
+    pending = [Stretch(range(len(old)), range(len(new)), False)]
+    while pending:
+        first, second, is_same = stretch = pending.pop()
+        if is_same:
+            yield stretch
+            continue
+        if size := _shared_length(old, new, first, second):
+            left = right = 0
+        elif size := _shared_length(old, new, first[::-1], second[::-1]):
+            left, right = len(first) - size, len(second) - size
+        else:
+            left, right, size = matcher.find_longest_match(first.start, first.stop, second.start, second.stop)
+            left, right = left - first.start, right - second.start
+        if size:
+            pending += [
+                Stretch(first[left + size :], second[right + size :], False),
+                Stretch(first[left : left + size], second[right : right + size], True),
+                Stretch(first[:left], second[:right], False),
+            ]
+        elif first or second:
+            yield stretch
+
+
+def _shared_length(old: Sequence[str], new: Sequence[str], first: range, second: range) -> int:
+    return sum(1 for _ in takewhile(lambda pair: old[pair[0]] == new[pair[1]], zip(first, second, strict=False)))

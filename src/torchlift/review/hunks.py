@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 
 from rich.console import Console
 from rich.syntax import Syntax
 from rich.text import Text
 
 from torchlift.report.text import Line
-from torchlift.review.alignment import Alignment
+from torchlift.review.alignment import Alignment, matched_runs
 from torchlift.source.lexing import string_spans
 from torchlift.source.lines import Lines, split_lines
 
@@ -24,31 +23,40 @@ def diff_rows(console: Console, before: str, after: str) -> Iterator[Text]:
     """Context and removed lines have their present numbers."""
     old, new = _printable(before), _printable(after)
     width = len(str(len(old)))
-    for number, group in enumerate(SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(_CONTEXT_LINES)):
-        if number:
-            yield Text(f"{'':>{width}} ...", "dim")
-        for tag, old_from, old_to, new_from, new_to in group:
-            removed, added = _coloured(old, old_from, old_to), _coloured(new, new_from, new_to)
-            if tag != "equal":
-                _mark_changes(removed, added)
-            for line, row in enumerate(removed.split(allow_blank=True)[: old_to - old_from], old_from + 1):
-                yield from _folded(console, f"{line:>{width}}", " " if tag == "equal" else "-", row)
-            for row in added.split(allow_blank=True)[: (new_to - new_from) * (tag != "equal")]:
-                yield from _folded(console, " " * width, "+", row)
+    for run in matched_runs(old, new):
+        if not run.is_same:
+            removed, added = _coloured(old, run.old), _coloured(new, run.new)
+            _mark_changes(removed, added)
+            yield from _rows(console, "-", removed, [f"{index + 1:>{width}}" for index in run.old])
+            yield from _rows(console, "+", added, [" " * width] * len(run.new))
+            continue
+        follows = run.old.start > 0 or run.new.start > 0
+        precedes = run.old.stop < len(old) or run.new.stop < len(new)
+        below = run.old[: _CONTEXT_LINES * follows]
+        above = run.old[max(len(run.old) - _CONTEXT_LINES * precedes, len(below)) :]
+        for shown in filter(None, (below, above)):
+            if below and below.stop < shown.start:
+                yield Text(f"{'':>{width}} ...", "dim")
+            yield from _rows(console, " ", _coloured(old, shown), [f"{index + 1:>{width}}" for index in shown])
+
+
+def _rows(console: Console, sign: str, code: Text, numbers: list[str]) -> Iterator[Text]:
+    for number, row in zip(numbers, code.split(allow_blank=True), strict=False):
+        yield from _folded(console, number, sign, row)
 
 
 def _printable(text: str) -> list[str]:
     return [Line(line.rstrip("\r\n").expandtabs(4)).text + "\n" for line in split_lines(text)]
 
 
-def _coloured(lines: list[str], start: int, end: int) -> Text:
+def _coloured(lines: list[str], shown: range) -> Text:
     """Colouring begins at a line that is not inside a string, and not at the top of a long file."""
     text = "".join(lines)
-    positions, first = Lines(text), sum(map(len, lines[:start]))
+    positions, first = Lines(text), sum(map(len, lines[: shown.start]))
     begin = first
     for opening, closing in reversed(string_spans(text)):
         begin = positions.line_start(opening) if opening < begin < closing else begin
-    return _PYTHON.highlight(text[begin:first] + "".join(lines[start:end]))[first - begin :]
+    return _PYTHON.highlight(text[begin:first] + "".join(lines[shown.start : shown.stop]))[first - begin :]
 
 
 def _mark_changes(removed: Text, added: Text) -> None:
