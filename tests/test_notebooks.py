@@ -68,6 +68,8 @@ def test_findings_name_the_cell_and_names_flow_across_cells(here):
         "!echo don't (",
         "!wget a \\\n  --quiet 'b",
         "files = !ls",
+        "%%time",
+        "%time ",
         "a, b = %timeit -o f(1)",
         "torch.ones?",
         "??torch",

@@ -54,6 +54,11 @@ def test_yes_to_everything_is_what_fix_makes(here):
     assert reviewed(here, THREE, "yyy")[0] == expected != THREE
 
 
+def test_a_file_without_fixes_asks_nothing(here):
+    result = reviewed(here, "x = 1\n", "y")[1]
+    assert result.exit_code == 0 and result.stdout.strip() == "Nothing to change in 1 file."
+
+
 def test_the_users_text_is_shown_as_text(here):
     shown = reviewed(here, "import torch\ny = torch.Tensor(1, 2)  # [red]\x1b[2J:smile:\n", "q")[1].stdout
     assert r"# [red]\x1b[2J:smile:" in shown and "\x1b" not in shown
@@ -181,6 +186,7 @@ def test_on_a_terminal_single_keys_answer_and_the_screen_is_coloured_and_fits(he
     assert terminal.end() == 1 and "a = torch.Tensor(1, 2)" in (here / "a.py").read_text()
     assert re.search(r"\x1b\[[\d;]*94mdef\x1b", terminal.shown) and "none of the keys" in terminal.shown
     rows = [row for row in ESCAPE.sub("", terminal.shown).split("\r\n") if "cp -R" not in row]
+    assert "".join(rows).count("漢") == 9 * 5  # both sides of two diffs, and the context of the third
     assert max(len(row) + row.count("漢") + row.count("字") for row in rows) <= 80
 
 

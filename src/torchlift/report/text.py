@@ -93,7 +93,7 @@ class Summary:
 
     def of_review(self, others: Mapping[str, int]) -> Iterator[Line]:
         """`others` counts the fixes that were not simply accepted, by what became of them."""
-        if self.outcome.applied:
+        if self.outcome.applied or not any(others.values()):
             yield from self._changes()
         else:
             changed = len(list(self.outcome.changed))

@@ -67,10 +67,16 @@ def _mark_changes(removed: Text, added: Text) -> None:
 
 
 def _folded(console: Console, number: str, sign: str, row: Text) -> Iterator[Text]:
+    """The rest of a long line is indented past its start, so that it cannot be taken for a statement."""
     room = max(console.width - len(number) - 3, 10)
-    for index, part in enumerate(row.wrap(console, room, no_wrap=False, overflow="fold", justify="default")):
+    indent = min(len(row.plain) - len(row.plain.lstrip(" ")) + 4, room // 2)
+    arrow = "↳" if console.encoding.startswith("utf") else ">"
+    first = row.wrap(console, room, overflow="fold")[0]
+    rest = row[len(row.plain) - len(row.plain[len(first) :].lstrip(" ")) :]
+    later = [Text(" " * indent) + part for part in rest.wrap(console, room - indent, overflow="fold")] if rest else []
+    for index, part in enumerate([first, *later]):
         part.rstrip()
         if sign == " ":
             part.stylize("dim")
-        gutter = f"{'↳' if console.encoding.startswith('utf') else '>':>{len(number)}}" if index else number
+        gutter = f"{arrow:>{len(number)}}" if index else number
         yield Text.assemble((gutter, "dim"), " ", (sign, _SIGN_STYLES[sign]), " ", part)

@@ -73,6 +73,7 @@ class Trials:
 def _verdict(result: FunctionResult, needs: Proof) -> Iterator[Line]:
     device = "GPU" if result.device == "cuda" else "CPU"
     runs = f", in {counted(result.runs, 'run')} on the {device}" * bool(result.runs)
+    runs *= result.verdict is not Verdict.NOT_RUN
     yield Line(f"{result.name}: {result.verdict.value}{runs}", _VERDICT_STYLES.get(result.verdict, "bold green"))
     is_unchecked = result.verdict is Verdict.REPAIRED and result.largest_error is None
     is_guessed = needs is Proof.REAL_INPUTS and not any(each.on_real_inputs for each in result.confirmations)

@@ -43,7 +43,9 @@ def mask(source: str) -> str:
         if continued_indent is not None:
             parts.append(continued_indent + _stand_in("verbatim", content, end))
             continued_indent = continued_indent if content.endswith("\\") else None
-        elif code.startswith(_TIME) and _parses(timed := _TIME_MASK + code.removeprefix(_TIME)):
+        elif code.startswith("%%") and source[:offset].strip():  # misplaced, and not for `unmask` to move
+            parts.append(indent + _stand_in("verbatim", content, end))
+        elif code.startswith(_TIME) and code != _TIME and _parses(timed := _TIME_MASK + code.removeprefix(_TIME)):
             parts.append(indent + timed + end)
         elif _MAGIC.match(code) or (_WITHOUT_PERCENT.match(code) and not _is_python_at(source, offset + len(indent))):
             parts.append(indent + _stand_in("magic", code, end))
