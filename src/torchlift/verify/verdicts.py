@@ -36,6 +36,10 @@ class GraphBreak:
     #: False where the compiler named no line, and `line` is where the function starts.
     is_located: bool = True
 
+    @property
+    def explained(self) -> str:
+        return f"{self.cause}; {self.advice}" if self.advice else self.cause
+
 
 @dataclass
 class Compilation:
