@@ -175,3 +175,13 @@ def test_a_volatile_flag_decides_whether_a_graph_is_recorded(training):
     assert f(torch.nn.Linear(1, 1), torch.ones(1), training).requires_grad is training
     with torch.no_grad():
         assert not f(torch.nn.Linear(1, 1), torch.ones(1), training).requires_grad
+
+
+def test_a_type_that_the_caller_chooses_is_given_its_size_so_that_it_compiles():
+    f = fixed_function("""
+        def f(x: torch.Tensor, kind=torch.FloatTensor):
+            return x + kind(x.size()).fill_(2)
+    """)
+    compiled = torch.compile(f, backend="eager", fullgraph=True)
+    assert compiled(torch.zeros(2, 2, 3)).tolist() == [[[2] * 3] * 2] * 2
+    assert f(torch.zeros(2), torch.DoubleTensor).dtype == torch.float64

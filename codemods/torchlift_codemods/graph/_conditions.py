@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.api import Certainty, Code, Context, Kind, code, last_name, literal, vocabulary
+from torchlift.api import Certainty, Code, Context, Kind, code, last_name, literal, parent, vocabulary
 from torchlift_codemods._shared import all_arguments, receiver
 from torchlift_codemods.graph._syntax import builtin, operation
 
 _READS = vocabulary.REDUCTIONS | vocabulary.PICKING_REDUCTIONS | vocabulary.COMPARISONS | {"item", "allclose", "equal"}
-_MAKES = vocabulary.words("rand randn randint tensor bernoulli dot det")
+_MAKES = vocabulary.words("rand randn randint tensor bernoulli dot det where")
 _ORDERINGS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _RANDOM = ("random.random", "numpy.random.rand", "numpy.random.random", "numpy.random.uniform")
 
@@ -19,11 +19,10 @@ def may_read_tensor(node: ast.expr | None, context: Context, depth: int = 3) -> 
     inner: list[ast.expr] = []
     match node:
         case ast.Name() if depth:
-            bindings = context.bindings(node)
-            declared = (getattr(each, "annotation", None) for each in bindings)
-            return any(last_name(each) == "Tensor" for each in declared if each) or may_read_tensor(
-                context.definition(node), context, depth - 1
-            )
+            declared = (getattr(each, "annotation", None) for each in context.bindings(node))
+            if any(last_name(each) == "Tensor" for each in declared if each):
+                return True
+            return any(may_read_tensor(each, context, depth - 1) for each in context.definitions(node)[-2:])
         case ast.Call(function, given):
             name = last_name(function)
             if name in _READS | _MAKES | {"random", "uniform"} and not (
@@ -78,7 +77,8 @@ def reads_tensor(test: ast.expr, context: Context) -> bool:
     if not may_read_tensor(test, context):
         return False
     if isinstance(test, ast.Compare):
-        return is_tensor(test, context) or any(tensor_behind(each, context) for each in (test.left, *test.comparators))
+        sides = (test.left, *test.comparators)
+        return is_tensor(test, context) or any(tensor_behind(s, context) or _is_tally(s, context) for s in sides)
     is_comparison = isinstance(test, ast.Call) and context.resolve(test.func) in ("torch.equal", "torch.allclose")
     return is_comparison or _quantified(test, context) is not None or tensor_behind(test, context) is not None
 
@@ -103,7 +103,7 @@ def is_scalar_test(test: ast.expr, context: Context) -> bool:
     tensor = tensor_behind(test, context)
     if isinstance(tensor, ast.Compare):
         return all(is_scalar_test(part, context) for part in (tensor.left, *tensor.comparators))
-    return tensor is None or context.value(tensor).rank == 0
+    return context.value(tensor or test).rank == 0 or not (tensor or _is_tally(test, context))
 
 
 def _positive(test: ast.expr, context: Context) -> Code | None:
@@ -133,11 +133,21 @@ _BOOLEAN = vocabulary.COMPARISONS | {"any", "all"}
 
 
 def _comparison(left: ast.expr, sign: str, right: ast.expr, context: Context) -> Code | None:
-    sides = [
-        code("torch.rand(())") if is_random_draw(each, context) else tensor_behind(each, context)
-        for each in (left, right)
-    ]
+    sides = [_side(each, context) for each in (left, right)]
     return code(f"$a {sign} $b", a=sides[0] or left, b=sides[1] or right) if any(sides) else None
+
+
+def _side(node: ast.expr, context: Context) -> ast.expr | Code | None:
+    if is_random_draw(node, context):
+        return code("torch.rand(())")
+    return code("torch.as_tensor($x)", x=node) if _is_tally(node, context) else tensor_behind(node, context)
+
+
+def _is_tally(node: ast.expr, context: Context) -> bool:
+    """A variable that starts as a number, and has tensors added to it."""
+    if not isinstance(node, ast.Name) or context.value(node).kinds is not Kind.TENSOR | Kind.NUMBER:
+        return False
+    return any(isinstance(parent(each), ast.AugAssign) for each in context.bindings(node))
 
 
 def _joined(parts: list[Code | None], sign: str) -> Code | None:

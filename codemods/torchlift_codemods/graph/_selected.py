@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from torchlift.api import Change, Code, Context, Kind, code, last_name, replace, same_tree, vocabulary
 from torchlift_codemods._shared import is_sure
+from torchlift_codemods.graph._arms import is_number
 from torchlift_codemods.graph._gradients import carries_gradient, singular_operands
 from torchlift_codemods.graph._shapes import shape_roots
 from torchlift_codemods.graph._syntax import operation
@@ -45,6 +46,24 @@ class Selected:
     @property
     def is_singular(self) -> bool:
         return any(True for part in self.parts for _ in singular_operands(part, self.context))
+
+    @property
+    def is_linear(self) -> bool:
+        """Sums and constant multiples: their backward pass reads no value, masked out or not."""
+        pending = list(self.parts)
+        for node in pending:
+            if isinstance(node, ast.BinOp) and (
+                isinstance(node.op, ast.Add | ast.Sub)
+                or (isinstance(node.op, ast.Mult | ast.Div) and is_number(node.right))
+            ):
+                pending += [node.left, node.right]
+            elif (
+                node not in self.tensors
+                and not is_number(node)
+                and not isinstance(getattr(node, "ctx", None), ast.Store)
+            ):
+                return False
+        return True
 
     def mask(self, is_counted: bool) -> tuple[ast.expr | Code, list[Change]] | None:
         """The mask as `torch.where` needs it. `x[m]` lines it up with the leading dimensions, not the trailing ones."""

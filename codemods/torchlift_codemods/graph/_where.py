@@ -174,8 +174,9 @@ class Selection:
 
     def _guard(self, root: ast.AST, is_chosen: bool, has_gradient: bool) -> None:
         for operand, harmless in singular_operands(root, self.context):
-            above = parent(operand)
-            if has_gradient or isinstance(getattr(above, "op", None), ast.FloorDiv | ast.Mod):
+            # Integers and Python numbers raise where floats give infinity.
+            may_raise = isinstance(getattr(parent(operand), "op", None), ast.FloorDiv | ast.Mod)
+            if has_gradient or may_raise or self.context.value(operand).may_be(Kind.NUMBER):
                 arms = f"$x, {harmless}" if is_chosen else f"{harmless}, $x"
                 self.inner.append(replace(operand, f"torch.where($test, {arms})", test=self.guard, x=operand))
                 self.is_guarded = True

@@ -47,7 +47,6 @@ def graph_mask_assignment(statement: ast.Assign | ast.AugAssign, context: Contex
         return Finding(f"{message}; use `torch.where` instead", Severity.GRAPH_BREAK)
     del selected.tensors[target]
     is_private = context.is_private(tensor)
-    # A bare selection, or one only scaled, saves nothing for the backward pass, so it needs no masking of its own.
     has_gradient = carries_gradient(value, context)
     if value in selected.tensors and sign in (None, "+", "-"):
         inner, source = [], selected.tensors[value]

@@ -90,7 +90,7 @@ def _needs_guard(statement: ast.stmt, context: Context) -> bool:
 def _only_reads(statement: ast.stmt, context: Context) -> bool:
     """Whether leaving it out loses nothing but the message."""
     calls = list(find(statement, ast.Call))[1:]
-    is_text = (last_name(call.func) in ("format", "join", "keys", "repr", "time") for call in calls)
+    is_text = (last_name(call.func) in ("format", "join", "keys", "repr", "time", "getLogger") for call in calls)
     return all(harmless or context.is_pure(call) for call, harmless in zip(calls, is_text, strict=True))
 
 

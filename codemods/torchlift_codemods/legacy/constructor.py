@@ -1,6 +1,7 @@
 import ast
 
-from torchlift.api import Context, Finding, Kind, Severity, rule, vocabulary
+from torchlift.api import Context, Finding, Kind, Severity, replace, rule, vocabulary
+from torchlift_codemods._shared import fix_by_evidence
 from torchlift_codemods.legacy._chain import read_chain
 from torchlift_codemods.legacy._construction import construct, fix_for
 from torchlift_codemods.legacy._placement import device_of
@@ -55,7 +56,7 @@ def legacy_constructor(call: ast.Call, context: Context) -> Finding | None:
     """
     made = None if isinstance(call.func, ast.Constant) else context.tensor_type(call.func)
     if made is None:
-        return None
+        return _of_given_type(call, context)
     name = context.source(call.func)
     chain = read_chain(call, context, made.dtype is None or "float" in made.dtype)
     if chain is None:
@@ -72,3 +73,17 @@ def legacy_constructor(call: ast.Call, context: Context) -> Finding | None:
         return Finding(f"{message}; keep a `torch.device` where this type is chosen, and give it to a factory")
     fix = fix_for([construct(chain, made, device, context)])
     return Finding(message, Severity.WRONG_RESULT if is_misread else Severity.STYLE, fix)
+
+
+def _of_given_type(call: ast.Call, context: Context) -> Finding | None:
+    """The caller chooses the type, so it stays; only the way that the size is given changes."""
+    is_size = len(call.args) == 1 and not call.keywords and not isinstance(call.args[0], ast.Starred)
+    if not is_size or context.default_type(call.func) is None:
+        return None
+    value = context.value(call.args[0])
+    if not value.only(Kind.SIZE):
+        return None
+    change = replace(call, "$type(*$size)", type=call.func, size=call.args[0])
+    fix = fix_by_evidence([change], proven=False, note="takes the size to have at least one dimension")
+    message = f"`torch.compile` reads the size given to `{context.source(call.func)}` as data"
+    return Finding(message, Severity.WRONG_RESULT, fix)

@@ -128,7 +128,8 @@ class Operation:
             if len(self.arguments) < 2:
                 return sequence(_NEW.but(dtype="int64", rank=1))
             arms = elementwise(rest.operands())
-            return arms.but(kinds=Kind.TENSOR, rank=None, certainty=Certainty.PROVEN)
+            is_scalar = arms.rank == first.rank == 0 and first.detail >= arms.detail
+            return arms.but(kinds=Kind.TENSOR, rank=0 if is_scalar else None, certainty=Certainty.PROVEN)
         if name == "einsum":
             return TENSOR
         if name in words.TENSOR_METHODS or words.is_tensor_only(name):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from torchlift.analysis.tree import last_name, module_of, remembered
 
-#: For each name, those that were made from it: by `import ... as`, by plain assignment, or as a subclass.
+#: For each name, those that were made from it: by `import ... as`, by assignment or default, or as a subclass.
 Renames = dict[str, list[str]]
 
 _DEFINITION = re.compile(
@@ -53,6 +53,8 @@ def renames_in(tree: ast.Module) -> Renames:
     others: list[ast.AnnAssign | ast.NamedExpr] = [*module.nodes(ast.AnnAssign), *module.nodes(ast.NamedExpr)]
     for typed in others:
         pairs += _assigned(typed.target, typed.value) if typed.value else ()
+    for given in module.nodes(ast.arguments):
+        pairs += [(value, each.arg) for value, each in zip(given.defaults[::-1], given.args[::-1], strict=False)]
     for value, name in pairs:
         if old := last_name(value) or _named_type(value):
             found[old].append(name)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from torchlift.analysis.classes import Classes, self_class
 from torchlift.analysis.flow import assigned_value, bindings_of
+from torchlift.analysis.scopes import default_of
 from torchlift.analysis.tree import block_of, last_name, module_of, parent, position, statement_of
 from torchlift.analysis.vocabulary import TENSOR_TYPES
 
@@ -54,6 +55,19 @@ def tensor_type(classes: Classes, node: ast.expr) -> TensorType | None:
         return TensorType(dtype, False, None, includes_default)
     choice = _choice(on_cuda[0], on_cpu[0]) if len(options) == 2 else None
     return TensorType(dtype, None, choice, includes_default)
+
+
+def default_type(classes: Classes, node: ast.expr, depth: int = 3) -> TensorType | None:
+    """The default, where this is a parameter such as `tensor=torch.FloatTensor`, or an attribute that keeps one."""
+    if isinstance(node, ast.Attribute) and (owner := self_class(node.value)):
+        stores = [
+            assigned_value(each) for each in classes.mentions(owner, node.attr) if isinstance(each.ctx, ast.Store)
+        ]
+        return default_type(classes, stores[0], depth - 1) if len(stores) == 1 and stores[0] and depth else None
+    bindings = bindings_of(node) if isinstance(node, ast.Name) else []
+    default = default_of(bindings[0]) if len(bindings) == 1 and isinstance(bindings[0], ast.arg) else None
+    made = tensor_type(classes, default) if default is not None else None
+    return made if made and not made.includes_default else None
 
 
 def named_type(name: str) -> TensorType | None:

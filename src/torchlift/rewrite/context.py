@@ -15,7 +15,7 @@ from torchlift.analysis.observations import Operator
 from torchlift.analysis.operators import operator_key
 from torchlift.analysis.purity import is_pure, is_pure_call
 from torchlift.analysis.scopes import scope_of
-from torchlift.analysis.tensor_types import TensorType, tensor_type
+from torchlift.analysis.tensor_types import TensorType, default_type, tensor_type
 from torchlift.analysis.tree import (
     COMPREHENSIONS,
     Function,
@@ -65,6 +65,10 @@ class Context:
     def tensor_type(self, node: ast.expr) -> TensorType | None:
         """The legacy tensor type that this expression stands for."""
         return tensor_type(self._inference.classes, node)
+
+    def default_type(self, node: ast.expr) -> TensorType | None:
+        """The legacy tensor type that this expression is unless a caller chooses another."""
+        return default_type(self._inference.classes, node)
 
     def bind(self, call: ast.Call, *parameters: str) -> dict[str, ast.expr] | None:
         """The call's arguments by parameter name. None if it has `*`, `**` or any other argument."""
