@@ -30,7 +30,8 @@ BODIES = {
     "running total": "t = x.sum()\nn = (x > 0).sum()\nif n > 0:\n    t += x.abs().sum() / n\nreturn t",
     "count of nonzero": "n = torch.nonzero(x > 0).size(0)\nif n == 0:\n    n = 1.0\nreturn x.sum() / n",
     "needless guard": "y = x * 2\nm = x > 1\nif m.sum() > 0:\n    y[m] = y[m] * 3\nreturn y",
-    "other shapes": "if x.sum() > 0:\n    y = x - x.mean(0)\n    z = y.sin()\nelse:\n    y = x.cos()\n    z = x * 2\nreturn y + z",
+    "other shapes": "if x.sum() > 0:\n    y = x - x.mean(0)\n    z = y.sin()\nelse:\n    "
+    "y = x.cos()\n    z = x * 2\nreturn y + z",
     "item": "return x * x.sum().item()",
     "float and math": "return x * math.sqrt(x.abs().sum() + 1) + float(x.mean()) + math.exp(x.min().item())",
     "items stacked": "return x * torch.tensor([x[0, 0].item(), x[1, 1].item(), x.sum().item()])",

@@ -185,3 +185,17 @@ def test_a_type_that_the_caller_chooses_is_given_its_size_so_that_it_compiles():
     compiled = torch.compile(f, backend="eager", fullgraph=True)
     assert compiled(torch.zeros(2, 2, 3)).tolist() == [[[2] * 3] * 2] * 2
     assert f(torch.zeros(2), torch.DoubleTensor).dtype == torch.float64
+
+
+@pytest.mark.parametrize(
+    ("read", "given"),
+    [
+        ("d['k']['z']", "{'k': {'z': t}}"),
+        ("d[0][0]", "[[t]]"),
+        ("d", "t if flag else 2"),
+        ("d[0]['z']", "({'z': t}, 1)"),
+    ],
+)
+def test_what_this_project_passes_does_not_rule_out_a_gradient(read, given):
+    text = f"def f(d):\n    return Variable({read}) * 2\nt = torch.ones(2)\nf({given})\n"
+    assert f"{read}.detach() * 2" in fixed(text)

@@ -6,7 +6,6 @@ import gc
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,9 +35,10 @@ class Workspace:
     sources: Sources
     errors: list[FileError] = field(default_factory=list)
 
-    def rewrite(self, policy: Policy, jobs: int = 1) -> dict[Path, FileResult]:
+    def rewrite(self, policy: Policy, jobs: int = 1, only: list[Path] | None = None) -> dict[Path, FileResult]:
         """In batches, to keep memory flat and use every core. The batches do not depend on `jobs`."""
-        batches = self._batches()
+        targets = self.targets if only is None else only
+        batches = self._batches(targets)
         results = self._run([(batch, policy, {}) for batch in batches], jobs)
         changed = {path: result.text for path, result in results.items() if result.is_changed}
         again = []
@@ -47,12 +47,12 @@ class Workspace:
             if others := {path: changed[path] for path in nearby & changed.keys()}:
                 again.append((batch, policy, others))
         results.update(self._run(again, jobs))
-        return {path: results[path] for path in self.targets}
+        return {path: results[path] for path in targets}
 
-    def _batches(self) -> list[list[Path]]:
+    def _batches(self, targets: list[Path]) -> list[list[Path]]:
         """Files that import each other go together, as far as their size allows."""
         groups = defaultdict(list)
-        for path in self.targets:
+        for path in targets:
             groups[self.sources.cluster(path)].append(path)
         batches: list[list[Path]] = []
         for paths in groups.values():
@@ -68,6 +68,8 @@ class Workspace:
     def _run(self, tasks: list[_Task], jobs: int) -> dict[Path, FileResult]:
         size = sum(len(self.sources.text(path)) for paths, _, _ in tasks for path in paths)
         if jobs > 1 and len(tasks) > 1 and size > _PARALLEL_FROM_CHARACTERS:
+            from concurrent.futures import ProcessPoolExecutor
+
             names = [rule.name for rule in self.rules]
             with ProcessPoolExecutor(jobs, initializer=_start_process, initargs=(self.sources, names)) as executor:
                 parts = list(executor.map(_rewrite_in_process, tasks, chunksize=max(len(tasks) // (jobs * 32), 1)))

@@ -54,7 +54,7 @@ def graph_mask_assignment(statement: ast.Assign | ast.AugAssign, context: Contex
         source = value
         inner = (
             selected.unselected(mask[0])
-            if has_gradient
+            if has_gradient and (sign == "*" or not selected.is_linear)
             else [replace(a, "$x", x=b) for a, b in selected.tensors.items()]
         )
     old = "torch.where($m, $x, 0)" if sign == "*" and has_gradient else "$x"

@@ -147,11 +147,11 @@ def _passed(inference: Inference, function: Function, parameter: ast.arg) -> lis
 
 def _from_outside(value: Value) -> Value:
     """Callers outside the project may pass a tensor with a gradient, or from another device."""
-    if value.only(Kind.TENSOR | Kind.NONE):
+    if value.may_be(Kind.TENSOR):
         value = value.but(grad=True, host=False)
-    elif value.element is not None and value.element.may_be(Kind.TENSOR):
-        items = value.items and tuple(map(_from_outside, value.items))
-        value = value.but(element=_from_outside(value.element), items=items, grad=True)
+    if value.element is not None:
+        element, items = _from_outside(value.element), value.items and tuple(map(_from_outside, value.items))
+        value = value.but(element=element, items=items, grad=value.grad or element.grad)
     return value.at_most(Certainty.LIKELY)
 
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from torchlift.analysis.observations import Observations
+from torchlift.analysis.reads import Reads, mentions
 from torchlift.analysis.requirements import Version, required_torch
 from torchlift.analysis.spellings import Renames, renames_in_text
 from torchlift.analysis.tree import Module
@@ -19,7 +20,7 @@ from torchlift.source import files
 #: A name that more files than this mention is too common to follow; what it leads to counts as unknown.
 MAX_FILES_SEARCHED = 40
 
-_LONG_FILE = 200_000
+_MAX_IMPORTS_FOLLOWED = 60
 _LIBRARIES = frozenset({"torch", "numpy", "torchvision"})
 _IMPORT = re.compile(
     r"\bfrom[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]*(\([^)]*|(?:[^\r\n\\#;]|\\\r?\n)*)|\bimport[ \t]+([\w., \t]+)"
@@ -37,14 +38,16 @@ class Sources:
         #: The version that the user says the project was written for.
         self.from_torch: Version | None = None
         self.observed = Observations()
+        #: Notes what is asked, for whoever put it here.
+        self.reads = Reads()
         self._files: dict[Path, files.SourceFile | FileError] = {}
         self._found: dict[tuple[Path, str, int], Path | None] = {}
         self._dependents: dict[Path, frozenset[Path]] = {}
         self._neighbourhoods: dict[Path, frozenset[Path]] = {}
         self._mentions: dict[tuple[str, frozenset[Path]], list[Path]] = {}
         self._renames: dict[Path, Renames] = {}
-        self._imported_renames: dict[Path, Renames] = {}
-        self._searched: dict[tuple[str, frozenset[Path]], bool] = {}
+        #: For each pattern, the files that match and all those that were searched.
+        self._searched: dict[str, tuple[set[Path], set[Path]]] = {}
 
     @cached_property
     def required_torch(self) -> Version | None:
@@ -64,15 +67,25 @@ class Sources:
 
     def text(self, path: Path) -> str:
         """Empty for a file that cannot be read."""
+        self.reads.files.add(path)
+        return self._text(path)
+
+    def _text(self, path: Path) -> str:
         try:
             return self.given[path] if path in self.given else self.file(path).text
         except FileError:
             return ""
 
     def search(self, pattern: str, paths: frozenset[Path]) -> bool:
-        if (pattern, paths) not in self._searched:
-            self._searched[pattern, paths] = any(re.search(pattern, self.text(path)) for path in paths)
-        return self._searched[pattern, paths]
+        self.reads.patterns.add(pattern)
+        matching, searched = self._searched.setdefault(pattern, (set(), set()))
+        if matching.isdisjoint(paths):
+            for path in paths - searched:
+                searched.add(path)
+                if re.search(pattern, self._text(path)):
+                    matching.add(path)
+                    break
+        return not matching.isdisjoint(paths)
 
     def locate(self, importer: Path, name: str, level: int = 0) -> Path | None:
         """The file, or the folder of the namespace package, that an import means; None if it is not the project's."""
@@ -125,6 +138,11 @@ class Sources:
         """Read without parsing, so that a large project stays cheap; it may hold too much, never too little."""
         return {path: self._scan_imports(path) for path in self.paths}
 
+    def imports_given(self, known: Mapping[Path, set[Path]]) -> dict[Path, set[Path]]:
+        """As `imports`, which from now on rests on what is already known for these files."""
+        self.imports = {path: known[path] if path in known else self._scan_imports(path) for path in self.paths}
+        return self.imports
+
     @cached_property
     def importers(self) -> dict[Path, set[Path]]:
         found: dict[Path, set[Path]] = {path: set() for path in self.paths}
@@ -135,7 +153,7 @@ class Sources:
 
     def _scan_imports(self, path: Path) -> set[Path]:
         wanted: set[tuple[str, int]] = set()
-        for dots, package, members, modules in _IMPORT.findall(self.text(path)):
+        for dots, package, members, modules in _IMPORT.findall(self._text(path)):
             prefix = f"{package}." if package else ""
             wanted.update((prefix + member, len(dots)) for member in re.findall(r"[\w.]+", members or modules))
             wanted.add((package, len(dots)))
@@ -162,22 +180,23 @@ class Sources:
 
     def imported_renames(self, path: Path) -> Renames:
         """The aliases and subclasses that this file could get from the files that it imports."""
-        if path not in self._imported_renames:
-            found: Renames = defaultdict(list)
-            for other in _closure(path, lambda each: self.imports.get(each, ())) - {path}:
-                if other not in self._renames:
-                    self._renames[other] = renames_in_text(self.text(other))
-                for old, new in self._renames[other].items():
-                    found[old] += new
-            self._imported_renames = {path: dict(found)}  # only the latest is asked for again
-        return self._imported_renames[path]
+        imported = frozenset(_closure(path, lambda each: self.imports.get(each, ())))
+        if len(imported) > _MAX_IMPORTS_FOLLOWED:  # a package whose files all reach each other
+            imported = frozenset(self.imports.get(path, ()))
+        self.reads.renames |= imported
+        found: Renames = defaultdict(list)
+        for other in imported - {path}:
+            if other not in self._renames:
+                self._renames[other] = renames_in_text(self._text(other))
+            for old, new in self._renames[other].items():
+                found[old] += new
+        return dict(found)
 
     def mentioning(self, word: str, paths: frozenset[Path]) -> list[Path]:
         """Judged on the original texts: no fix brings a project's name into a file that lacked it."""
+        self.reads.words.add(word)
         if (word, paths) not in self._mentions:
-            # Looking through a long file for each of its many names would cost more than it could save.
-            texts = ((path, self.text(path)) for path in paths)
-            self._mentions[word, paths] = sorted(p for p, text in texts if len(text) > _LONG_FILE or word in text)
+            self._mentions[word, paths] = sorted(path for path in paths if mentions(self._text(path), word))
         return self._mentions[word, paths]
 
     def cluster(self, path: Path) -> frozenset[Path]:
@@ -207,6 +226,7 @@ class Project:
 
     def load(self, path: Path) -> Module:
         """Raises FileError."""
+        self.sources.reads.files.add(path)
         if path not in self._modules:
             try:
                 if path not in self.rewritten and path not in self.sources.given:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from torchlift.cache import cached_findings
 from torchlift.cli import options
 from torchlift.cli.inputs import open_inputs
 from torchlift.cli.output import finish
@@ -25,6 +26,7 @@ from torchlift.rewrite.rules import Rule
     default="text",
     help="[default: text]",
 )
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the findings kept in .torchlift/.")
 def check(
     paths: tuple[Path, ...],
     select: list[str],
@@ -34,13 +36,15 @@ def check(
     stdin_filename: Path | None,
     force_exclude: bool,
     form: str,
+    no_cache: bool,
 ) -> None:
     """List findings, worst first. Runs none of your code.
 
     With `-` as the path, it reads one file from standard input.
     """
-    workspace, _ = open_inputs(paths, select, ignore, from_torch, stdin_filename, force_exclude)
-    results = workspace.rewrite(Policy(), jobs)
+    workspace, piped = open_inputs(paths, select, ignore, from_torch, stdin_filename, force_exclude)
+    is_cached = bool(workspace.targets) and not no_cache and not piped
+    results = cached_findings(workspace, jobs) if is_cached else workspace.rewrite(Policy(), jobs)
     outcome = Outcome(workspace.root, results, other_errors=workspace.errors, sources=workspace.sources)
     if form in ("text", "concise"):
         finish(outcome, check_lines(outcome) if form == "text" else concise_lines(outcome))

@@ -87,6 +87,8 @@ inputs: Decorator[Any] = _together(
     click.option("--force-exclude", is_flag=True, help="Honour `exclude` for files that are named directly, too."),
 )
 changing: Decorator[Any] = _together(
+    # Only `check` has a cache; a script that gives every command this flag still works.
+    click.option("--no-cache", is_flag=True, hidden=True, expose_value=False),
     click.option("--repair", is_flag=True, help="Also make repairs, which change results on purpose."),
     click.option("--diff", is_flag=True, help="Write nothing; print a diff for `git apply`."),
     verbose,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from torchlift.analysis.inference import Inference
 from torchlift.analysis.project import Project
+from torchlift.analysis.reads import Reads
 from torchlift.analysis.tree import Module
 from torchlift.errors import FileError
 from torchlift.rewrite.changes import CannotFix
@@ -45,8 +46,9 @@ def rewrite(
         elsewhere = Project(start.sources, {path: text for path, text in others.items() if path not in results})
         project = elsewhere.with_modules(file.module for file in files)
     for _ in range(MAX_PASSES):
-        inference = Inference(project)
-        changed = [file for file in active if file.advance(inference, start, rules, accept)]
+        # Each file has an inference of its own, so that its findings do not depend on which others are done with it.
+        changed = [file for file in active if file.advance(Inference(project), start, rules, accept)]
+        start.sources.reads = Reads()
         if not changed:
             return results
         project = project.with_modules(file.module for file in changed)
@@ -70,6 +72,7 @@ class _File:
     def advance(self, inference: Inference, start: Project, rules: Sequence[Rule], accept: Accept) -> bool:
         """One round of fixes, or of tidying when none is left. False if the text stays as it is."""
         errors: list[FileError] = []
+        start.sources.reads = self.result.reads
         matches = find_matches(inference, self.module, rules, errors)
         taken, chosen, self.result.remaining = EditSet(), [], []
         for match, key in zip(matches, self._keys(matches), strict=True):

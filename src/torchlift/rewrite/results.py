@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchlift.analysis.reads import Reads
 from torchlift.errors import FileError
 from torchlift.rewrite.rules import FixClass, Proof, Reference, Severity
 
@@ -48,6 +49,8 @@ class FileResult:
     #: The findings in `text`.
     remaining: list[Diagnostic] = field(default_factory=list)
     errors: list[FileError] = field(default_factory=list)
+    #: What the findings rest on.
+    reads: Reads = field(default_factory=Reads, compare=False, repr=False)
 
     @property
     def is_changed(self) -> bool:

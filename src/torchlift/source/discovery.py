@@ -11,7 +11,7 @@ from torchlift.errors import FileError
 from torchlift.source.cells import NOTEBOOK_SUFFIX
 
 SUFFIXES = (".py", NOTEBOOK_SUFFIX)
-_ROOT_MARKERS = (".git", "pyproject.toml", "setup.py", ".torchlift")
+_ROOT_MARKERS = (".git", "pyproject.toml", "setup.py", ".torchlift/backups")
 _SKIPPED_FOLDERS = frozenset(
     ".git .hg .svn .torchlift .tox .nox .eggs .mypy_cache .pytest_cache .ruff_cache .ipynb_checkpoints "
     "__pycache__ node_modules site-packages".split()
