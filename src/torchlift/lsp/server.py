@@ -1,0 +1,200 @@
+"""Connects the protocol's messages to the rest of this package."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import sys
+from typing import Any
+
+from lsprotocol import types
+from pygls.capabilities import get_capability
+from pygls.exceptions import JsonRpcContentModified, JsonRpcInvalidParams
+from pygls.lsp.server import LanguageServer
+
+from torchlift import __version__
+from torchlift.errors import FileError, UsageError
+from torchlift.lsp import actions
+from torchlift.lsp.buffers import OpenBuffers
+from torchlift.lsp.checking import Checked
+from torchlift.lsp.diagnostics import diagnostics
+from torchlift.lsp.hover import hover
+from torchlift.lsp.progress import shown_progress
+from torchlift.lsp.verifying import Report, Verification
+from torchlift.report.text import Line
+from torchlift.verify.session import Options
+
+_WATCHED = "**/{*.py,pyproject.toml,.gitignore,requirements*.txt,environment*.yml,environment*.yaml,README*}"
+
+
+class Server(LanguageServer):
+    def __init__(self, options: Options) -> None:
+        # Whole texts, because pygls misplaces an incremental change below a form feed.
+        super().__init__("torchlift", __version__, types.TextDocumentSyncKind.Full)
+        self.options = options
+        self.buffers = OpenBuffers(self._publish)
+        self.is_verifying = False
+
+    def client_has(self, capability: str) -> Any:
+        return get_capability(self.client_capabilities, capability, None)
+
+    def tell(self, text: str, kind: types.MessageType = types.MessageType.Warning) -> None:
+        # The text may quote the user's code, and VS Code makes a link of `[a](b)` even in a notification.
+        plain = Line(text).text.replace("](", "] (")
+        self.window_show_message(types.ShowMessageParams(kind, f"torchlift: {plain}"))
+
+    def _publish(self, checked: Checked) -> None:
+        document = checked.document
+        version = document.version if document.uri in self.buffers.documents else None
+        self.text_document_publish_diagnostics(
+            types.PublishDiagnosticsParams(document.uri, diagnostics(checked), version)
+        )
+
+
+def serve(options: Options) -> None:
+    """Until the editor says to exit, or goes away."""
+    server = Server(options)
+    server.feature(types.INITIALIZED)(_initialized)
+    server.feature(types.SHUTDOWN)(_shutdown)
+    server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)(_folders_changed)
+    server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)(_disk_changed)
+    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(_disk_changed)
+    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_opened)
+    server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_changed)
+    server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(_closed)
+    server.feature(types.TEXT_DOCUMENT_HOVER)(_hover)
+    kinds = types.CodeActionOptions([actions.QUICK_FIX, actions.FIX_ALL], resolve_provider=True)
+    server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_code_actions)
+    server.feature(types.CODE_ACTION_RESOLVE)(_resolve)
+    server.command(actions.VERIFY_COMMAND)(_verify)
+    # The protocol gets streams of its own, out of reach of a rule that prints or a child process that reads.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(sys.stderr.fileno(), 1)
+    server.start_io(incoming, outgoing)
+
+
+def _initialized(ls: Server, _: types.InitializedParams) -> None:
+    _folders_changed(ls, None)
+    if ls.client_has("workspace.did_change_watched_files.dynamic_registration"):
+        watchers = types.DidChangeWatchedFilesRegistrationOptions([types.FileSystemWatcher(_WATCHED)])
+        registration = types.Registration("files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, watchers)
+        ls.client_register_capability(types.RegistrationParams([registration]))
+
+
+def _shutdown(ls: Server, _: None) -> None:
+    ls.buffers.stop()
+
+
+def _folders_changed(ls: Server, _: object) -> None:
+    uris = [folder.uri for folder in ls.workspace.folders.values()]
+    ls.buffers.set_folders(uris or filter(None, [ls.workspace.root_uri]))
+
+
+def _disk_changed(ls: Server, _: object) -> None:
+    ls.buffers.rescan()
+
+
+def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
+    item = params.text_document
+    ls.buffers.open(item.uri, item.version, item.text, ls.workspace.position_encoding or "utf-16")
+
+
+def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
+    uri = params.text_document.uri
+    ls.buffers.change(uri, params.text_document.version, ls.workspace.get_text_document(uri).source)
+
+
+def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
+    ls.buffers.close(params.text_document.uri)
+
+
+async def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
+    if params.text_document.uri not in ls.buffers.documents:
+        return None
+    as_markdown = types.MarkupKind.Markdown in (ls.client_has("text_document.hover.content_format") or ())
+    return await ls.buffers.ask(
+        params.text_document.uri, lambda checked: hover(checked, params.position, as_markdown=as_markdown)
+    )
+
+
+async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+    uri = params.text_document.uri
+    if uri not in ls.buffers.documents:
+        return []
+    resolved = ls.client_has("text_document.code_action.resolve_support.properties") or ()
+    can_wait = "edit" in resolved and ls.client_has("text_document.code_action.data_support")
+
+    def offered(checked: Checked) -> list[types.CodeAction]:
+        found = []
+        for action in actions.offers(checked, params.range, params.context):
+            with contextlib.suppress(actions.NoEdit):
+                found.append(action if can_wait or action.command else _with_edit(ls, checked, action))
+        return found
+
+    version = ls.buffers.documents[uri].version
+    found = await ls.buffers.ask(uri, offered)
+    return found if _is_current(ls, uri, version) else []
+
+
+async def _resolve(ls: Server, action: types.CodeAction) -> types.CodeAction:
+    if not action.data:
+        return action
+    uri, version = action.data["uri"], action.data["version"]
+    try:
+        if _is_current(ls, uri, version):
+            action = await ls.buffers.ask(uri, lambda checked: _with_edit(ls, checked, action))
+    except actions.NoEdit as refusal:
+        ls.tell(str(refusal))
+    if not _is_current(ls, uri, version):
+        raise JsonRpcContentModified("the text has changed since this action was offered")
+    return action
+
+
+def _with_edit(ls: Server, checked: Checked, action: types.CodeAction) -> types.CodeAction:
+    is_versioned = bool(ls.client_has("workspace.workspace_edit.document_changes"))
+    action.edit = actions.edit_for(checked, action.data or {}, is_versioned=is_versioned)
+    return action
+
+
+def _is_current(ls: Server, uri: str, version: int) -> bool:
+    return uri in ls.buffers.documents and ls.buffers.documents[uri].version == version
+
+
+async def _verify(ls: Server, *arguments: object) -> dict[str, str] | None:
+    match arguments:
+        case (str(uri), int(line)) if uri in ls.buffers.documents:
+            pass
+        case _:
+            raise JsonRpcInvalidParams(f"{actions.VERIFY_COMMAND} takes an open document's URI and a line from 0")
+    if ls.is_verifying:
+        ls.tell("another function is still being verified")
+        return None
+    ls.is_verifying = True
+    try:
+        report = await _verified(ls, uri, line + 1)
+    except (UsageError, FileError) as error:
+        ls.tell(f"nothing was verified: {error}")
+        return None
+    finally:
+        ls.is_verifying = False
+    if report is None:
+        return None
+    ls.tell(report.message, types.MessageType.Info if report.is_good else types.MessageType.Warning)
+    result = report.result
+    return {"name": result.name, "verdict": result.verdict.value, "compile": result.compilation.status.value}
+
+
+async def _verified(ls: Server, uri: str, line: int) -> Report | None:
+    opened_text = ls.buffers.opened_texts[uri]
+    checked = await ls.buffers.ask(uri, lambda checked: checked)
+    if checked.snapshot is None:
+        raise UsageError(checked.unchecked_because)
+    verification = Verification(checked.document, opened_text, checked.snapshot, line, ls.options)
+    async with shown_progress(ls, "Verifying", verification.cancel) as progress:
+        try:
+            return await asyncio.to_thread(verification.run, progress)
+        finally:
+            verification.cancel()  # the editor may be closing
