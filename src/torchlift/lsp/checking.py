@@ -5,11 +5,10 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
 from pathlib import Path
 
 from torchlift.errors import FileError, UsageError
-from torchlift.lsp.documents import Document
+from torchlift.lsp.documents import Document, shared_ends
 from torchlift.lsp.projects import Buffers, Projects, Snapshot
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
@@ -78,8 +77,7 @@ def _failed(document: Document, cause: str, line: int | None = None) -> Checked:
 def _still_standing(earlier: Checked, document: Document) -> list[Diagnostic]:
     """The findings above and below what is being typed, so that they do not flicker while the text is broken."""
     old, new = split_lines(earlier.document.text), split_lines(document.text)
-    above = len(commonprefix([old, new]))
-    below = len(commonprefix([old[above:][::-1], new[above:][::-1]]))
+    above, below = shared_ends(old, new)
     shift = len(new) - len(old)
     return [
         *(each for each in earlier.findings if each.end[0] <= above),

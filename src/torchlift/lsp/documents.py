@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
-from os.path import commonprefix
+from itertools import accumulate, takewhile
+from operator import eq
 from pathlib import Path
 
 from lsprotocol import types
@@ -17,6 +18,8 @@ from torchlift.source.lines import Lines, split_lines
 
 #: The codec, and the bytes in one unit, of each position encoding.
 _UNITS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+#: No position lies between a CR and its LF.
+_CHARACTER = re.compile(r"\r\n|.", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,15 @@ def edits_between(before: str, after: str) -> Iterator[Edit]:
             yield _narrowed(starts[first], "".join(old[first:last]), "".join(new[new_first:new_last]))
 
 
+def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """How many items are the same at the start, and how many of the rest at the end."""
+    head = sum(takewhile(bool, map(eq, old, new)))
+    return head, sum(takewhile(bool, map(eq, reversed(old[head:]), reversed(new[head:]))))
+
+
 def _narrowed(start: int, old: str, new: str) -> Edit:
-    # No position lies between a CR and its LF, so neither end may stop there.
-    head = len(commonprefix([old, new]).removesuffix("\r"))
-    shared_end = commonprefix([old[head:][::-1], new[head:][::-1]])
-    tail = len(shared_end)
-    if shared_end.endswith("\n") and "\r" in (old[-tail - 1 : -tail], new[-tail - 1 : -tail]):
-        tail -= 1
-    return Edit(start + head, start + len(old) - tail, new[head : len(new) - tail])
+    old_parts, new_parts = _CHARACTER.findall(old), _CHARACTER.findall(new)
+    head, tail = shared_ends(old_parts, new_parts)
+    start += sum(map(len, old_parts[:head]))
+    removed = sum(map(len, old_parts[head : len(old_parts) - tail]))
+    return Edit(start, start + removed, "".join(new_parts[head : len(new_parts) - tail]))

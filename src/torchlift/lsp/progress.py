@@ -8,7 +8,6 @@ import uuid
 from collections.abc import AsyncIterator, Callable
 
 from lsprotocol import types
-from pygls.capabilities import get_capability
 from pygls.lsp.server import LanguageServer
 
 
@@ -17,7 +16,8 @@ async def shown_progress(
     server: LanguageServer, title: str, cancel: Callable[[], None]
 ) -> AsyncIterator[Callable[[str, int, int], None]]:
     """Gives a function that any thread may tell the stage."""
-    if not get_capability(server.client_capabilities, "window.work_done_progress", False):
+    window = server.client_capabilities.window
+    if window is None or not window.work_done_progress:
         server.window_show_message(types.ShowMessageParams(types.MessageType.Info, f"{title}..."))
         yield lambda *_: None
         return

@@ -38,22 +38,19 @@ class Projects:
 
     def rescan(self) -> None:
         """Files may have come, gone or changed anywhere."""
-        in_use = set(self._scopes.values())
-        self._by_scope = {scope: live for scope, live in self._by_scope.items() if scope in in_use}
         self._scopes.clear()
         for live in self._by_scope.values():
             live.is_scanned = False
 
     def snapshot(self, path: Path, buffers: Buffers, folders: Sequence[Path]) -> Snapshot | None:
         """None for a file that is not to be checked. Raises UsageError for a wrong configuration."""
-        if not _INSTALLED.isdisjoint(path.parts):
-            return None
-        for each in buffers.keys() - self._scopes.keys():
-            self._scopes[each] = _scope_of(each, folders)
-        scope = self._scopes[path]
-        if scope not in self._by_scope:
-            self._by_scope[scope] = _LiveProject(scope)
-        return self._by_scope[scope].snapshot(path, buffers)
+        own = {each: text for each, text in buffers.items() if _INSTALLED.isdisjoint(each.parts)}
+        if own.keys() != self._scopes.keys():
+            self._scopes = {each: _scope_of(each, folders) for each in own}
+            self._by_scope = {
+                scope: self._by_scope.get(scope) or _LiveProject(scope) for scope in self._scopes.values()
+            }
+        return self._by_scope[self._scopes[path]].snapshot(path, own) if path in own else None
 
 
 def _scope_of(path: Path, folders: Sequence[Path]) -> Path:

@@ -6,10 +6,10 @@ import asyncio
 import contextlib
 import os
 import sys
+from operator import attrgetter
 from typing import Any
 
 from lsprotocol import types
-from pygls.capabilities import get_capability
 from pygls.exceptions import JsonRpcContentModified, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
 
@@ -37,7 +37,10 @@ class Server(LanguageServer):
         self.is_verifying = False
 
     def client_has(self, capability: str) -> Any:
-        return get_capability(self.client_capabilities, capability, None)
+        try:
+            return attrgetter(capability)(self.client_capabilities)
+        except AttributeError:  # the editor left out the whole group
+            return None
 
     def tell(self, text: str, kind: types.MessageType = types.MessageType.Warning) -> None:
         # The text may quote the user's code, and VS Code makes a link of `[a](b)` even in a notification.

@@ -1,0 +1,142 @@
+"""Plays an editor to a real `torchlift lsp` process."""
+
+import asyncio
+import contextlib
+import re
+import sys
+
+from lsprotocol import types
+from pytest_lsp import ClientServerConfig
+
+CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+PATIENCE_SECONDS = 60
+
+
+def offset_of(text, position, encoding):
+    """Written apart from the server's own conversion. A position inside a character or a line break fails."""
+    lines = re.split(r"(?<=\n)|(?<=\r)(?!\n)", text)
+    codec, size = CODECS[encoding]
+    line = lines[position.line].rstrip("\r\n").encode(codec)
+    assert position.character * size <= len(line)
+    return sum(map(len, lines[: position.line])) + len(line[: position.character * size].decode(codec))
+
+
+def edited(text, edits, encoding):
+    spans = [[offset_of(text, end, encoding) for end in (each.range.start, each.range.end)] for each in edits]
+    for (start, end), edit in reversed(list(zip(spans, edits, strict=True))):
+        text = text[:start] + edit.new_text + text[end:]
+    return text
+
+
+@contextlib.asynccontextmanager
+async def started(capabilities, *options, folder=None):
+    client = await ClientServerConfig([sys.executable, "-m", "torchlift", "lsp", *options]).start()
+    editor = Editor(client)
+    params = types.InitializeParams(capabilities, root_uri=folder and folder.as_uri())
+    editor.encoding = (await client.initialize_session(params)).capabilities.position_encoding
+    try:
+        yield editor
+    finally:
+        await asyncio.wait_for(client.shutdown_session(), PATIENCE_SECONDS)
+        await client.stop()
+
+
+class Editor:
+    def __init__(self, client):
+        self.client = client
+        self.published = []
+        self.registrations = []
+        self.buffers = []
+        self.encoding = "utf-16"
+        features = client.protocol.fm.features
+        features[types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS] = self.published.append
+        features[types.CLIENT_REGISTER_CAPABILITY] = lambda params: self.registrations.extend(params.registrations)
+
+    def open(self, path, text=None):
+        uri = path if isinstance(path, str) else path.as_uri()
+        buffer = Buffer(self, uri, path.read_bytes().decode() if text is None else text)
+        self.client.text_document_did_open(
+            types.DidOpenTextDocumentParams(types.TextDocumentItem(uri, "python", buffer.version, buffer.text))
+        )
+        self.buffers.append(buffer)
+        return buffer
+
+    def report_change_on_disk(self, path):
+        event = types.FileEvent(path.as_uri(), types.FileChangeType.Changed)
+        self.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([event]))
+
+    async def until(self, condition):
+        async def poll():
+            while not (value := condition()):
+                await asyncio.sleep(0.005)
+            return value
+
+        return await asyncio.wait_for(poll(), PATIENCE_SECONDS)
+
+
+class Buffer:
+    def __init__(self, editor, uri, text):
+        self.editor, self.client, self.uri, self.text, self.version = editor, editor.client, uri, text, 1
+        self.identifier = types.TextDocumentIdentifier(uri)
+
+    def change(self, text):
+        self.text, self.version = text, self.version + 1
+        self.client.text_document_did_change(
+            types.DidChangeTextDocumentParams(
+                types.VersionedTextDocumentIdentifier(self.version, self.uri),
+                [types.TextDocumentContentChangeWholeDocument(text)],
+            )
+        )
+
+    def close(self):
+        self.editor.buffers.remove(self)
+        self.client.text_document_did_close(types.DidCloseTextDocumentParams(self.identifier))
+
+    def publications(self):
+        return [each for each in self.editor.published if each.uri == self.uri]
+
+    async def diagnostics(self):
+        found = await self.editor.until(lambda: [each for each in self.publications() if each.version == self.version])
+        return list(found[-1].diagnostics)
+
+    async def rules(self):
+        return [each.code for each in await self.diagnostics()]
+
+    async def comes_to_have(self, *rules):
+        """For a change elsewhere, which brings no new version of this document."""
+        await self.editor.until(lambda: tuple(each.code for each in self.publications()[-1].diagnostics) == rules)
+
+    def position_of(self, snippet):
+        lines = re.split(r"\r\n|\r|\n", self.text[: self.text.index(snippet)])
+        codec, size = CODECS[self.editor.encoding]
+        return types.Position(len(lines) - 1, len(lines[-1].encode(codec)) // size)
+
+    def covered_by(self, extent):
+        start, end = (offset_of(self.text, each, self.editor.encoding) for each in (extent.start, extent.end))
+        return self.text[start:end]
+
+    async def hover(self, snippet):
+        params = types.HoverParams(self.identifier, self.position_of(snippet))
+        return await self.client.text_document_hover_async(params)
+
+    async def actions(self, snippet="", **context):
+        at = self.position_of(snippet)
+        params = types.CodeActionParams(self.identifier, types.Range(at, at), types.CodeActionContext([], **context))
+        return list(await self.client.text_document_code_action_async(params))
+
+    async def action(self, snippet, title):
+        return next(each for each in await self.actions(snippet) if each.title.startswith(title))
+
+    async def apply(self, action):
+        edit = action.edit or (await self.client.code_action_resolve_async(action)).edit
+        if edit.document_changes:
+            [change] = edit.document_changes
+            assert (change.text_document.uri, change.text_document.version) == (self.uri, self.version)
+        edits = change.edits if edit.document_changes else edit.changes[self.uri]
+        self.change(edited(self.text, edits, self.editor.encoding))
+        return edits
+
+    async def verify(self, snippet):
+        command = (await self.action(snippet, "Verify")).command
+        params = types.ExecuteCommandParams(command.command, command.arguments)
+        return await self.client.workspace_execute_command_async(params)
