@@ -137,6 +137,6 @@ class Buffer:
         return edits
 
     async def verify(self, snippet):
-        command = (await self.action(snippet, "Verify")).command
+        command = await self.action(snippet, "Verify")
         params = types.ExecuteCommandParams(command.command, command.arguments)
         return await self.client.workspace_execute_command_async(params)

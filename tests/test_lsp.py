@@ -27,8 +27,8 @@ EVERY_CLASS = source("""
     def safe():
         return torch.FloatTensor([1, 2])
 
-    def unsafe(x: torch.Tensor):
-        x.data.fill_(1)
+    def unsafe(v):
+        return torch.FloatTensor(v)
 
     def repair(x: torch.Tensor):
         x[x < 0].zero_()
@@ -76,7 +76,7 @@ async def test_a_quick_fix_takes_its_import_along_in_small_edits(editor, root):
     buffer = editor.open(root / "new folder" / "a é.py", OLD)
     edits = await buffer.apply(await buffer.action("Variable(", "Fix `Variable(torch.ones(3))`"))
     assert buffer.text == NEW
-    assert [each.new_text for each in edits] == ["", "torch.ones(3)"]
+    assert [(each.range.start.line, each.range.start.character) for each in edits] == [(1, 0), (4, 11)]
     assert await buffer.diagnostics() == []
 
 
@@ -88,7 +88,7 @@ async def test_a_quick_fix_changes_only_its_own_finding(editor, root):
 
 async def test_only_a_safe_fix_is_preferred_and_the_others_name_their_class(editor, root):
     buffer = editor.open(root / "a.py", EVERY_CLASS)
-    firsts = [(await buffer.actions(code))[0] for code in ("torch.Float", "x.data", "x[x")]
+    firsts = [(await buffer.actions(code))[0] for code in ("torch.Float", "torch.FloatTensor(v)", "x[x")]
     assert [(each.title.split()[0], each.is_preferred) for each in firsts] == [
         ("Fix", True),
         ("Unsafe", False),
@@ -102,7 +102,7 @@ async def test_fix_all_makes_the_safe_fixes_only(editor, root):
     buffer = editor.open(root / "a.py", EVERY_CLASS)
     [action] = await buffer.actions(only=["source.fixAll"])
     await buffer.apply(action)
-    assert await buffer.rules() == ["legacy-data-write", "masks-lost-write"]
+    assert await buffer.rules() == ["legacy-constructor", "masks-lost-write"]
 
 
 async def test_the_ignore_action_silences_the_finding(editor, root):
@@ -141,7 +141,7 @@ async def test_hover_explains_the_rule(editor, root):
 async def test_findings_stay_in_place_while_the_text_is_half_typed(editor, root):
     buffer = editor.open(root / "a.py", EVERY_CLASS)
     await buffer.diagnostics()
-    buffer.change(EVERY_CLASS.replace("x.data.fill_(1)", "if (\n\n"))
+    buffer.change(EVERY_CLASS.replace("return torch.FloatTensor(v)", "if (\n\n"))
     found = await buffer.diagnostics()
     assert [buffer.covered_by(each.range) for each in found] == ["torch.FloatTensor([1, 2])", "x[x < 0].zero_()"]
     assert await buffer.actions("torch.Float") == []
@@ -239,8 +239,8 @@ async def test_a_plain_client_that_counts_in_utf_8_and_opens_a_download(tmp_path
 async def test_nothing_but_an_explicit_request_runs_code(editor, root):
     buffer = editor.open(root / "a.py", f"open({str(root / 'ran')!r}, 'w')\n{OLD}")
     await buffer.hover("Variable(")
-    for context in ({"only": ["source"]}, {"only": ["quickfix"]}, {"trigger_kind": 2}):
-        assert not any(each.command for each in await buffer.actions("def scale", **context))
+    for context in ({"only": ["source"]}, {"only": ["quickfix"]}, {"trigger_kind": types.CodeActionTriggerKind.Automatic}):
+        assert not any(isinstance(each, types.Command) for each in await buffer.actions("def scale", **context))
     await buffer.apply(await buffer.action("Variable(", "Make all"))
     assert await buffer.rules() == [] and not (root / "ran").exists()
 

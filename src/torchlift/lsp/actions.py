@@ -23,13 +23,14 @@ FIX_ALL = "source.fixAll.torchlift"
 VERIFY_COMMAND = "torchlift.verify"
 _VERBS = {FixClass.SAFE: "Fix", FixClass.UNSAFE: "Unsafe fix for", FixClass.REPAIR: "Repair"}
 _QUOTED_CHARACTERS = 40
+Offer = types.CodeAction | types.Command
 
 
 class NoEdit(Exception):
     """Says why an action that was on offer cannot be carried out."""
 
 
-def offers(checked: Checked, selection: types.Range, context: types.CodeActionContext) -> Iterator[types.CodeAction]:
+def offers(checked: Checked, selection: types.Range, context: types.CodeActionContext) -> Iterator[Offer]:
     """Without their edits, which cost passes of the engine; editors ask at every move of the cursor."""
     if checked.snapshot is None:
         return
@@ -48,8 +49,7 @@ def offers(checked: Checked, selection: types.Range, context: types.CodeActionCo
     if not context.only and (here or context.trigger_kind is not types.CodeActionTriggerKind.Automatic):
         name = unit_at(checked.snapshot.project.load(document.path), selection.start.line + 1)
         title = f"Verify {'the top-level code' if name == TOP_LEVEL else name} by running it"
-        command = types.Command(title, VERIFY_COMMAND, arguments=[document.uri, selection.start.line])
-        yield types.CodeAction(title, command=command)
+        yield types.Command(title, VERIFY_COMMAND, arguments=[document.uri, selection.start.line])
 
 
 def edit_for(checked: Checked, data: dict[str, Any], *, is_versioned: bool) -> types.WorkspaceEdit:

@@ -123,18 +123,18 @@ async def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     )
 
 
-async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[actions.Offer]:
     uri = params.text_document.uri
     if uri not in ls.buffers.documents:
         return []
     resolved = ls.client_has("text_document.code_action.resolve_support.properties") or ()
     can_wait = "edit" in resolved and ls.client_has("text_document.code_action.data_support")
 
-    def offered(checked: Checked) -> list[types.CodeAction]:
+    def offered(checked: Checked) -> list[actions.Offer]:
         found = []
         for action in actions.offers(checked, params.range, params.context):
             with contextlib.suppress(actions.NoEdit):
-                found.append(action if can_wait or action.command else _with_edit(ls, checked, action))
+                found.append(action if can_wait or isinstance(action, types.Command) else _with_edit(ls, checked, action))
         return found
 
     version = ls.buffers.documents[uri].version
