@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import os
 import sys
 from operator import attrgetter
@@ -76,6 +77,9 @@ def serve(options: Options) -> None:
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(sys.stderr.fileno(), 1)
+    # By default the collector would go over each growing tree again and again during one check.
+    gc.freeze()
+    gc.set_threshold(200_000, 3, 3)
     server.start_io(incoming, outgoing)
 
 
