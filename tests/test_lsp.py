@@ -239,7 +239,11 @@ async def test_a_plain_client_that_counts_in_utf_8_and_opens_a_download(tmp_path
 async def test_nothing_but_an_explicit_request_runs_code(editor, root):
     buffer = editor.open(root / "a.py", f"open({str(root / 'ran')!r}, 'w')\n{OLD}")
     await buffer.hover("Variable(")
-    for context in ({"only": ["source"]}, {"only": ["quickfix"]}, {"trigger_kind": types.CodeActionTriggerKind.Automatic}):
+    for context in (
+        {"only": ["source"]},
+        {"only": ["quickfix"]},
+        {"trigger_kind": types.CodeActionTriggerKind.Automatic},
+    ):
         assert not any(isinstance(each, types.Command) for each in await buffer.actions("def scale", **context))
     await buffer.apply(await buffer.action("Variable(", "Make all"))
     assert await buffer.rules() == [] and not (root / "ran").exists()
@@ -252,7 +256,7 @@ async def test_verifying_tries_the_fixes_in_the_background(editor, root):
     buffer.change(NEW)
     assert await buffer.rules() == [] and not verdict.done()
     assert await verdict == {"name": "scale", "verdict": "equal", "compile": "one-graph"}
-    assert "scale, with 1 fix tried on a copy: equal" in editor.client.messages[-1].message
+    assert "scale: equal on the CPU, with 1 fix tried on a copy" in editor.client.messages[-1].message
     stages = [each.message or each.kind for each in progress]
     assert stages == ["begin", "Starting PyTorch", "Comparing", "Compiling", "end"]
 
@@ -262,7 +266,16 @@ async def test_verifying_compares_an_unsaved_change_with_the_last_commit(editor,
     buffer = editor.open(root / "a.py", NEW.replace("* x", "+ x"))
     assert (await buffer.verify("return"))["verdict"] == "differs"
     shown = editor.client.messages[-1]
-    assert "scale, against the last commit: differs" in shown.message and shown.type == types.MessageType.Warning
+    assert (
+        "scale: differs on the CPU, against the last commit" in shown.message
+        and shown.type == types.MessageType.Warning
+    )
+
+
+async def test_a_function_with_nothing_to_compare_gets_no_verdict(editor, root):
+    buffer = editor.open(root / "a.py", "def double(count: int):\n    return count * 2\n")
+    assert (await buffer.verify("return"))["verdict"] is None
+    assert "double: runs on the CPU, with no change or fix to compare" in editor.client.messages[-1].message
 
 
 async def test_verifying_can_be_cancelled(editor, root):

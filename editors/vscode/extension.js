@@ -66,7 +66,8 @@ function candidates(configured, folder, environments) {
   const scripts = IS_WINDOWS ? "Scripts" : "bin";
   const folders = [
     // The selection is an interpreter or an environment's folder.
-    ...(interpreter ? [path.dirname(interpreter), path.join(interpreter, scripts)] : []),
+    interpreter && path.dirname(interpreter),
+    interpreter && path.join(interpreter, scripts),
     interpreter && path.join(path.dirname(interpreter), scripts),
     folder && path.join(folder, ".venv", scripts),
     ...(process.env.PATH ?? "").split(path.delimiter),
@@ -95,7 +96,8 @@ function verifyAtCursor() {
 }
 
 function fixAll() {
-  return vscode.commands.executeCommand("editor.action.sourceAction", { kind: "source.fixAll.torchlift", apply: "first" });
+  const choice = { kind: "source.fixAll.torchlift", apply: "first" };
+  return vscode.commands.executeCommand("editor.action.sourceAction", choice);
 }
 
 module.exports = { activate, deactivate };

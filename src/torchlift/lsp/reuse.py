@@ -17,9 +17,10 @@ class RevisedSources(Sources):
         self.from_torch, self.required_torch = earlier.from_torch, earlier.required_torch
         self._found, self._folders, self._stems = earlier._found, earlier._folders, earlier._stems
         imports = earlier.imports
-        self._files = earlier._files.copy()
+        self._files, self._renames = earlier._files.copy(), earlier._renames.copy()
         for path in changed:
             self._files.pop(path, None)
+            self._renames.pop(path, None)
         self.imports = {**imports, **{path: self._scan_imports(path) for path in changed}}
         if all(self.imports[path] == imports[path] for path in changed):
             self.importers = earlier.importers

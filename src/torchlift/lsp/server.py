@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import gc
+import logging
 import os
 import sys
 from operator import attrgetter
@@ -77,6 +78,7 @@ def serve(options: Options) -> None:
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(sys.stderr.fileno(), 1)
+    logging.getLogger("pygls").setLevel(logging.ERROR)  # it warns of every cancellation that comes too late
     # By default the collector would go over each growing tree again and again during one check.
     gc.freeze()
     gc.set_threshold(200_000, 3, 3)
@@ -138,7 +140,9 @@ async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[acti
         found = []
         for action in actions.offers(checked, params.range, params.context):
             with contextlib.suppress(actions.NoEdit):
-                found.append(action if can_wait or isinstance(action, types.Command) else _with_edit(ls, checked, action))
+                found.append(
+                    action if can_wait or isinstance(action, types.Command) else _with_edit(ls, checked, action)
+                )
         return found
 
     version = ls.buffers.documents[uri].version
@@ -170,7 +174,7 @@ def _is_current(ls: Server, uri: str, version: int) -> bool:
     return uri in ls.buffers.documents and ls.buffers.documents[uri].version == version
 
 
-async def _verify(ls: Server, *arguments: object) -> dict[str, str] | None:
+async def _verify(ls: Server, *arguments: object) -> dict[str, str | None] | None:
     match arguments:
         case (str(uri), int(line)) if uri in ls.buffers.documents:
             pass
@@ -191,7 +195,7 @@ async def _verify(ls: Server, *arguments: object) -> dict[str, str] | None:
         return None
     ls.tell(report.message, types.MessageType.Info if report.is_good else types.MessageType.Warning)
     result = report.result
-    return {"name": result.name, "verdict": result.verdict.value, "compile": result.compilation.status.value}
+    return {"name": result.name, "verdict": report.verdict, "compile": result.compilation.status.value}
 
 
 async def _verified(ls: Server, uri: str, line: int) -> Report | None:

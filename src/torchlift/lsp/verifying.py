@@ -33,6 +33,8 @@ _TRIED = Policy(frozenset({FixClass.SAFE, FixClass.UNSAFE}), best_proof=Proof.FU
 class Report:
     result: FunctionResult
     message: str
+    #: None where there was only one version, so that agreement proves nothing.
+    verdict: str | None
 
     @property
     def is_good(self) -> bool:
@@ -46,6 +48,10 @@ class _Pair:
     new: Project
     unit: Unit
     description: str
+
+    @property
+    def is_one_version(self) -> bool:
+        return self.old is self.new
 
 
 class Verification:
@@ -103,7 +109,7 @@ class Verification:
         if name == TOP_LEVEL:
             raise UsageError("the cursor is in no function, and the top-level code has no change or fix to verify")
         unit = whole_unit(self.current.load(self.path), self.current.load(self.path), name)
-        return _Pair(self.current, self.current, unit, "against itself, having no change or fix to verify")
+        return _Pair(self.current, self.current, unit, "with no change or fix to compare")
 
     def _pair(self, old: Project, new: Project, name: str, description: str) -> _Pair | None:
         units = changed_units(old.load(self.path), new.load(self.path))
@@ -117,9 +123,8 @@ class Verification:
         verifier = Verifier(session, Inference(pair.old), pair.new, {}, progress)
         [result] = verifier.compare([pair.unit], recording.calls)
         verifier.compile()
-        has_own_lines = pair.new is self.current
-        sentences = [_verdict(result, pair.description), *_compilation(result, has_own_lines), *recording.remarks]
-        return Report(result, " ".join(f"{each.rstrip('.')}." for each in sentences))
+        message = _message(result, pair, recording.remarks, has_own_lines=pair.new is self.current)
+        return Report(result, message, None if pair.is_one_version else result.verdict.value)
 
     def _unsaved(self, project: Project) -> Iterator[tuple[Path, bytes]]:
         for path in self.sources.given:
@@ -127,26 +132,36 @@ class Verification:
                 yield path, self.sources.file(path).encode(project.text(path))
 
 
-def _verdict(result: FunctionResult, description: str) -> str:
-    details = [
-        f"on {'the GPU' if result.device == 'cuda' else 'the CPU'}" * bool(result.device),
-        "only as lifted-out statements" * (result.scope == "fragments"),
-        "with nothing to compare against" * (result.verdict is Verdict.REPAIRED and result.largest_error is None),
+def _message(result: FunctionResult, pair: _Pair, remarks: list[str], has_own_lines: bool) -> str:
+    """The outcome comes first, since a notification may show only its first line."""
+    verdict = result.verdict
+    outcome = "runs" if verdict is Verdict.EQUAL and pair.is_one_version else verdict.value
+    qualifiers = [
+        f" on the {'GPU' if result.device == 'cuda' else 'CPU'}" * bool(result.device),
+        ", only as lifted-out statements" * (result.scope == "fragments"),
+        ", with nothing to compare against" * (verdict is Verdict.REPAIRED and result.largest_error is None),
     ]
-    findings = [result.reason + f" (on {result.input})" * bool(result.input), *result.notes, result.advice]
-    heading = ", ".join(filter(None, [f"{result.name}, {description}: {result.verdict.value}", *details]))
-    return "; ".join(filter(None, [heading, *findings]))
+    if verdict is not Verdict.NOT_RUN:
+        outcome += "".join(qualifiers)
+    parts = [
+        f"{result.name}: {outcome}, {pair.description}",
+        result.reason + f" (on {result.input})" * bool(result.input),
+        _compilation(result, has_own_lines) * (verdict is not Verdict.NOT_RUN),
+        *result.notes,
+        result.advice,
+        *remarks,
+    ]
+    return "; ".join(filter(None, parts))
 
 
-def _compilation(result: FunctionResult, has_own_lines: bool) -> Iterator[str]:
+def _compilation(result: FunctionResult, has_own_lines: bool) -> str:
     """`has_own_lines` is False where the compiled text is not the one in the editor."""
     compilation = result.compilation
     if compilation.status is Compiled.NOT_RUN:
-        yield "Not compiled" + f": {compilation.reason}" * bool(compilation.reason)
-        return
+        return "not compiled" + f": {compilation.reason}" * bool(compilation.reason)
     detail = compilation.reason
     if compilation.breaks:
         first = compilation.breaks[0]
         is_placed = has_own_lines or first.path != result.path
         detail = f"{first.path.name}:{first.line}: " * is_placed + first.cause
-    yield f"Compiled with {compilation.backend}: {compilation.status.value}" + f" ({detail})" * bool(detail)
+    return f"compiled with {compilation.backend}: {compilation.status.value}" + f" ({detail})" * bool(detail)
