@@ -81,7 +81,7 @@ def serve(options: Options) -> None:
     logging.getLogger("pygls").setLevel(logging.ERROR)  # it warns of every cancellation that comes too late
     # By default the collector would go over each growing tree again and again during one check.
     gc.freeze()
-    gc.set_threshold(200_000, 3, 3)
+    gc.set_threshold(500_000, 3, 3)
     server.start_io(incoming, outgoing)
 
 
