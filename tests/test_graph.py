@@ -1,9 +1,12 @@
 """The graph rules' output is run: against the original in eager mode, gradients included, and compiled."""
 
+import random
+
 import pytest
 import torch
 
 from helpers import EVERYTHING, IMPORTS, findings, fixed, load, rewrite_text, source
+from torchlift.rewrite.rules import FixClass
 
 INPUTS = [
     torch.tensor([[0.5, -1.0, 2.0], [3.0, 0.25, -0.5], [1.0, 1.5, 0.75]]),
@@ -153,6 +156,21 @@ def test_another_type_or_random_stream_is_a_repair(body):
     text = "import random\n" + function_of(body)
     assert [kind for _, kind in findings(text)] == ["repair"]
     assert graphs_of(load(rewrite_text(IMPORTS + text, EVERYTHING).text)["f"], INPUTS[0])[0] == 1
+
+
+@pytest.mark.parametrize(
+    "body", ["if random.random() > 0.5:\n    return x\nreturn x.flip(0).sum(0) + x", "return x * random.random()"]
+)
+def test_without_repairs_a_python_draw_keeps_its_numbers_once_compiled(body):
+    text = IMPORTS + "import random\n" + function_of(body)
+    result = rewrite_text(text, EVERYTHING - {FixClass.REPAIR})
+    count, compiled = graphs_of(load(result.text)["f"], INPUTS[0])
+    runs = []
+    for function in (load(text)["f"], load(result.text)["f"], compiled):
+        random.seed(0)
+        runs.append([function(INPUTS[0]) for _ in range(6)])
+    assert count == 1 and len({each.sum().item() for each in runs[0]}) > 1
+    torch.testing.assert_close(runs[1:], [runs[0]] * 2)
 
 
 def test_only_code_that_may_be_compiled_is_looked_at():

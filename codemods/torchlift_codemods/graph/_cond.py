@@ -80,6 +80,8 @@ def _result(node: ast.expr, opposite: ast.expr, context: Context, own: set[str] 
         items = [_result(a, b, context, own) for a, b in zip(node.elts, opposite.elts, strict=True)]
         return None if None in items else code("($items,)", items=[each for each in items if each])
     value = context.value(node)
+    if len({value.rank, context.value(opposite).rank} - {None}) > 1:
+        return None
     if is_number(node) or not (value.probably(Kind.TENSOR) or value.kinds is Kind.UNKNOWN):
         return None
     base = node

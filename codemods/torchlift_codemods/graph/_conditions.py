@@ -11,6 +11,7 @@ from torchlift_codemods.graph._syntax import builtin, operation
 _READS = vocabulary.REDUCTIONS | vocabulary.PICKING_REDUCTIONS | vocabulary.COMPARISONS | {"item", "allclose", "equal"}
 _MAKES = vocabulary.words("rand randn randint tensor bernoulli dot det where")
 _ORDERINGS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_TORCH_DRAW = code("torch.rand(())")
 _RANDOM = ("random.random", "numpy.random.rand", "numpy.random.random", "numpy.random.uniform")
 
 
@@ -65,6 +66,18 @@ def tensor_behind(node: ast.expr, context: Context) -> ast.expr | None:
 def is_random_draw(node: ast.expr, context: Context) -> bool:
     """One number between 0 and 1, from Python's or NumPy's generator."""
     return isinstance(node, ast.Call) and not node.args and not node.keywords and context.resolve(node.func) in _RANDOM
+
+
+def same_draw(call: ast.Call, context: Context) -> Code | None:
+    """`random.uniform(0, 1)` gives the very number that `random.random()` would, and the compiler can trace it."""
+    module = receiver(call, "random")
+    return code("$module.uniform(0, 1)", module=module) if module and context.resolve(module) == "random" else None
+
+
+def with_draw(condition: Code, draw: Code) -> Code:
+    """The condition that `as_tensor` gave, with this in place of torch's draw."""
+    holes = {name: with_draw(each, draw) if isinstance(each, Code) else each for name, each in condition.holes.items()}
+    return draw if condition is _TORCH_DRAW else Code(condition.template, holes)
 
 
 def reads_tensor(test: ast.expr, context: Context) -> bool:
@@ -139,7 +152,7 @@ def _comparison(left: ast.expr, sign: str, right: ast.expr, context: Context) ->
 
 def _side(node: ast.expr, context: Context) -> ast.expr | Code | None:
     if is_random_draw(node, context):
-        return code("torch.rand(())")
+        return _TORCH_DRAW
     return code("torch.as_tensor($x)", x=node) if _is_tally(node, context) else tensor_behind(node, context)
 
 

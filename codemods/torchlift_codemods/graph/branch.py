@@ -25,6 +25,8 @@ from torchlift_codemods.graph._conditions import (
     is_scalar_test,
     may_read_tensor,
     reads_tensor,
+    same_draw,
+    with_draw,
 )
 from torchlift_codemods.graph._syntax import graph_fix, is_scripted
 from torchlift_codemods.graph._where import Poisoned, Selection, Unfit, rewritten
@@ -107,8 +109,9 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
     if isinstance(branch, ast.While):
         advice = "use `torch.while_loop`, or a fixed number of rounds"
         return Finding(f"a loop on the values of a tensor breaks the graph; {advice}", Severity.GRAPH_BREAK)
+    condition = as_tensor(test, context)
     try:
-        fix = _fix(branch, context)
+        fix = _fix(branch, condition, context)
     except Poisoned:
         advice = "the arm not taken would make gradients NaN, so first keep its operands finite"
         return Finding(f"{message}; {advice}", Severity.GRAPH_BREAK)
@@ -116,14 +119,16 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
         return Finding(
             f"{message}; use `torch.where` or `torch.cond`, with arms that write nothing", Severity.GRAPH_BREAK
         )
-    if draws:
-        fix = changed(fix, kind=FixClass.REPAIR, note=f"draws from torch's generator; {fix.note}", reference=None)
-    return Finding(message, Severity.GRAPH_BREAK, fix)
+    if not draws or condition is None:
+        return Finding(message, Severity.GRAPH_BREAK, fix)
+    repair = changed(fix, kind=FixClass.REPAIR, note=f"draws from torch's generator; {fix.note}", reference=None)
+    same = same_draw(draws[0], context) if len(draws) == 1 and fix.kind is FixClass.UNSAFE else None
+    drawn = same and code("torch.tensor($draw, dtype=torch.float64)", draw=same)
+    return Finding(message, Severity.GRAPH_BREAK, repair, drawn and _fix(branch, with_draw(condition, drawn), context))
 
 
-def _fix(branch: ast.If | ast.IfExp, context: Context) -> Fix | None:
+def _fix(branch: ast.If | ast.IfExp, condition: Code | None, context: Context) -> Fix | None:
     """Raises Poisoned."""
-    condition = as_tensor(branch.test, context)
     if condition is None:
         return _split(branch, context) if isinstance(branch, ast.If) else None
     name = condition_name(branch.test, statement_of(branch), context)

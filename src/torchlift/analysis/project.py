@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -48,6 +48,22 @@ class Sources:
         self._renames: dict[Path, Renames] = {}
         #: For each pattern, the files that match and all those that were searched.
         self._searched: dict[str, tuple[set[Path], set[Path]]] = {}
+
+    def revised(self, texts: Mapping[Path, str], changed: Collection[Path]) -> Sources:
+        """The same files with other stand-in texts. Only the `changed` ones are read and scanned again."""
+        later = Sources(self.root, self.paths, texts)
+        later.from_torch, later.required_torch = self.from_torch, self.required_torch
+        later._found, later._folders, later._stems = self._found, self._folders, self._stems
+        imports = self.imports
+        later._files, later._renames = self._files.copy(), self._renames.copy()
+        for path in changed:
+            later._files.pop(path, None)
+            later._renames.pop(path, None)
+        later.imports = {**imports, **{path: later._scan_imports(path) for path in changed}}
+        if all(later.imports[path] == imports[path] for path in changed):
+            later.importers = self.importers
+            later._dependents, later._neighbourhoods = self._dependents, self._neighbourhoods
+        return later
 
     @cached_property
     def required_torch(self) -> Version | None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from torchlift.analysis.project import Project, Sources
 from torchlift.analysis.tree import Module
 from torchlift.config import Config
-from torchlift.lsp.reuse import ReusingProject, RevisedSources
+from torchlift.lsp.reuse import ReusingProject
 from torchlift.rewrite.rules import Rule, select_rules
-from torchlift.source.discovery import _is_marked, find_root
+from torchlift.source.discovery import find_root, is_marked
 from torchlift.workspace import Workspace, open_workspace
 
 Buffers = Mapping[Path, str]
@@ -57,7 +57,7 @@ def _scope_of(path: Path, folders: Sequence[Path]) -> Path:
     """The folder to search for the rest of the project; or the file itself, where it belongs to none."""
     nearest = next(folder for folder in path.parents if os.path.isdir(folder))
     root = find_root([nearest])
-    if _is_marked(root):
+    if is_marked(root):
         return root
     # A download has no `.git`, but the folder that was opened in the editor says as much.
     opened = [each for each in folders if root.is_relative_to(each) and not Path.home().is_relative_to(each)]
@@ -92,7 +92,7 @@ class _LiveProject:
             edited = {each for each in {*texts, *earlier.given} if texts.get(each) != earlier.given.get(each)}
             if not edited and not self._rewritten:
                 return self._latest
-            sources = RevisedSources(earlier, texts, edited | (self._rewritten & earlier.paths))
+            sources = earlier.revised(texts, edited | (self._rewritten & earlier.paths))
         self._latest, self._rewritten = Snapshot(ReusingProject(sources, self._parsed), self._workspace.rules), set()
         return self._latest
 

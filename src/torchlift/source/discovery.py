@@ -36,7 +36,7 @@ def find_root(paths: Sequence[Path]) -> Path:
     start = Path(os.path.commonpath(folders)) if folders else Path.cwd()
     for folder in (start, *start.parents):
         # A home folder kept in git is not one project.
-        if _is_marked(folder) and (folder == start or folder != Path.home()):
+        if is_marked(folder) and (folder == start or folder != Path.home()):
             return folder
     while (start / "__init__.py").exists() and start.parent != start:
         start = start.parent
@@ -56,7 +56,7 @@ def discover(paths: Sequence[Path], root: Path, exclude: Sequence[str] = ()) -> 
             found.errors.append(FileError(path, "no such file or folder"))
     found.targets = sorted(targets)
     whole = not exclude and any(path.resolve() == root for path in paths)
-    others = () if whole else walk(root, root, packages_only=not _is_marked(root))
+    others = () if whole else walk(root, root, packages_only=not is_marked(root))
     found.context = sorted({*targets, *others})
     return found
 
@@ -106,7 +106,7 @@ def is_excluded(path: Path, root: Path, exclude: Sequence[str]) -> bool:
     return _is_ignored(path, False, matchers) or any(_is_ignored(folder, True, matchers) for folder in folders)
 
 
-def _is_marked(folder: Path) -> bool:
+def is_marked(folder: Path) -> bool:
     return any(os.path.exists(folder / marker) for marker in _ROOT_MARKERS)
 
 

@@ -127,7 +127,7 @@ class _Watch:
         ending = (
             "was stopped once nothing new came" if status is None else f"failed with: {last}" if status else "finished"
         )
-        recording.remarks.append(f"Recorded {count} calls from `{title}`, which {ending}")
+        recording.remarks.append(f"Recorded {count} call{'s' * (count != 1)} from `{title}`, which {ending}")
 
     def _environment(self, folder: Path) -> dict[str, str]:
         folder.mkdir()
