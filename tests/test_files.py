@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from helpers import commit_all, git, run, write_files
+from helpers import commit_all, git, run, run_process, write_files
 from torchlift.errors import FileError
 from torchlift.source import files
 from torchlift.source.writing import Writer
@@ -22,6 +22,10 @@ SAVED_AS = {
     "latin-1": lambda text: f"# coding: latin-1\n{text}z = 'é'\n".encode("latin-1"),
     "gbk": lambda text: f"# -*- coding: gbk -*-\n{text.replace('y =', '张量 =')}".encode("gbk"),
     "no last newline": lambda text: text.rstrip().encode(),
+    "old mac": lambda text: text.replace("\n", "\r").encode(),
+    "wide text before": lambda text: text.replace("y =", "z = '张😀'; y =").encode(),
+    "continued": lambda text: text.replace("y = ", "y = \\\n\t").encode(),
+    "tabs": lambda text: text.replace("y =", "if 1:\n\tif 2:\n\t\ty =").encode(),
     "form feed": lambda text: text.replace("\n", "\n\x0c\n", 1).encode(),
 }
 
@@ -66,6 +70,46 @@ def test_a_bad_file_is_named_and_the_rest_go_on(here, content, message):
     result = run("fix")
     assert result.exit_code == 2 and message in result.stderr and result.stderr.count("\n") == 1
     assert (here / "bad.py").read_bytes() == content and (here / "good.py").read_text() == NEW
+
+
+@pytest.mark.parametrize("command", ["check", "fix"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y = torch.Tensor(1, 2)" + ".abs()" * 900,
+        "y = torch.Tensor(1, 2)" + " + x" * 50_000,
+        "y = " + "-" * 2500 + "torch.Tensor(1, 2)",
+        "y = torch.Tensor(1, 2)" + "[0]" * 2500,
+    ],
+    ids=["calls", "sum", "signs", "items"],
+)
+def test_nesting_beyond_the_limit_is_refused_in_one_line(here, command, text):
+    write_files(here, {"deep.py": f"import torch\n{text}\n", "good.py": OLD})
+    result = run(command)
+    assert result.exit_code == 2 and "nested" in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_nesting_within_the_limit_is_fixed(here):
+    body = "def forward(x: torch.Tensor):\n    y = torch.Tensor(1, 2){}\n    if y.sum(){} > 0:\n        print(1)\n"
+    text = "import torch\n" + body.format(".abs()" * 400, " + x" * 600) + "    return y\n"
+    write_files(here, {"a.py": text})
+    assert run("fix").stderr == ""
+    assert (here / "a.py").read_text() == text.replace("torch.Tensor(1", "torch.empty(1")
+
+
+def test_a_file_beyond_the_size_limit_is_refused_unread(here):
+    with open(here / "huge.py", "wb") as file:
+        file.truncate(files.MAX_FILE_BYTES + 1)
+    assert "huge.py: larger than the limit of 16 MiB" in run("check").stderr
+
+
+def test_a_locale_that_knows_only_ascii_changes_nothing(here):
+    write_files(here, {"modèle.py": f"{OLD}z = torch.LongTensor(é)\n"})
+    environment = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    for command in ("check", "check", "fix"):
+        done = run_process(here, command, env=environment)
+        assert (done.returncode, done.stderr) == (1, "")
+    assert (here / "modèle.py").read_text("utf-8").startswith(NEW)
 
 
 def test_a_missing_path_is_named_and_the_rest_go_on(here):

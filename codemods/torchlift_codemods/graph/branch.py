@@ -123,8 +123,8 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
         return Finding(message, Severity.GRAPH_BREAK, fix)
     repair = changed(fix, kind=FixClass.REPAIR, note=f"draws from torch's generator; {fix.note}", reference=None)
     same = same_draw(draws[0], context) if len(draws) == 1 and fix.kind is FixClass.UNSAFE else None
-    drawn = same and code("torch.tensor($draw, dtype=torch.float64)", draw=same)
-    return Finding(message, Severity.GRAPH_BREAK, repair, drawn and _fix(branch, with_draw(condition, drawn), context))
+    exact = with_draw(condition, code("torch.tensor($draw, dtype=torch.float64)", draw=same)) if same else None
+    return Finding(message, Severity.GRAPH_BREAK, repair, _fix(branch, exact, context) if exact else None)
 
 
 def _fix(branch: ast.If | ast.IfExp, condition: Code | None, context: Context) -> Fix | None:

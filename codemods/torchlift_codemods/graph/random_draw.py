@@ -41,7 +41,7 @@ _NOTE = "draws from torch's generator: the same distribution, other numbers, and
 def graph_random(call: ast.Call, context: Context) -> Finding | None:
     """Python's and NumPy's random numbers break the graph, or come from another generator once compiled.
 
-    Without `--repair`, `random.random()` becomes `random.uniform(0, 1)`, which gives the same numbers and can be traced.
+    Without `--repair`, `random.random()` becomes `random.uniform(0, 1)`, which draws the same and can be traced.
 
     Before:
         def jittered(x: torch.Tensor):
@@ -73,7 +73,7 @@ def graph_random(call: ast.Call, context: Context) -> Finding | None:
         if len(taker[0].args) == 1 and all(each.arg in ("dtype", "device") for each in given):
             changes = [replace(taker[0], "$x.to($given)" if given else "$x", x=drawn.code, given=given)]
     same = same_draw(call, context)
-    exact = same and graph_fix([replace(call, same)], "gives the same numbers")
+    exact = graph_fix([replace(call, same)], "gives the same numbers") if same else None
     if not changes:
         return Finding(message, Severity.GRAPH_BREAK, exact) if exact else manual
     return Finding(message, Severity.GRAPH_BREAK, Fix(changes, FixClass.REPAIR, _NOTE), exact)
@@ -97,7 +97,7 @@ def _in_torch(call: ast.Call, name: str, context: Context) -> _Draw | None:
     if given is None or any(context.value(given[each]).may_be(_MANY) for each in names if each in given):
         return None
     first, second = (given.get(each) for each in names or ("", ""))
-    shape = [given["size"], code("dtype=torch.float64")] if "size" in given else [code("()")]
+    shape: list[ast.expr | Code] = [given["size"], code("dtype=torch.float64")] if "size" in given else [code("()")]
     starts_at_zero = first is None or literal(first) == 0
     if starts_at_zero and (second is None or literal(second) == 1):
         drawn = code(f"torch.{function}($shape)", shape=shape)

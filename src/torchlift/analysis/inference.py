@@ -51,6 +51,7 @@ from torchlift.analysis.values import (
     sequence,
     tuple_of,
 )
+from torchlift.source.parsing import MAX_NESTING
 
 _MAX_DEPTH = 120
 _MAX_ROUNDS = 6
@@ -79,7 +80,7 @@ class Inference:
         self._unsettled = False
         #: How often a value was used that a later round may change.
         self._provisional_uses = 0
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), 20 * _MAX_DEPTH + 1000))
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 20 * _MAX_DEPTH + 4 * MAX_NESTING))
 
     def value(self, node: ast.AST) -> Value:
         known = self._settled.get(node)

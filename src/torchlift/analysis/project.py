@@ -16,6 +16,7 @@ from torchlift.analysis.spellings import Renames, renames_in_text
 from torchlift.analysis.tree import Module
 from torchlift.errors import FileError
 from torchlift.source import files
+from torchlift.source.parsing import TooDeep
 
 #: A name that more files than this mention is too common to follow; what it leads to counts as unknown.
 MAX_FILES_SEARCHED = 40
@@ -250,6 +251,8 @@ class Project:
                 self._modules[path] = Module(path, self.text(path))
             except FileError as error:
                 self._modules[path] = error
+            except TooDeep as error:
+                self._modules[path] = FileError(path, error.msg, error.lineno)
             except SyntaxError as error:
                 version = ".".join(map(str, sys.version_info[:2]))
                 self._modules[path] = FileError(path, f"not valid Python {version}: {error.msg}", error.lineno)

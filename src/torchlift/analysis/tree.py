@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from torchlift.source.lines import Lines
-from torchlift.source.parsing import parse
+from torchlift.source.parsing import MAX_NESTING, TooDeep, parse
 
 N = TypeVar("N", bound=ast.AST)
 T = TypeVar("T")
@@ -112,6 +112,7 @@ def _index(tree: ast.Module) -> dict[type, list[Any]]:
     found: dict[type, list[Any]] = defaultdict(list)
     pending: list[Any] = [tree]
     name, attribute, constant = ast.Name, ast.Attribute, ast.Constant
+    depth, level_end = 0, tree
     for node in pending:
         kind = type(node)
         found[kind].append(node)
@@ -123,6 +124,10 @@ def _index(tree: ast.Module) -> dict[type, list[Any]]:
             for child in below:
                 child._parent = node
             pending += below
+        if node is level_end:
+            depth, level_end = depth + 1, pending[-1]
+            if depth > MAX_NESTING:
+                raise TooDeep(f"nested more than {MAX_NESTING} levels deep", ("", getattr(node, "lineno", 1), 1, ""))
     return found
 
 

@@ -12,9 +12,16 @@ from torchlift.source.lines import Lines
 #: What a variable or keyword argument called `async` is called in the tree.
 ASYNC_NAME = "asyn_"
 
+#: Of syntax nodes. Each term of a sum is a level, and each call of a chain two.
+MAX_NESTING = 1000
+
 _ASYNC_AS_NAME = re.compile(r"\basync\b(?!\s+(?:def|for|with)\b)")
 _PRINT_STATEMENT = re.compile(r"(?:^|(?<=[:;\r]))[ \t]*(print(?:[ \t](?=[ \t]*[\w\"\[{~\\])|(?=\")))", re.MULTILINE)
 _CELL_IN_A_BLOCK = re.compile(r'^[ \t]+"<torchlift cell \d+>"$', re.MULTILINE)
+
+
+class TooDeep(SyntaxError):
+    """Valid Python, perhaps, but beyond what is analysed."""
 
 
 def parse(text: str) -> ast.Module:
@@ -52,6 +59,6 @@ def _parse(text: str) -> ast.Module:
         try:
             return ast.parse(text)
         except (RecursionError, MemoryError):
-            raise SyntaxError("nested too deeply for Python's parser") from None
+            raise TooDeep("nested too deeply for Python's parser") from None
         except ValueError as error:
             raise SyntaxError(str(error)) from None

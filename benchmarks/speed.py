@@ -1,0 +1,117 @@
+"""torchlift against TorchFix, Ruff and `ast.parse`, on the same files in one run.
+
+usage: speed.py PARITYBENCH_CHECKOUT TORCHFIX_EXECUTABLE
+
+Times are CPU seconds of whole commands, start-up included, except for `--jobs`, which is judged by the clock. TorchFix
+is slow, so the comparison takes every 40th file of the half whose name has an even CRC-32.
+"""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+TORCHLIFT = [sys.executable, "-m", "torchlift"]
+COLD = [*TORCHLIFT, "check", "--no-cache", "--jobs", "1"]
+
+
+@dataclass
+class Run:
+    cpu: float
+    clock: float
+    megabytes: int
+    output: bytes
+
+
+def run(folder: Path, *command: str) -> Run:
+    start = time.perf_counter()
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen([*command, "."], cwd=folder, stdout=output, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        if os.waitstatus_to_exitcode(status) not in (0, 1, 2):
+            sys.exit(f"{command} failed with status {status}")
+        output.seek(0)
+        return Run(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss >> 10, output.read())
+
+
+def project(scratch: str, texts: list[str]) -> Path:
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    (folder / ".git").mkdir()
+    for number, text in enumerate(texts):
+        (folder / f"file{number}.py").write_text(text)
+    return folder
+
+
+def parse_seconds(texts: list[str]) -> float:
+    start = time.process_time()
+    for text in texts:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(text)
+    return time.process_time() - start
+
+
+def compare(scratch: str, texts: list[str], torchfix: str) -> None:
+    commands = {
+        "ruff check": [shutil.which("ruff") or "ruff", "check", "--no-cache", "--isolated"],
+        "torchlift check": COLD,
+        "torchfix": [torchfix, "--select", "ALL", "-j", "1"],
+        "torchlift fix": [*TORCHLIFT, "fix", "--jobs", "1"],
+        "torchfix --fix": [torchfix, "--select", "ALL", "-j", "1", "--fix"],
+    }
+    parsing = parse_seconds(texts)
+    seconds = {name: run(project(scratch, texts), *command).cpu for name, command in commands.items()}
+    print(f"{len(texts)} files, {sum(text.count(chr(10)) for text in texts)} lines; ast.parse takes {parsing:.2f} s")
+    for name, cpu in seconds.items():
+        print(f"  {name}: {cpu:.2f} s, {cpu / parsing:.1f} times ast.parse")
+    print(f"check is {seconds['torchfix'] / seconds['torchlift check']:.0f} times as fast as TorchFix, ", end="")
+    print(f"fix {seconds['torchfix --fix'] / seconds['torchlift fix']:.0f} times", flush=True)
+
+
+def whole_half(scratch: str, texts: list[str]) -> None:
+    folder = project(scratch, texts)
+    alone, together = run(folder, *COLD), run(folder, *TORCHLIFT, "check", "--jobs", "2")
+    lines = sum(text.count("\n") for text in texts)
+    print(f"all {len(texts)} files, {lines} lines: {alone.cpu:.0f} s, {alone.megabytes} MB")
+    print(f"--jobs 2: {alone.clock / together.clock:.2f} times as fast; same output: {alone.output == together.output}")
+    edited = folder / "file0.py"
+    edited.write_text(texts[0] + "\ny = torch.FloatTensor(2, 3)\n")
+    repeat = run(folder, *TORCHLIFT, "check", "--jobs", "1")
+    is_new = len(repeat.output.splitlines()) > len(alone.output.splitlines())
+    print(
+        f"after one edit: {repeat.cpu / alone.cpu:.3f} of the cold time; the new finding is there: {is_new}", flush=True
+    )
+
+
+def growth(scratch: str, texts: list[str]) -> None:
+    """The long file's copies get classes of their own, as ten times the code would have."""
+    classes = set(re.findall(r"(?m)^(?:class|def) (\w+)", "\n".join(texts)))
+
+    def copy(number: int) -> str:
+        return re.sub(r"(?<![.\w])\w+", lambda m: m[0] + f"_{number}" * (m[0] in classes), "\n".join(texts))
+
+    layouts = {"many files": lambda n: texts * n, "one file": lambda n: ["\n".join(map(copy, range(n)))]}
+    for name, layout in layouts.items():
+        small, large = (run(project(scratch, layout(times)), *COLD) for times in (1, 10))
+        print(f"ten times the input, as {name}: {large.cpu / small.cpu:.1f} times the time", flush=True)
+
+
+def main(checkout: Path, torchfix: str) -> None:
+    paths = sorted((checkout / "generated").glob("test_*.py"))
+    texts = [path.read_text() for path in paths if zlib.crc32(path.name.encode()) % 2 == 0]
+    with tempfile.TemporaryDirectory() as scratch:
+        compare(scratch, texts[::40], torchfix)
+        growth(scratch, [text for text in texts[::40] if len(text) < 60_000])
+        whole_half(scratch, texts)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2]) if len(sys.argv) == 3 else sys.exit(__doc__)

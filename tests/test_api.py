@@ -1,0 +1,84 @@
+"""The api rules' output, against what the removed functions computed."""
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import IMPORTS, findings, fixed, fixed_function, load, rewrite_files, run, source, write_files
+
+A = torch.tensor([[4.0, 1.0, 0.5], [9.0, 3.0, 0.25], [7.0, 8.0, 5.0]], dtype=torch.float64)
+B = torch.tensor([[1.0, 2.0], [0.0, 1.0], [3.0, -1.0]], dtype=torch.float64)
+UPPER = np.triu(A) + np.triu(A, 1).T
+SPECTRUM = np.fft.rfft(A)
+#: An old expression, and its old value. `a` is not symmetric, so that the triangle shows.
+OLD_MEANINGS = {
+    "torch.solve(b, a)[0]": np.linalg.solve(A, B),
+    "torch.gesv(b, a)[0]": np.linalg.solve(A, B),
+    "torch.lstsq(b, a).solution": np.linalg.solve(A, B),
+    "torch.symeig(a)[0]": np.linalg.eigvalsh(UPPER),
+    "torch.symeig(a, eigenvectors=True, upper=False)[0]": np.linalg.eigvalsh(A, "L"),
+    "torch.potrf(a @ a.t())": np.linalg.cholesky(A @ A.T).T,
+    "torch.svd(b)[1]": np.linalg.svd(B, compute_uv=False),
+    "torch.trtrs(b, a)[0]": np.linalg.solve(np.triu(A), B),
+    "torch.triangular_solve(b, a, transpose=True)[0]": np.linalg.solve(np.triu(A).T, B),
+    "torch.matrix_rank(a)": 3,
+    "torch.chain_matmul(a, a, b)": A @ A @ B,
+    "torch.range(0, 3)": [0.0, 1.0, 2.0, 3.0],
+    "torch.rfft(a, 1)": np.stack([SPECTRUM.real, SPECTRUM.imag], -1),
+    "torch.irfft(torch.rfft(a, 1), 1, signal_sizes=(3,))": A,
+    "torch.add(a, 2, a.t())": A + 2 * A.T,
+    "torch.addmm(2, b, a, b)": 2 * B + A @ B,
+    "a.addcmul(0.5, a, a)": A + 0.5 * A * A,
+    "nn.functional.l1_loss(a, a.t(), size_average=False)": (A - A.T).abs().sum(),
+    "nn.functional.softmax(a[None].expand(2, 3, 3))": np.full((2, 3, 3), 0.5),
+    "np.zeros(2, np.float).itemsize": 8,
+}
+
+
+@pytest.mark.parametrize("expression", OLD_MEANINGS)
+def test_the_fix_has_the_old_meaning_and_no_warning(expression, recwarn):
+    f = fixed_function(f"def f(a: torch.Tensor, b: torch.Tensor):\n    return {expression}\n")
+    np.testing.assert_allclose(f(A, B), OLD_MEANINGS[expression], atol=1e-9)
+    assert not recwarn.list
+
+
+def test_a_function_with_state_is_converted_along_with_its_callers_in_other_files():
+    files = {
+        "flip.py": IMPORTS
+        + source("""
+            class Flip(torch.autograd.Function):
+                def __init__(self, weight):
+                    self.weight = weight
+
+                def forward(self, x):
+                    return x.view_as(x)
+
+                def backward(self, grad):
+                    return grad * -self.weight
+        """),
+        "net.py": "from flip import Flip as Reverse\ndef f(x):\n    return Reverse(3)(x)\n",
+    }
+    texts = {name: result.text for name, result in rewrite_files(files).items()}
+    f = load(texts["flip.py"] + texts["net.py"].replace("from flip import Flip as Reverse", "Reverse = Flip"))["f"]
+    x = torch.ones(2, requires_grad=True)
+    f(x).sum().backward()
+    assert x.grad.tolist() == [-3, -3]
+
+
+def test_a_pickled_model_is_never_given_weights_only():
+    text = "def f(path):\n    return torch.load(path).eval()\n"
+    assert fixed(text) == text and findings(text) == [("api-no-equivalent", "manual")]
+
+
+@pytest.mark.parametrize(("version", "argument"), [("1.1", "align_corners=True"), ("1.5", "align_corners=False")])
+def test_the_version_decides_a_default_that_changed(here, version, argument):
+    write_files(here, {"a.py": IMPORTS + "y = nn.functional.grid_sample(x, grid)\n"})
+    run("fix", "--repair", "--from-torch", version)
+    assert (here / "a.py").read_text().endswith(f"grid_sample(x, grid, {argument})\n")
+
+
+def test_the_version_is_suggested_from_the_requirements_and_not_assumed(here):
+    text = IMPORTS + "y = nn.functional.grid_sample(x, grid)\n"
+    write_files(here, {"a.py": text, "requirements.txt": "torch==1.1.0\n"})
+    assert "--from-torch 1.1" in run("fix", "--repair").stdout
+    assert (here / "a.py").read_text() == text
