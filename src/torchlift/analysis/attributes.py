@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from torchlift.analysis.arithmetic import NUMERIC
 from torchlift.analysis.classes import decorator_names, self_class
 from torchlift.analysis.evidence import refine
-from torchlift.analysis.project import MAX_FILES_SEARCHED
 from torchlift.analysis.scopes import scope_for
 from torchlift.analysis.tree import (
     FUNCTIONS,
@@ -134,9 +133,10 @@ def _registered(inference: Inference, owner: ast.ClassDef, name: str) -> list[as
 
 def _outside_stores(inference: Inference, owner: ast.ClassDef, name: str) -> list[ast.Attribute]:
     """`model.<name> = ...`, on anything that may be an instance of the class."""
-    project = inference.names.project
-    paths = project.sources.mentioning(f".{name} = ", project.sources.dependents(module_of(owner).path))
-    modules = filter(None, map(project.module, paths[:MAX_FILES_SEARCHED]))
+    project, own = inference.names.project, module_of(owner)
+    if not inference.looks_around(own):
+        return []
+    modules, _ = project.search([f".{name} = "], own, project.sources.dependents(own.path))
     stores = [each for module in modules for each in _foreign_stores(module.tree)[name]]
     receivers = [(each, inference.value(each.value)) for each in stores]
     return [each for each, receiver in receivers if receiver.source is owner or receiver.kinds is Kind.UNKNOWN]
@@ -164,8 +164,8 @@ def _shared_setting(inference: Inference, node: ast.Attribute) -> Value:
     project, here = inference.names.project, module_of(node)
     nearby = project.sources.neighbourhood(here.path)
     spellings = (f"--{node.attr}", f"--{node.attr.replace('_', '-')}", f".{node.attr} = ")
-    paths = {path for spelling in spellings for path in project.sources.mentioning(spelling, nearby)}
-    modules = list(filter(None, map(project.module, sorted(paths)))) if len(paths) <= MAX_FILES_SEARCHED else []
+    modules, is_complete = project.search(spellings, here, nearby) if inference.looks_around(here) else ([], False)
+    modules = modules if is_complete else []
     found = [_option_value(inference, option) for module in modules if (option := find_option(module, node.attr))]
     found += [inference.stored(each) for module in modules for each in _foreign_stores(module.tree)[node.attr]]
     value = join(found)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from torchlift.analysis.classes import attributes_within, receiver_of, self_class
 from torchlift.analysis.flow import assigned_targets, loads_of
-from torchlift.analysis.project import MAX_FILES_SEARCHED
 from torchlift.analysis.tree import (
     FUNCTIONS,
     Function,
@@ -107,12 +106,10 @@ class Calls:
         family = self.classes.family(owner) if through_class and isinstance(owner, ast.ClassDef) else []
         users = [each for each in family if self.classes.method(each, function.name) is function]
         words = {each.name for each in users} or {function.name}
-        project = self.names.project
-        dependents = project.sources.dependents(module_of(function).path)
-        paths = sorted({path for word in words for path in project.sources.mentioning(word, dependents)})
-        if len(paths) > MAX_FILES_SEARCHED:
-            found.incomplete, paths = True, [module_of(function).path]
-        for module in filter(None, map(project.module, paths)):
+        project, own = self.names.project, module_of(function)
+        modules, is_complete = project.search(words, own, project.sources.dependents(own.path))
+        found.incomplete |= not is_complete
+        for module in modules:
             spelled = words.union(*(module.imported_as.get(word, ()) for word in words))
             mentions = [node for word in sorted(spelled) for node in _mentions(module, word)]
             if len(mentions) > _MAX_MENTIONS and isinstance(owner, ast.ClassDef) and not through_class:

@@ -7,7 +7,6 @@ from collections import defaultdict
 
 from torchlift.analysis.flow import bindings_of
 from torchlift.analysis.names import Names
-from torchlift.analysis.project import MAX_FILES_SEARCHED
 from torchlift.analysis.scopes import scope_for
 from torchlift.analysis.tree import FUNCTIONS, Function, class_of, last_name, module_of, on_lines_of, parent, remembered
 
@@ -43,9 +42,8 @@ class Classes:
         return self._families[node]
 
     def _heirs(self, node: ast.ClassDef) -> list[ast.ClassDef]:
-        project = self.names.project
-        paths = project.sources.mentioning(node.name, project.sources.dependents(module_of(node).path))
-        modules = [module for path in paths[:MAX_FILES_SEARCHED] if (module := project.module(path))]
+        project, own = self.names.project, module_of(node)
+        modules, _ = project.search([node.name], own, project.sources.dependents(own.path))
         named = ((module, self.names.spellings(module, frozenset({node.name}))) for module in modules)
         others = (other for module, names in named for name in sorted(names) for other in _by_base(module.tree)[name])
         return [other for other in dict.fromkeys(others) if other is not node and node in self.lineage(other)]

@@ -25,6 +25,7 @@ from torchlift.analysis.tree import (
     FUNCTIONS,
     LOOPS,
     Function,
+    Module,
     literal,
     method_call,
     module_of,
@@ -65,8 +66,10 @@ class Inference:
     as what the previous round found for it, starting from nothing, and a query is repeated until that holds still.
     """
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, home: Path | None = None) -> None:
         self.project = project
+        #: The file that the questions are about.
+        self.home = home
         self.names = Names(project)
         self.classes = Classes(self.names)
         self.calls = Calls(self)
@@ -93,10 +96,16 @@ class Inference:
         return self.memoised((function, "returns"), lambda: self._returns(function))
 
     def callers(self, function: Function) -> Callers:
+        if not self.looks_around(module_of(function)):
+            return Callers(incomplete=True)
         if function not in self._callers:
             self._callers[function] = Callers(incomplete=True)
             self._callers[function] = self.calls.callers(function)
         return self._callers[function]
+
+    def looks_around(self, module: Module) -> bool:
+        """Whether to search for the users of this file's code. In a large package, that would lead everywhere."""
+        return self.home is None or module.path == self.home or not self.project.sources.is_in_large_package(self.home)
 
     def memoised(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         known = self._settled.get(key)

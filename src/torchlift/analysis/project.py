@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import sys
 from collections import defaultdict
@@ -10,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from torchlift.analysis.observations import Observations
-from torchlift.analysis.reads import Reads, mentions
+from torchlift.analysis.reads import Reads
 from torchlift.analysis.requirements import Version, required_torch
 from torchlift.analysis.spellings import Renames, renames_in_text
 from torchlift.analysis.tree import Module
@@ -18,14 +19,16 @@ from torchlift.errors import FileError
 from torchlift.source import files
 from torchlift.source.parsing import TooDeep
 
-#: A name that more files than this mention is too common to follow; what it leads to counts as unknown.
-MAX_FILES_SEARCHED = 40
+#: In a larger package all files reach each other, and evidence is taken only from the nearest.
+_NEARBY_FILES = 100
+#: A name that more code than this mentions is too common to follow; what it leads to counts as unknown.
+_MAX_FILES_SEARCHED = 40
+_MAX_CHARACTERS_SEARCHED_IN_PACKAGE = 200_000
 
-_MAX_IMPORTS_FOLLOWED = 60
 _LIBRARIES = frozenset({"torch", "numpy", "torchvision"})
-_IMPORT = re.compile(
-    r"\bfrom[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]*(\([^)]*|(?:[^\r\n\\#;]|\\\r?\n)*)|\bimport[ \t]+([\w., \t]+)"
-)
+# It starts with a fixed word, which makes the search many times faster.
+_IMPORT = re.compile(r"import\b[ \t]*(\([^)]*|(?:[^\r\n\\#;]|\\\r?\n)*)")
+_FROM = re.compile(r"\bfrom[ \t]+(\.*)([\w.]*)[\s\\]*$")
 
 
 class Sources:
@@ -64,6 +67,7 @@ class Sources:
         if all(later.imports[path] == imports[path] for path in changed):
             later.importers = self.importers
             later._dependents, later._neighbourhoods = self._dependents, self._neighbourhoods
+            later._clusters = self._clusters
         return later
 
     @cached_property
@@ -170,36 +174,52 @@ class Sources:
 
     def _scan_imports(self, path: Path) -> set[Path]:
         wanted: set[tuple[str, int]] = set()
-        for dots, package, members, modules in _IMPORT.findall(self._text(path)):
+        text = self._text(path)
+        for statement in _IMPORT.finditer(text):
+            start = statement.start()
+            source = _FROM.search(text, max(start - 200, 0), start)
+            dots, package = source.groups() if source else ("", "")
             prefix = f"{package}." if package else ""
-            wanted.update((prefix + member, len(dots)) for member in re.findall(r"[\w.]+", members or modules))
+            wanted.update((prefix + member, len(dots)) for member in re.findall(r"[\w.]+", statement[1]))
             wanted.add((package, len(dots)))
         for name, level in list(wanted):
             while name := name.rpartition(".")[0]:
                 wanted.add((name, level))
-        found = (self.locate(path, name, level) for name, level in wanted)
+        named = ((name, level) for name, level in wanted if not name or name.rpartition(".")[2] in self._stems)
+        found = (self.locate(path, name, level) for name, level in named)
         return {other for other in found if other in self.paths and other is not None and other != path}
 
     def dependents(self, path: Path) -> frozenset[Path]:
-        """The file, and those that import it directly or not."""
+        """The file, and the nearby ones that import it directly or not."""
         if path not in self._dependents:
             self._dependents[path] = frozenset(_closure(path, lambda other: self.importers.get(other, ())))
         return self._dependents[path]
+
+    def sharing_names(self, path: Path) -> frozenset[Path]:
+        """All the other files that import this one, directly or through a chain of `import *`."""
+
+        def importers(other: Path) -> Iterable[Path]:
+            return self.importers.get(other, ()) if other == path or "import *" in self.text(other) else ()
+
+        return frozenset(_closure(path, importers, math.inf) - {path})
+
+    def is_in_large_package(self, path: Path) -> bool:
+        return len(self.cluster(path)) > _NEARBY_FILES
 
     def neighbourhood(self, path: Path) -> frozenset[Path]:
         """The files that can run in one program with this one, near enough to set things up for it."""
         if path not in self._neighbourhoods:
             users = self.dependents(path)
             imported = _closure(path, lambda other: self.imports.get(other, ()))
-            beside = (other for user in users for other in self.imports.get(user, ()))
-            self._neighbourhoods[path] = frozenset({*users, *imported, *beside})
+            beside = {other for user in users for other in self.imports.get(user, ())}
+            self._neighbourhoods[path] = frozenset(
+                users | imported | (beside if len(beside) <= _NEARBY_FILES else set())
+            )
         return self._neighbourhoods[path]
 
     def imported_renames(self, path: Path) -> Renames:
         """The aliases and subclasses that this file could get from the files that it imports."""
         imported = frozenset(_closure(path, lambda each: self.imports.get(each, ())))
-        if len(imported) > _MAX_IMPORTS_FOLLOWED:  # a package whose files all reach each other
-            imported = frozenset(self.imports.get(path, ()))
         self.reads.renames |= imported
         found: Renames = defaultdict(list)
         for other in imported - {path}:
@@ -213,7 +233,7 @@ class Sources:
         """Judged on the original texts: no fix brings a project's name into a file that lacked it."""
         self.reads.words.add(word)
         if (word, paths) not in self._mentions:
-            self._mentions[word, paths] = sorted(path for path in paths if mentions(self._text(path), word))
+            self._mentions[word, paths] = sorted(path for path in paths if word in self._text(path))
         return self._mentions[word, paths]
 
     def cluster(self, path: Path) -> frozenset[Path]:
@@ -225,7 +245,7 @@ class Sources:
         found: dict[Path, frozenset[Path]] = {}
         for path in self.paths:
             if path not in found:
-                members = frozenset(_closure(path, lambda other: self.imports[other] | self.importers[other]))
+                members = frozenset(_closure(path, lambda other: self.imports[other] | self.importers[other], math.inf))
                 found.update(dict.fromkeys(members, members))
         return found
 
@@ -267,6 +287,20 @@ class Project:
         except FileError:
             return None
 
+    def search(self, words: Iterable[str], own: Module, paths: frozenset[Path]) -> tuple[list[Module], bool]:
+        """The module and those of the files that mention a word, and whether that is all of them."""
+        sources = self.sources
+        if len(paths) > 3 * _NEARBY_FILES:
+            return [own], False
+        others = paths - {own.path}
+        found = sorted({path for word in words for path in sources.mentioning(word, others)})
+        if len(found) > _MAX_FILES_SEARCHED:
+            return [own], False
+        if found and sources.is_in_large_package(own.path):
+            if sum(len(sources.text(path)) for path in found) > _MAX_CHARACTERS_SEARCHED_IN_PACKAGE:
+                return [own], False
+        return [own, *filter(None, map(self.module, found))], True
+
     def with_modules(self, modules: Iterable[Module]) -> Project:
         updates = {module.path: module for module in modules}
         later = Project(self.sources, {**self.rewritten, **{path: module.text for path, module in updates.items()}})
@@ -274,10 +308,13 @@ class Project:
         return later
 
 
-def _closure(start: Path, neighbours: Callable[[Path], Iterable[Path]]) -> set[Path]:
-    seen, pending = {start}, [start]
-    while pending:
-        fresh = set(neighbours(pending.pop())) - seen
+def _closure(start: Path, neighbours: Callable[[Path], Iterable[Path]], limit: float = _NEARBY_FILES) -> set[Path]:
+    """Step by step, as far as the limit allows. The first step is always taken."""
+    seen, latest = {start}, {start}
+    while latest:
+        fresh = {other for path in latest for other in neighbours(path)} - seen
+        if len(seen) > 1 and len(seen) + len(fresh) > limit:
+            break
         seen |= fresh
-        pending += fresh
+        latest = fresh if len(seen) <= limit else set()
     return seen

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from torchlift.analysis.spellings import renames_in_text
 
-_LONG_FILE = 200_000
-
 
 @dataclass
 class Reads:
@@ -33,7 +31,7 @@ class Edited:
     _has_other_renames: bool | None = None
 
     def outdates(self, reads: Reads) -> bool:
-        if self.path in reads.files or any(mentions(self.old, w) != mentions(self.new, w) for w in reads.words):
+        if self.path in reads.files or any((word in self.old) != (word in self.new) for word in reads.words):
             return True
         for pattern in reads.patterns - self._searches.keys():
             self._searches[pattern] = bool(re.search(pattern, self.old)) != bool(re.search(pattern, self.new))
@@ -41,8 +39,3 @@ class Edited:
             self._has_other_renames = renames_in_text(self.old) != renames_in_text(self.new)
         is_renamed = self.path in reads.renames and bool(self._has_other_renames)
         return is_renamed or any(self._searches[pattern] for pattern in reads.patterns)
-
-
-def mentions(text: str, word: str) -> bool:
-    """Looking through a long file for each of its many names would cost more than it could save."""
-    return len(text) > _LONG_FILE or word in text

@@ -218,7 +218,7 @@ class Context:
         if function_of(place):
             return False
         project = self._inference.project
-        others = project.sources.dependents(self._module.path) - {self._module.path}
+        others = project.sources.sharing_names(self._module.path)
         word = re.compile(rf"\b{name}\b")
         exposed = any("import *" in text and word.search(text) for text in map(project.sources.text, others))
         return exposed or bool(self._inference.names.from_stars(self._module, name))

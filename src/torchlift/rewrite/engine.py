@@ -47,7 +47,7 @@ def rewrite(
         project = elsewhere.with_modules(file.module for file in files)
     for _ in range(MAX_PASSES):
         # Each file has an inference of its own, so that its findings do not depend on which others are done with it.
-        changed = [file for file in active if file.advance(Inference(project), start, rules, accept)]
+        changed = [file for file in active if file.advance(Inference(project, file.result.path), start, rules, accept)]
         start.sources.reads = Reads()
         if not changed:
             return results

@@ -126,7 +126,9 @@ def _is_exported(start: Project, module: Module, name: str) -> bool:
     """Judged on the files as they were: another file's own fix may yet be declined or rolled back."""
     if module.path.name == "__init__.py":
         return True
-    for path in start.sources.mentioning(name, start.sources.dependents(module.path) - {module.path}):
+    if start.sources.mentioning(f"{module.path.stem}.{name}", start.sources.cluster(module.path) - {module.path}):
+        return True
+    for path in start.sources.mentioning(name, start.sources.sharing_names(module.path)):
         other = start.module(path)
         if other is None:
             return True

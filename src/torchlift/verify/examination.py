@@ -193,6 +193,7 @@ class Examination:
     def _lift(self, hunk: Hunk) -> None:
         planner, progress = self.planner, self.progress[hunk]
         with self.lock:
+            planner.old.home = planner.new.home = self.unit.path
             alone = fragments.statement_fragment(self.unit, [hunk], planner.old, planner.new)
         evidence = self._run_fragment(alone, progress) if alone else None
         if evidence and evidence.difference and not self._has_same_interface:

@@ -54,6 +54,7 @@ class Planner:
 
     def function(self, unit: Unit, path: Path, name: str, given: Sequence[Scenario] = ()) -> Target | None:
         """Calls the function `name`, which is the unit or leads to it. None if it cannot be called alike in both."""
+        self.old.home = self.new.home = path
         modules = [side.project.module(path) for side in (self.old, self.new)]
         found = [functions(module) if module else {} for module in modules]
         before, after = found[0].get(name), found[1].get(name)
