@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import sys
 
@@ -28,6 +29,8 @@ class _Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if hasattr(stream, "reconfigure"):  # a name that the locale cannot show is no reason to fail
                 stream.reconfigure(errors="backslashreplace")
+        # At its usual pace, the cycle collector spends more time on the syntax trees than the analysis does.
+        gc.set_threshold(200_000, 30, 30)
         try:
             return super().invoke(ctx)
         except (UsageError, FileError) as error:

@@ -25,7 +25,7 @@ def why_no_gain(before: Compilation, after: Compilation, path: Path, old_text: s
     if before.modes and not after.raises and _count(after) < _count(before):
         return None
     # Under fullgraph=True only the first break shows. It must have been on the edited lines, and now be elsewhere.
-    matcher = difflib.SequenceMatcher(None, split_lines(old_text), split_lines(new_text), autojunk=False)
+    matcher = difflib.SequenceMatcher(None, split_lines(old_text), split_lines(new_text))
     edits = [each[1:] for each in matcher.get_opcodes() if each[0] != "equal"]
     old_lines = {line + 1 for start, end, _, _ in edits for line in range(start, end)}
     new_lines = {line + 1 for _, _, start, end in edits for line in range(start, end)}

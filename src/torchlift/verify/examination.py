@@ -11,7 +11,7 @@ from pathlib import Path
 from torchlift.analysis.inference import Inference
 from torchlift.analysis.observations import TOP_LEVEL
 from torchlift.analysis.project import Project
-from torchlift.analysis.tree import FUNCTIONS, class_of, find, last_name
+from torchlift.analysis.tree import FUNCTIONS, class_of
 from torchlift.source.cells import is_notebook, named_line
 from torchlift.verify import fragments
 from torchlift.verify.advice import advice
@@ -133,10 +133,10 @@ class Examination:
         owner = class_of(function)
         name = owner.name if owner and function.name in _CALLED_THROUGH_CLASS else function.name
         with self.lock:
-            others = functions(self.planner.old.project.load(self.unit.path)).items()
-            mentions = [
-                (key, node) for key, node in others if any(last_name(each) == name for each in find(node, ast.expr))
-            ]
+            module = self.planner.old.project.load(self.unit.path)
+            uses: list[ast.expr] = [*module.names.get(name, ()), *module.attributes.get(name, ())]
+            keys = dict.fromkeys(unit_at(module, line) for line in sorted(each.lineno for each in uses))
+            mentions = [(key, functions(module)[key]) for key in keys if key != TOP_LEVEL]
         usable = [(key, node) for key, node in mentions if node is not function and not is_training_loop(node)]
         usable = [(key, node) for key, node in usable if class_of(node) is not owner or name == function.name]
         yield from [key for key, node in sorted(usable, key=lambda each: class_of(each[1]) is not owner)][:_MAX_CALLERS]

@@ -19,6 +19,7 @@ from torchlift.analysis.tree import (
     last_name,
     module_of,
     parent,
+    remembered,
     walk,
 )
 from torchlift.rewrite.edits import Edit, apply_edits
@@ -64,8 +65,7 @@ class Slice:
             return ""
         blanked = list(_blanking_edits(module, module.tree, self.kept[path]))
         marks = [edit for edit in extra if not any(each.start <= edit.start < each.end for each in blanked)]
-        source = mask_old_syntax(module.text) if "async" in module.text or "print" in module.text else module.text
-        source = apply_edits(source if _needs_mask(module) else module.text, [*blanked, *marks])
+        source = apply_edits(_runnable_text(module.tree), [*blanked, *marks])
         return LINE_END.sub("\n", source.replace(ASYNC_NAME, "non_blocking"))
 
     def import_name(self, path: Path) -> str:
@@ -170,6 +170,12 @@ class Slice:
         return found
 
 
+@remembered
+def _runnable_text(tree: ast.Module) -> str:
+    module = module_of(tree)
+    return mask_old_syntax(module.text) if _needs_mask(module) else module.text
+
+
 def _needs_mask(module: Module) -> bool:
     """Whether the file parsed only with its old syntax masked."""
     named: list[ast.keyword | ast.arg] = [*module.nodes(ast.keyword), *module.nodes(ast.arg)]
@@ -268,4 +274,4 @@ def _blanking_edits(module: Module, node: ast.AST, kept: set[ast.AST]) -> Iterat
                 getattr(statement, "value", None) if isinstance(statement, ast.Expr) else None, ast.Constant
             )
         ):
-            yield Edit(start, end, "(" + "\n" * len(LINE_END.findall(module.text, start, end)) + ")")
+            yield Edit(start, end, "(" + "\n" * (module.lines.line(end) - module.lines.line(start)) + ")")

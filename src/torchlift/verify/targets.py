@@ -181,7 +181,7 @@ class Planner:
             return "decorated"
         owner = class_of(function) if function.name == "forward" else None
         module = module_of(function)
-        for call in module.nodes(ast.Call):
+        for call in (*module.calls.get("script", ()), *module.calls.get("trace", ())):
             if call.args and self.old.names.resolve(call.func) in ("torch.jit.script", "torch.jit.trace"):
                 if self.old.value(call.args[0]).source is (owner or function):
                     return last_name(call.func)

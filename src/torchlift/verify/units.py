@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import ast
 import difflib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchlift.analysis.observations import TOP_LEVEL
 from torchlift.analysis.scopes import bound_name
-from torchlift.analysis.tree import FUNCTIONS, Function, Module, blocks, dotted, last_name, module_of, same_tree, walk
+from torchlift.analysis.tree import (
+    FUNCTIONS,
+    Function,
+    Module,
+    blocks,
+    dotted,
+    last_name,
+    module_of,
+    remembered,
+    same_tree,
+    walk,
+)
 
 _BLOCK_FIELDS = frozenset({"body", "orelse", "finalbody", "handlers", "cases", "type_comment"})
 
@@ -72,24 +84,34 @@ def whole_unit(old: Module, new: Module, name: str) -> Unit:
 
 def functions(module: Module) -> dict[str, Function]:
     """By qualified name. A later definition of the same name is told apart as `name#2`."""
+    return _functions(module.tree)
+
+
+@remembered
+def _functions(tree: ast.Module) -> dict[str, Function]:
     found: dict[str, Function] = {}
+    counts: Counter[str] = Counter()
 
     def visit(node: ast.AST, prefix: str) -> None:
         for statement in (each for block in blocks(node) for each in block):
             if isinstance(statement, FUNCTIONS):
                 name = prefix + statement.name
-                repeats = sum(other.partition("#")[0] == name for other in found) if name in found else 0
-                found[f"{name}#{repeats + 1}" if repeats else name] = statement
+                counts[name] += 1
+                found[f"{name}#{counts[name]}" if counts[name] > 1 else name] = statement
             else:
                 visit(statement, f"{prefix}{statement.name}." if isinstance(statement, ast.ClassDef) else prefix)
 
-    visit(module.tree, "")
+    visit(tree, "")
     return found
 
 
 def unit_at(module: Module, line: int) -> str:
-    inside = (name for name, node in functions(module).items() if line in line_range([node], False))
-    return next(inside, TOP_LEVEL)
+    return _owners(module.tree).get(line, TOP_LEVEL)
+
+
+@remembered
+def _owners(tree: ast.Module) -> dict[int, str]:
+    return {line: name for name, node in _functions(tree).items() for line in line_range([node], False)}
 
 
 def line_range(statements: list[ast.stmt], header_only: bool) -> range:
