@@ -99,3 +99,9 @@ def test_check_imports_neither_torch_nor_libcst(here):
         for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     }
     assert "click" in imported and not imported & {"torch", "libcst", "numpy"}
+
+
+def test_a_file_named_like_a_standard_module_is_not_imported(here):
+    write_files(here, dict.fromkeys(["signal.py", "json.py", "difflib.py"], "raise SystemExit('ran')\n"))
+    result = subprocess.run([sys.executable, "-m", "torchlift", "fix"], cwd=here, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")

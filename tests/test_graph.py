@@ -196,3 +196,22 @@ def test_only_code_that_may_be_compiled_is_looked_at():
             return loss
     """)
     assert fixed(text) == text.replace("x / x.max().item()", "x / x.max().detach()")
+
+
+@pytest.mark.parametrize(("decorated", "expected"), [("forward", ["graph-branch"]), ("describe", [])])
+def test_a_decorators_wrapper_is_compiled_with_what_it_wraps(decorated, expected):
+    text = source(f"""
+        def growing(method):
+            def wrapper(self, positions):
+                if torch.max(positions) > self.length:
+                    self.grow()
+                return method(self, positions)
+
+            return wrapper
+
+        class Net(nn.Module):
+            @growing
+            def {decorated}(self, positions):
+                self.seen = positions
+    """)
+    assert [name for name, _ in findings(text)] == expected

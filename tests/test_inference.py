@@ -30,6 +30,15 @@ from torchlift.api import Certainty, Kind
         ("p.add_argument('--n-runs', type=int)\nargs = p.parse_args()\nprobe(args.n_runs)", Kind.NUMBER),
         ("x = 1\ndef g():\n    global x\n    x = [1]\nprobe(x)", Kind.NUMBER | Kind.SEQUENCE),
         ("x = [1]\n[probe(x) for x in range(2)]", Kind.NUMBER),
+        ("def f(x):\n    probe(x.sin())", Kind.TENSOR),
+        ("def f(x, y):\n    probe(x.matmul(y))", Kind.TENSOR),
+        ("def f(x):\n    probe(x.logsumexp(-1))", Kind.TENSOR),
+        ("def f(xp, x):\n    probe(xp.sin(x))", Kind.UNKNOWN),
+        ("def f(xp, x):\n    probe(xp.matmul(x, x))", Kind.UNKNOWN),
+        ("def f(xp, x):\n    probe(xp.nanmean(x))", Kind.UNKNOWN),
+        ("def f(xp, x):\n    probe(xp)\n    xp.permute(xp.asarray(x), (1, 0))", Kind.UNKNOWN),
+        ("def f(rng, n, p):\n    probe(rng.multinomial(n, p))", Kind.UNKNOWN),
+        ("def f(p):\n    probe(np.random.default_rng().multinomial(3, p))", Kind.UNKNOWN),
     ],
 )
 def test_kinds(body, kinds):

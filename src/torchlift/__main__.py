@@ -1,4 +1,10 @@
-from torchlift.cli import main
+import os
+import sys
 
 if __name__ == "__main__":
+    # `python -m` puts the user's folder first, where a `signal.py` or `types.py` would run in place of Python's own.
+    if sys.path[0] in ("", os.getcwd()):
+        del sys.path[0]
+    from torchlift.cli import main
+
     main()

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from torchlift.analysis import vocabulary as words
 from torchlift.analysis.flow import assigned_targets, loads_of, tested_name
 from torchlift.analysis.names import Names
-from torchlift.analysis.tree import ancestors, call_taking, last_name, method_call, parent, statement_of
+from torchlift.analysis.tree import ancestors, call_taking, last_name, literal, method_call, parent, statement_of
 from torchlift.analysis.values import INT, MODULE, Certainty, Kind, Value
 
 #: A kind, and how sure one use makes it.
@@ -17,6 +17,7 @@ Hint = tuple[Kind, Certainty]
 _MODULE_METHODS = words.words("parameters named_parameters modules named_modules children state_dict zero_grad")
 _TAKE_SIZES = words.words("zeros ones empty rand randn view reshape expand repeat resize_ new new_zeros new_ones")
 _TAKE_DATA = words.words("tensor as_tensor from_numpy is_tensor einsum") | words.JOINING | words.FACTORIES
+_ONLY_FUNCTIONS = words.words("array asarray zeros ones arange linspace zeros_like ones_like") | words.JOINING
 _SIZED_LAYERS = ("Linear", "Conv", "Embedding", "BatchNorm", "LSTM", "GRU", "RNN")
 
 
@@ -56,6 +57,8 @@ def refine(value: Value, names: Names, uses: Iterable[ast.AST], home: ast.AST | 
     if any(tested_name(above) for use in uses for above in _tests_around(use) if not _is_none_test(above)):
         return value  # the code itself expects several kinds
     hints = [(use, found) for use in uses if (found := hint(names, use))]
+    if hints and any(_is_function_call(*called) for use in uses if (called := method_call(use))):
+        hints = [each for each in hints if each[1][0] is not Kind.TENSOR]
     kinds = {kind for _, (kind, _) in hints}
     if kinds == {Kind.TENSOR, Kind.MODULE} and all(
         sure < Certainty.PROVEN for _, (k, sure) in hints if k is Kind.TENSOR
@@ -101,6 +104,8 @@ def _method_hint(method: str, call: ast.Call) -> Hint | None:
         return Kind.MODULE, Certainty.PROVEN
     if method == "astype":
         return Kind.ARRAY, Certainty.LIKELY
+    if _is_function_call(method, call) or _may_be_function_call(method, call):
+        return None
     by_keyword = method in words.TENSOR_METHODS and any(
         given.arg in ("dim", "keepdim", "start_dim", "end_dim") for given in call.keywords
     )
@@ -110,6 +115,22 @@ def _method_hint(method: str, call: ast.Call) -> Hint | None:
     if method in ("cuda", "cpu", "float", "double", "half"):
         return Kind.TENSOR, Certainty.ASSUMED
     return (Kind.TENSOR, Certainty.LIKELY) if method in words.TENSOR_LIKELY else None
+
+
+def _is_function_call(name: str, call: ast.Call) -> bool:
+    """Whether the receiver only holds functions, like the `xp` or `backend` of code that serves several libraries."""
+    operands = len(call.args)
+    return name in _ONLY_FUNCTIONS or (name in words.UNARY and operands > 0) or (name in words.BINARY and operands > 1)
+
+
+def _may_be_function_call(name: str, call: ast.Call) -> bool:
+    needed = words.FUNCTION_ARITY.get(name)
+    return needed is not None and len(call.args) >= needed and not _is_setting(call.args[0])
+
+
+def _is_setting(node: ast.expr) -> bool:
+    """A number, or a tuple of them, is no array."""
+    return isinstance(node, ast.Tuple | ast.List) or isinstance(literal(node), int | float)
 
 
 def _tests_around(use: ast.AST) -> list[ast.AST]:

@@ -231,6 +231,8 @@ def _numpy(inference: Inference, name: str, call: ast.Call) -> Value:
         if argument(call, words.NUMPY_SAMPLERS[sampler], "size"):
             return ARRAY.but(dtype=dtype_name)
         return NUMBER.but(dtype=dtype_name) if all(each.only(Kind.NUMBER) for each in given) else UNKNOWN
+    if package == "random" and sampler in ("default_rng", "RandomState", "Generator"):
+        return OBJECT
     # No NumPy function gives a tensor that carries a gradient.
     return UNKNOWN.but(grad=False)
 

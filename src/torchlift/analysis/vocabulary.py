@@ -117,8 +117,24 @@ TENSOR_ONLY = (TENSOR_METHODS - ARRAY_METHODS) - words(
     "to type cuda cpu float double half bfloat16 add sub subtract multiply div divide pow abs eq ne lt le gt ge log "
     "split select median mode quantile unique new size scatter dist inverse expand numpy backward norm int bool "
     "diag cross roll flip exp sqrt floor ceil square sign relu softmax sigmoid tanh log_softmax gelu silu elu selu "
-    "leaky_relu softplus logsigmoid stride dim gather tile clone maximum minimum pin_memory"
+    "leaky_relu softplus logsigmoid stride dim gather tile clone maximum minimum pin_memory count_nonzero"
 )
+#: Methods that take no operand beside their receiver, and those that take one. `xp.sin(x)` is no call of a method.
+UNARY = (
+    FLOAT_ELEMENTWISE | PLAIN_ELEMENTWISE | words("isnan isinf isfinite isneginf isposinf signbit logical_not")
+) - (words("softmax log_softmax logit true_divide atan2 lerp hypot round tril triu flip roll nan_to_num")) | words(
+    "det inverse detach numel"
+)
+BINARY = words(
+    "mul multiply pow fmod remainder maximum minimum true_divide atan2 hypot greater less logical_and logical_or "
+    "logical_xor mm bmm mv matmul outer kron broadcast_to"
+)
+#: With this many arguments, these may as well be functions of a library or a random generator.
+FUNCTION_ARITY = {
+    **dict.fromkeys(REDUCTIONS | PICKING_REDUCTIONS | words("softmax log_softmax logit tril triu nan_to_num"), 1),
+    **dict.fromkeys(words("bernoulli rot90 diag_embed unbind einsum"), 1),
+    **dict.fromkeys(words("isclose multinomial cdist unsqueeze"), 2),
+}
 #: Shared with modules, which are not computed with, or with objects that PyTorch code rarely meets.
 TENSOR_LIKELY = words("size dim cuda cpu float double half numpy backward clone exp sqrt pow abs softmax sigmoid")
 TENSOR_ATTRIBUTES = words("is_cuda requires_grad grad_fn")
