@@ -45,8 +45,6 @@ _MAX_MENTIONS = 60
 @dataclass
 class Callers:
     calls: list[ast.Call] = field(default_factory=list)
-    #: The functions that it is a decorator of.
-    decorated: list[Function] = field(default_factory=list)
     #: It is given to `Module.apply`.
     applied_to_modules: bool = False
     #: It is also passed around, or too common to search for.
@@ -83,8 +81,6 @@ class Calls:
             while (taker := call_taking(node)) and taker[1] == 0 and self.names.resolve(taker[0].func) in WRAPPERS:
                 node = taker[0]
             call = parent(node)
-            if (wrapped := _decorated_by(node)) and self.inference.value(node).source is function:
-                found.decorated.append(wrapped)
             if isinstance(call, ast.Call) and call.func is node:
                 if self.callee(call) is function or (is_method and self._may_reach(call, function)):
                     found.calls.append(call)
@@ -152,14 +148,6 @@ _COMMON_METHODS = frozenset(
 def _mentions(module: Module, word: str) -> list[ast.AST]:
     found: list[ast.Name | ast.Attribute] = [*module.names.get(word, ()), *module.attributes.get(word, ())]
     return [node for node in found if isinstance(node.ctx, ast.Load)]
-
-
-def _decorated_by(node: ast.AST) -> Function | None:
-    """The function under `@node` or `@node(...)`."""
-    if isinstance(call := parent(node), ast.Call) and call.func is node:
-        node = call
-    above = parent(node)
-    return above if isinstance(above, FUNCTIONS) and node in above.decorator_list else None
 
 
 def _is_own(receiver: ast.expr) -> bool:

@@ -43,14 +43,15 @@ class Compiled:
         if callers.calls:
             return any(self.covers(call, reach - 1) for call in callers.calls)
         if function_of(function):
-            return self.covers(function, reach - 1) or self._wraps_compiled(function, reach - 1)
+            makers = (each for each in ancestors(function) if isinstance(each, FUNCTIONS))
+            return self.covers(function, reach - 1) or any(map(self._decorates_forward, makers))
         return not callers.applied_to_modules and self._maps_tensors(function)
 
-    def _wraps_compiled(self, function: Function, reach: int) -> bool:
-        """Whether this is made by a decorator of a function that may be compiled."""
-        makers = (each for each in ancestors(function) if isinstance(each, FUNCTIONS))
-        wrapped = (each for maker in makers for each in self.inference.callers(maker).decorated)
-        return any(self.covers(each.body[0], reach) for each in wrapped)
+    def _decorates_forward(self, function: Function) -> bool:
+        """Told from the text, since a package may use one decorator in more files than could be parsed."""
+        pattern = rf"{function.name}\b.*\n[ \t]*(?:@.*\n[ \t]*)*def forward\("
+        sources, module = self.inference.project.sources, module_of(function)
+        return sources.search(rf"@(?:\w+\.)*{pattern}", sources.dependents(module.path))
 
     def _is_entry(self, function: Function) -> bool:
         names, owner = self.inference.names, parent(function)
