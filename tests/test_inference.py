@@ -96,3 +96,18 @@ def test_a_constant_can_be_written_into_a_graph(steps, grad):
 def test_dtype_and_rank(expression, dtype, rank):
     value = probed(f"def f(x: torch.Tensor):\n    probe({expression})")
     assert (value.dtype, value.rank) == (dtype, rank)
+
+
+@pytest.mark.parametrize(
+    ("library", "kinds"),
+    [
+        ("table = torch.ones(1)", Kind.TENSOR),
+        ("table = torch.ones(1)\n__all__ = ['table']", Kind.TENSOR),
+        ("table = torch.ones(1)\n__all__ = ['other']", Kind.UNKNOWN),
+        ("table = torch.ones(1)\n__all__ = ['other']\n__all__ += ['table']", Kind.TENSOR),
+        ("from deeper import*", Kind.NUMBER),
+    ],
+)
+def test_names_come_through_star_imports(library, kinds):
+    files = {"library": f"import torch\n{library}\n", "deeper": "table = 1\n"}
+    assert probed("from library import *\nprobe(table)", **files).kinds == kinds

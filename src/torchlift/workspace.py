@@ -43,9 +43,12 @@ class Workspace:
         changed = {path: result.text for path, result in results.items() if result.is_changed}
         again = []
         for batch in batches if changed else ():
-            nearby = {other for path in batch for other in self.sources.neighbourhood(path)}.difference(batch)
-            if others := {path: changed[path] for path in nearby & changed.keys()}:
-                again.append((batch, policy, others))
+            if stale := _outdated(batch, results, changed.keys() - batch):
+                nearby = {other for path in stale for other in self.sources.neighbourhood(path)}
+                nearby.update(*(results[path].reads.files for path in stale))
+                again.append(
+                    (stale, policy, {path: changed[path] for path in nearby.difference(stale) & changed.keys()})
+                )
         results.update(self._run(again, jobs))
         return {path: results[path] for path in targets}
 
@@ -76,6 +79,14 @@ class Workspace:
         else:
             parts = [_rewrite(self.sources, self.rules, task) for task in tasks]
         return {path: result for part in parts for path, result in part.items()}
+
+
+def _outdated(batch: list[Path], results: dict[Path, FileResult], changed: set[Path]) -> list[Path]:
+    """The files that drew on a changed one, and in turn those that drew on them."""
+    found: set[Path] = set()
+    while changed := {path for path in batch if path not in found and changed & results[path].reads.files}:
+        found |= changed
+    return [path for path in batch if path in found]
 
 
 def open_workspace(

@@ -121,6 +121,8 @@ class Names:
         return found
 
     def _exports(self, path: Path, name: str) -> bool:
+        if not self.project.sources.may_export(path, name):
+            return False
         module = self.project.module(path)
         listed = listed_exports(module) if module else None
         return name in listed if listed is not None else not name.startswith("_")

@@ -28,6 +28,8 @@ _MAX_CHARACTERS_SEARCHED_IN_PACKAGE = 200_000
 _LIBRARIES = frozenset({"torch", "numpy", "torchvision"})
 # It starts with a fixed word, which makes the search many times faster.
 _IMPORT = re.compile(r"import\b[ \t]*(\([^)]*|(?:[^\r\n\\#;]|\\\r?\n)*)")
+_STAR_IMPORT = r"import[\s\\]*\*"
+_PLAIN_ALL = re.compile(r"\n__all__ = \[[\w\s,\"']*\][ \t]*(?:[\r\n]|$)")
 _FROM = re.compile(r"\bfrom[ \t]+(\.*)([\w.]*)[\s\\]*$")
 
 
@@ -199,9 +201,16 @@ class Sources:
         """All the other files that import this one, directly or through a chain of `import *`."""
 
         def importers(other: Path) -> Iterable[Path]:
-            return self.importers.get(other, ()) if other == path or "import *" in self.text(other) else ()
+            return self.importers.get(other, ()) if other == path or re.search(_STAR_IMPORT, self.text(other)) else ()
 
         return frozenset(_closure(path, importers, math.inf) - {path})
+
+    def may_export(self, path: Path, name: str) -> bool:
+        """Told without parsing: one `import *` can lead to every file of a package."""
+        text = self.text(path)
+        if listed := text.count("__all__") == 1 and _PLAIN_ALL.search(text):
+            return name in listed[0]
+        return name in text or re.search(_STAR_IMPORT, text) is not None
 
     def is_in_large_package(self, path: Path) -> bool:
         return len(self.cluster(path)) > _NEARBY_FILES

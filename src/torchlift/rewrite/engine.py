@@ -53,7 +53,7 @@ def rewrite(
             return results
         project = project.with_modules(file.module for file in changed)
         moved = {file.result.path for file in changed}
-        active = [file for file in files if not moved.isdisjoint(start.sources.neighbourhood(file.result.path))]
+        active = [file for file in files if not moved.isdisjoint({file.result.path, *file.result.reads.files})]
     for file in changed:
         names = ", ".join(sorted({each.rule for each in file.result.applied[-2:]}))
         fault = FileError(file.result.path, f"the fixes of {names} never settle, so none was made; please report this")
