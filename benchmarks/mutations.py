@@ -90,13 +90,20 @@ def worker_seconds(session: Session) -> float:
     return total
 
 
-def verdict(session: Session, path: Path, old: str, new: str, name: str) -> tuple[Verdict, float]:
+def examine(session: Session, path: Path, old: str, new: str, name: str) -> tuple[Verdict, Verifier]:
     before, after = (Project(Sources(path.parent, [], {path: text})) for text in (old, new))
-    start = worker_seconds(session)
     verifier = Verifier(session, Inference(before), after, {})
     (result,) = verifier.compare([unit for unit in verifier.units([path]) if unit.name == name], {})
+    return result.verdict, verifier
+
+
+def timed(session: Session, path: Path, old: str, new: str, name: str) -> tuple[Verdict, tuple[float, float]]:
+    """With the CPU seconds until the verdict, and until it is compiled too."""
+    start = worker_seconds(session)
+    verdict, verifier = examine(session, path, old, new, name)
+    compared = worker_seconds(session) - start
     verifier.compile()
-    return result.verdict, worker_seconds(session) - start
+    return verdict, (compared, worker_seconds(session) - start)
 
 
 def main(checkout: Path, wanted: int) -> None:
@@ -123,18 +130,22 @@ def main(checkout: Path, wanted: int) -> None:
                 expected = {
                     i: each for i, each in behaviours(path, cases).items() if not each.error and each.is_repeatable
                 }
-                unmutated, cost = verdict(session, path, old, new.text, unit.name) if expected else (None, 0)
-                seconds += [cost] if expected else []
+                if not expected:
+                    continue
+                unmutated, cost = timed(session, path, old, new.text, unit.name)
+                seconds.append(cost)
+                progress = f"{sum(tally.values())} mutants; {cost[0]:.2f} s, {cost[1]:.2f} s compiled"
+                print(f"{progress}: {path.name} {unit.name}", file=sys.stderr)
                 if unmutated is Verdict.DIFFERS:
                     print(f"differs before any mutation, so not counted: {path.name} {unit.name}")
                     continue
-                for node, text in generator.sample(options, min(len(options), MUTANTS_A_FUNCTION)) if expected else ():
+                for node, text in generator.sample(options, min(len(options), MUTANTS_A_FUNCTION)):
                     begin, end = new.span(node)
                     path.write_text(mutant := new.text[:begin] + text + new.text[end:])
                     seen = behaviours(path, list(expected))
                     # A mutant that only raises is too easy to count.
                     if any(not seen[i].error and not seen[i].matches(each) for i, each in expected.items()):
-                        found = verdict(session, path, old, mutant, unit.name)[0]
+                        found = examine(session, path, old, mutant, unit.name)[0]
                         tally[found] += 1
                         if found is not Verdict.DIFFERS:
                             print(
@@ -144,11 +155,10 @@ def main(checkout: Path, wanted: int) -> None:
     total = sum(tally.values())
     print(f"caught {tally[Verdict.DIFFERS]} of {total} ({tally[Verdict.DIFFERS] / total:.1%}); ", end="")
     print(", ".join(f"{each.value} {tally[each]}" for each in Verdict if each is not Verdict.DIFFERS))
-    steady = seconds[1:]  # the first function pays for importing torch
-    print(
-        f"CPU seconds a function, compiling included: median {statistics.median(steady):.2f} of {len(steady)}; ", end=""
-    )
-    print(f"the first, with start-up, {seconds[0]:.1f}")
+    # The first function pays for importing torch.
+    compared, compiled = (statistics.median(column) for column in zip(*seconds[1:], strict=True))
+    print(f"CPU seconds a function, median of {len(seconds) - 1}: {compared:.2f} to the verdict, ", end="")
+    print(f"{compiled:.2f} with compiling; the first, with start-up, {seconds[0][1]:.1f}")
 
 
 if __name__ == "__main__":
