@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import logging
 import os
 import re
@@ -60,6 +61,7 @@ def warm_up() -> None:
     with contextlib.suppress(Exception):
         torch.compile(lambda x: x.sin() + 1, backend="aot_eager")(torch.ones(2, requires_grad=True))
         torch._dynamo.reset()
+        inspect.getmodule(inspect.currentframe())  # its first search resolves the path of every module
 
 
 def machine_fault(error: BaseException | None = None) -> str | None:
@@ -103,6 +105,7 @@ def compile_report(subject: Subject) -> dict[str, Any]:
     if fault:
         return {"unavailable": fault}
     configure(subject.job["backend"])
+    torch._logging.set_logs(graph_breaks=True)
     for scenario in subject.job["scenarios"]:
         eager = _run(subject, scenario, None)
         if "error" not in eager:
@@ -116,7 +119,6 @@ def _run(subject: Subject, scenario: dict[str, Any], mode: str | None) -> dict[s
     backend, log = CountingBackend(subject.job["backend"]), _BreakLog()
     try:
         torch._dynamo.reset()
-        torch._logging.set_logs(graph_breaks=True)
         logging.getLogger("torch._dynamo").addHandler(log)
         with subject.guard.limited(subject.job["compile_seconds"] if mode else CALL_SECONDS):
             seed(0)

@@ -61,7 +61,7 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         text = self.sources.get(path, "")
         remember_source(path, text)
         tree = _Tolerant().visit(ast.parse(text, path))
-        code = compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+        code = compile(tree, path, "exec", dont_inherit=True)
         self._depth += 1
         try:
             if self._depth > 1:

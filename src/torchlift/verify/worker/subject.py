@@ -8,8 +8,10 @@ import importlib
 import os
 import random
 import sys
+import traceback
 from types import FrameType
 from typing import Any, Callable, Iterator
+from unittest import mock
 
 import numpy as np
 import torch
@@ -122,7 +124,7 @@ class Subject:
 
         def on_call(frame: FrameType, *_: Any) -> Callable[..., Any] | None:
             self.layers_entered += frame.f_code.co_name == "forward"
-            return on_line if frame.f_code.co_filename.startswith(self.project) else None
+            return on_line if frame.f_code.co_filename.startswith(self.project + os.sep) else None
 
         self.executed, self.layers_entered = set(), 0
         sys.settrace(on_call)
@@ -132,11 +134,13 @@ class Subject:
             sys.settrace(None)
 
     def relative_lines(self) -> set[tuple[str, int]]:
-        return {(os.path.relpath(path, self.project).replace(os.sep, "/"), line) for path, line in self.executed}
+        return {(path[len(self.project) + 1 :].replace(os.sep, "/"), line) for path, line in self.executed}
 
 
 def seed(number: int) -> None:
-    torch.manual_seed(number)  # CUDA's generators too
+    # torch formats a stack trace for each kind of device not yet started, which outlasts most calls under test.
+    with mock.patch.object(traceback, "format_stack", list):
+        torch.manual_seed(number)  # CUDA's generators too
     np.random.seed(number)
     random.seed(number)
 
