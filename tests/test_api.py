@@ -82,3 +82,15 @@ def test_the_version_is_suggested_from_the_requirements_and_not_assumed(here):
     write_files(here, {"a.py": text, "requirements.txt": "torch==1.1.0\n"})
     assert "--from-torch 1.1" in run("fix", "--repair").stdout
     assert (here / "a.py").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Fn(2)(\n    x,  # first\n    y  # second\n)", "Fn.apply(\n    x,  # first\n    y, 2  # second\n)"),
+        ("Fn(2)(x,  # first\n          y)", "Fn.apply(x,  # first\n             y, 2)"),
+    ],
+)
+def test_a_call_of_several_lines_keeps_its_lines_and_comments(before, after):
+    start = "class Fn(torch.autograd.Function):\n    @staticmethod\n    def forward(ctx, x, y, n): ...\nz = "
+    assert fixed(f"{start}{before}\n") == f"{start}{after}\n"

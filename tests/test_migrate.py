@@ -10,8 +10,9 @@ import sys
 import time
 
 import pytest
+import torch
 
-from helpers import IMPORTS, run_process, source, write_files
+from helpers import IMPORTS, load, run_process, source, write_files
 from torchlift.api import Finding, Fix, replace, rule
 from torchlift.migrate import Migrator
 from torchlift.verify.session import Options, Session
@@ -115,3 +116,75 @@ def test_ctrl_c_during_verification_writes_nothing_and_leaves_nothing(here, tmp_
     process.send_signal(signal.SIGINT)
     assert b"Traceback" not in process.communicate()[1] and process.returncode == 130
     assert (here / "a.py").read_text() == LOST_WRITE and not list(temporary.glob("torchlift-*"))
+
+
+OLD_FUNCTION = """
+    class Scale(torch.autograd.Function):
+        def __init__(self, factor):
+            self.factor = factor
+
+        def forward(self, x):
+            return x * self.factor
+
+        def backward(self, grad):
+            return grad * self.factor
+
+    class Round(torch.autograd.Function):
+        def forward(self, x):
+            return x.round()
+
+        def backward(self, grad):
+            return grad
+"""
+ITS_USER = """
+    from functions import Round, Scale
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.scale = Scale(3)
+            self.round = Round()
+            self.offset = torch.FloatTensor([1])
+
+        def forward(self, x: torch.Tensor):
+            return self.round(self.scale(x)) + self.offset
+"""
+
+
+def migrated(folder, files, *rules):
+    write_files(folder, {name: IMPORTS + source(text) for name, text in files.items()})
+    workspace = open_workspace([])
+    workspace.rules += rules
+    with Session(folder, Options(device="cpu")) as session:
+        return Migrator(workspace, session, repair=False).run()
+
+
+def test_an_old_function_is_migrated_together_with_the_module_that_holds_it(here):
+    migration = migrated(here, {"functions.py": OLD_FUNCTION, "net.py": ITS_USER})
+    assert not migration.held_back
+    texts = [migration.files[here / name].text for name in ("functions.py", "net.py")]
+    net = load("".join(texts).replace("from functions import Round, Scale", ""))["Net"]()
+    assert net(torch.tensor([0.6])).tolist() == [3]
+
+
+@rule(ast.Constant)
+def private_grouped(node, context):
+    new = {"right": "'ri' + 'ght'", "wrong": "'other'"}.get(node.value)
+    return new and Finding("one half of a change", fix=Fix([replace(node, new)], group="both"))
+
+
+def test_fixes_of_one_group_are_rolled_back_together(here):
+    files = {f"{word}.py": f"def f():\n    return '{word}'\n" for word in ("right", "wrong")}
+    migration = migrated(here, files, private_grouped)
+    assert not any(file.is_changed for file in migration.files.values())
+    assert [held.is_rolled_back for held in migration.held_back.values()] == [True, True]
+
+
+def test_a_fix_in_another_file_takes_the_blame_for_its_difference(here):
+    files = {
+        "inner.py": "def helper(x, *, key):\n    return x.relu() if key == 'k' * 40 else x\n",
+        "outer.py": "from inner import helper\ndef f(x: torch.Tensor):\n    return helper(Variable(x), key='k' * 40)\n",
+    }
+    migration = migrated(here, files, private_wrong)
+    assert [held.diagnostic.rule for held in migration.held_back.values()] == ["private-wrong"]
+    assert "Variable(" not in migration.files[here / "outer.py"].text

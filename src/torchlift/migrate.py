@@ -18,7 +18,7 @@ from torchlift.verify.operators import check_operator, observe_operators
 from torchlift.verify.recording import Recording, record, wants_recording
 from torchlift.verify.session import Session
 from torchlift.verify.targets import Planner
-from torchlift.verify.units import Unit, unit_at, whole_unit
+from torchlift.verify.units import Unit, functions, unit_at, whole_unit
 from torchlift.verify.verdicts import Compiled, Confirmation, FunctionResult, Verdict
 from torchlift.verify.verifier import Progress, Verifier, no_progress
 from torchlift.workspace import Workspace
@@ -75,6 +75,7 @@ class Migrator:
             doubted = doubted or self._without_gain(verifier, files, results)
             if not doubted:
                 break
+            doubted = _with_their_groups(doubted, files)
             self.held_back.update({each.diagnostic.key: each for each in doubted})
             self.policy = replace(self.policy, denied=frozenset(self.held_back))
             files.update(self._rewritten(files, {each.diagnostic.path for each in doubted}, self.policy))
@@ -192,11 +193,11 @@ class Migrator:
         blamed = []
         for result in innermost or list(differing.values())[:1]:
             key = result.path, result.name
-            suspects = self._fixes_in(files, [key])
-            if self._differs_without(files, result, suspects):
-                suspects = self._fixes_in(files, [key, *result.reached])
-            if self._differs_without(files, result, suspects):
-                suspects = files[result.path].applied
+            own, reached = self._fixes_in(files, [key]), self._fixes_in(files, [key, *result.reached])
+            paths = sorted({path for path, _ in (key, *result.reached)} & files.keys())
+            circles = own, reached, [fix for path in paths for fix in files[path].applied]
+            cures = (each for each in circles if not self._differs_without(files, result, each))
+            suspects = next(cures, own or files[result.path].applied)
             reason = f"{result.name} differs: {result.reason}" + (f" (on {result.input})" if result.input else "")
             blamed += [HeldBack(fix, True, reason) for fix in self._culprits(files, result, suspects, [])]
         return blamed
@@ -216,10 +217,19 @@ class Migrator:
 
     def _differs_without(self, files: Files, result: FunctionResult, fixes: Sequence[Diagnostic]) -> bool:
         policy = replace(self.policy, denied=self.policy.denied | {fix.key for fix in fixes})
-        trial = {**files, **self._rewritten(files, {result.path}, policy)}
+        trial = {**files, **self._rewritten(files, {result.path, *(fix.path for fix in fixes)}, policy)}
         verifier = self._verifier(trial, no_progress)
         units = [unit for unit in self._units(verifier, trial, [result.path]) if unit.name == result.name]
+        versions = self.start.load(result.path), verifier.planner.new.project.load(result.path)
+        if not units and result.scope == "function" and all(result.name in functions(each) for each in versions):
+            units = [whole_unit(*versions, result.name)]  # its text is as it was, but not what it calls
         return any(map(_is_our_doing, verifier.compare(units, self.recording.calls)))
+
+
+def _with_their_groups(doubted: list[HeldBack], files: Files) -> list[HeldBack]:
+    leaders = {each.diagnostic.group: each for each in doubted if each.diagnostic.group}
+    fixes = (fix for file in files.values() for fix in file.applied if fix.group in leaders)
+    return [*(replace(leaders[fix.group], diagnostic=fix) for fix in fixes), *doubted]
 
 
 def _is_our_doing(result: FunctionResult) -> bool:

@@ -62,6 +62,11 @@ def obstacle(owner: ast.ClassDef, context: Context) -> str | None:
     return None
 
 
+def group(owner: ast.ClassDef) -> str:
+    """The class and its calls only work if all are rewritten."""
+    return f"autograd.Function {owner.name}"
+
+
 def direct_call(node: ast.AST) -> ast.Call | None:
     """The call that has this expression as its function."""
     above = parent(node)

@@ -2,7 +2,7 @@ import ast
 
 from torchlift.api import Change, Code, Context, Finding, Fix, Severity, code, dotted, find, parent, replace, rule
 from torchlift_codemods._shared import all_arguments, body_around
-from torchlift_codemods.api._old_function import direct_call, is_function, is_static, method, obstacle
+from torchlift_codemods.api._old_function import direct_call, group, is_function, is_static, method, obstacle
 
 
 @rule(ast.Call, named=["Function", "InplaceFunction"])
@@ -53,7 +53,7 @@ def api_function_instance(call: ast.Call, context: Context) -> Finding | None:
         changes = [replace(call, "$f.apply", f=call.func)]
     else:
         changes = _kept_as_arguments(call, holder, used, state)
-    return Finding(message, Severity.CRASH, Fix(changes))
+    return Finding(message, Severity.CRASH, Fix(changes, group=group(owner)))
 
 
 def _holder(call: ast.Call, context: Context) -> tuple[ast.expr | None, list[ast.expr]]:

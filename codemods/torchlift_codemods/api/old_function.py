@@ -1,7 +1,8 @@
 import ast
+from itertools import groupby
 
 from torchlift.api import Change, Context, Finding, Fix, Severity, find, function_of, remove, replace, rule
-from torchlift_codemods.api._old_function import is_function, is_static, is_super_call, method, obstacle
+from torchlift_codemods.api._old_function import group, is_function, is_static, is_super_call, method, obstacle
 
 
 @rule(ast.ClassDef)
@@ -54,7 +55,7 @@ def api_old_function(owner: ast.ClassDef, context: Context) -> Finding | None:
             count = len(start.args.args) - 1 if start else 0
             if count and result.value is not None and function_of(result) is backward:
                 changes.append(_with_nones(result, count, len(forward.args.args) - 1))
-    return Finding(message, Severity.CRASH, Fix(changes), at=forward)
+    return Finding(message, Severity.CRASH, Fix(changes, group=group(owner)), at=forward)
 
 
 def _renamed(function: ast.FunctionDef, name: str) -> list[Change]:
@@ -67,16 +68,11 @@ def _static(function: ast.FunctionDef, name: str, start: ast.FunctionDef | None)
         [name, *filter(None, (ast.unparse(f.args).partition(", ")[2] for f in (function, start) if f))]
     )
     has_docstring = ast.get_docstring(function) is not None
-    moved = (
-        [each for each in start.body[ast.get_docstring(start) is not None :] if not is_super_call(each)]
-        if start
-        else []
-    )
-    parts = [
-        function.body[:has_docstring],
-        *([each] for each in moved if not isinstance(each, ast.Pass)),
-        function.body[has_docstring:],
-    ]
+    setup = start.body[ast.get_docstring(start) is not None :] if start else []
+    # Whole runs are moved, so that the comments between their statements go along.
+    runs = groupby(setup, lambda each: is_super_call(each) or isinstance(each, ast.Pass))
+    moved = [list(run) for is_dropped, run in runs if not is_dropped]
+    parts = [function.body[:has_docstring], *moved, function.body[has_docstring:]]
     holes = {f"part{number}": part for number, part in enumerate(parts) if part}
     decorators = "".join(f"@{ast.unparse(each)}\n" for each in function.decorator_list)
     template = f"@staticmethod\n{decorators}def {function.name}({parameters}):\n" + "\n".join(

@@ -157,5 +157,5 @@ class _File:
             return replace(manual, note=f"not rewritten, because {self.refused[key]}")
         if fix is None:
             return manual
-        shared = ("note", "needs", "reference", "operator", "for_graph", "setting")
+        shared = ("note", "needs", "reference", "operator", "for_graph", "setting", "group")
         return replace(manual, fix_class=fix.kind, **{name: getattr(fix, name) for name in shared})

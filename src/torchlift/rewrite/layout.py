@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from torchlift.analysis.tree import Module, ancestors, blocks, parent
+from torchlift.analysis.tree import Module, ancestors, blocks, parent, position, same_tree
 from torchlift.source.lexing import string_spans
 from torchlift.source.lines import split_lines
+from torchlift.source.parsing import parse
 
 
 def starts_its_line(module: Module, statement: ast.AST) -> bool:
@@ -68,6 +69,25 @@ def realign(text: str, old_column: int, new_column: int) -> str:
     first_line = split_lines(text)[0].partition("#")[0].rstrip()
     is_hanging = first_line.endswith(("(", "[", "{"))
     return text if is_hanging or old_column == new_column else _map_later_lines(text, shift)
+
+
+def with_arguments_in_place(module: Module, call: ast.AST, text: str) -> str | None:
+    """`text`, a call that begins with the same arguments as one of several lines, with their lines and comments."""
+    new = parse(f"({text})").body[0].value  # type: ignore[attr-defined]
+    if not (isinstance(call, ast.Call) and isinstance(new, ast.Call)) or call.lineno == call.end_lineno:
+        return None
+    old_items, new_items = (sorted([*each.args, *each.keywords], key=position) for each in (call, new))
+    if not old_items or not same_tree(old_items, new_items[: len(old_items)]):
+        return None
+    function, *added = (
+        ast.get_source_segment(f"({text})", each) or "" for each in (new.func, *new_items[len(old_items) :])
+    )
+    (start, end), opening, last = module.span(call), module.span(call.func)[1], module.span(old_items[-1])[1]
+    arguments = module.text[opening:last] + "".join(f", {each}" for each in added) + module.text[last:end]
+    if "\n" in function + module.text[start:opening]:
+        return None
+    column = module.lines.position(opening)[1] - 1
+    return function + realign(arguments, column, column + len(function) - (opening - start))
 
 
 def _map_later_lines(text: str, change: Callable[[str], str]) -> str:

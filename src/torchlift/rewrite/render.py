@@ -121,6 +121,8 @@ class _Renderer:
         root_start, root_end = self.module.span(root)
         piece = self._fill(code, node, self.module.lines.position(start)[1] - 1)
         texts = [piece.text, f"({piece.text})"]
+        if isinstance(piece.tree, ast.Call) and (kept := layout.with_arguments_in_place(self.module, node, piece.text)):
+            texts.insert(0, kept)
         if any(isinstance(above, ast.JoinedStr) for above in ancestors(node)):
             texts += [text.replace('"', "'") for text in texts]
         is_bracketed = _parse_expression(self.module.source(root), False) is None

@@ -30,6 +30,7 @@ class Diagnostic:
     operator: str = ""
     for_graph: bool = False
     setting: str = ""
+    group: str = ""
 
     @property
     def path(self) -> Path:

@@ -85,6 +85,8 @@ class Fix:
     for_graph: bool = False
     #: Names a compiler setting that several findings in a file may each ask for, by the same change.
     setting: str = ""
+    #: Names a change that takes several fixes, such as a definition and its calls. `migrate` keeps all or none.
+    group: str = ""
 
 
 @dataclass(frozen=True)

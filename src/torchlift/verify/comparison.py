@@ -23,6 +23,7 @@ TOLERANCES = {
 BECAME_TENSOR = "a NumPy value became a tensor of the same value"
 FOLLOWS_INPUT = "what was fixed as float32 on the CPU now follows its input's dtype, device and layout"
 BECAME_BOOLEAN = "a uint8 mask became boolean"
+FUNCTION_REPLACED = "what replaces an instance of an `autograd.Function`, which cannot be called, was not compared"
 #: A float32 result may be this much further from a float64 run than the original's is.
 _ROUNDING_FACTOR = 4
 
@@ -54,8 +55,10 @@ class Comparison:
 
     def add(self, old: Snapshot, new: Snapshot, leniency: Leniency, precise: Snapshot | None = None) -> None:
         """`precise` is the original's run in float64, which tells rounding from a real difference."""
+        replaced = _replaced_functions(old, new)
+        self.notes |= {FUNCTION_REPLACED} if replaced else set()
         for path in {**old, **new}:
-            if path in leniency.unstable:
+            if path in leniency.unstable or path in replaced:
                 continue
             if path not in old or path not in new:
                 self.differences[path] = f"{path} {'is new' if path in new else 'is gone'}"
@@ -130,6 +133,16 @@ class Comparison:
         is_whole = before.size == np.prod(old["shape"]) and before.size > 1
         where = f"at {[int(each) for each in np.unravel_index(at, old['shape'])]} " if is_whole else ""
         return f"{where}was {before[at].item():.6g} and is {after[at].item():.6g}"
+
+
+def _replaced_functions(old: Snapshot, new: Snapshot) -> set[str]:
+    """The paths of each `autograd.Function` instance that is gone, and of the new values that are named after it."""
+    found = set()
+    for gone, leaf in old.items():
+        if leaf["type"] == "old function" and new.get(gone, {}).get("type") != "old function":
+            found |= {path for path in old if f"{path}.".startswith(f"{gone}.")}
+            found |= {path for path in new.keys() - old.keys() if path.startswith(gone.removesuffix("']"))}
+    return found
 
 
 def is_all_nan(snapshot: Snapshot) -> bool:

@@ -25,7 +25,7 @@ from torchlift.verify.session import Session
 from torchlift.verify.slicing import is_training_loop
 from torchlift.verify.targets import FRAGMENT_FILE, Planner, Target, renamed_parameters
 from torchlift.verify.trial import try_target
-from torchlift.verify.units import Hunk, Unit, functions, unit_at
+from torchlift.verify.units import Hunk, Unit, functions, reads_renamed_state, unit_at
 from torchlift.verify.verdicts import Compilation, Compiled, Confirmation, FunctionResult, Verdict
 
 #: Recorded calls, by file and function.
@@ -198,6 +198,9 @@ class Examination:
         evidence = self._run_fragment(alone, progress) if alone else None
         if evidence and evidence.difference and not self._has_same_interface:
             progress.failure = "its parameters changed, so only its callers can show whether it agrees"
+            return
+        if evidence and evidence.difference and reads_renamed_state(self.unit, hunk):
+            progress.failure = "it reads an attribute that only one version sets, so it cannot be run on its own"
             return
         if evidence and evidence.difference:
             with self.lock:

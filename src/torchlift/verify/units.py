@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import difflib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +16,9 @@ from torchlift.analysis.tree import (
     Function,
     Module,
     blocks,
+    class_of,
     dotted,
+    find,
     last_name,
     module_of,
     remembered,
@@ -80,6 +82,19 @@ def whole_unit(old: Module, new: Module, name: str) -> Unit:
     """A function whose text is as it was, and which must run all the same because something that it calls is not."""
     before, after = functions(old)[name], functions(new)[name]
     return Unit(new.path, name, before, after, [Hunk([before], [after], is_header=True)])
+
+
+def reads_renamed_state(unit: Unit, hunk: Hunk) -> bool:
+    """Whether the hunk uses an attribute that its class sets in one version only."""
+
+    def attributes(nodes: Iterable[ast.AST | None], use: type[ast.expr_context]) -> set[str]:
+        found = (each for node in nodes if node for each in find(node, ast.Attribute))
+        return {each.attr for each in found if isinstance(each.ctx, use)}
+
+    before, after = (
+        attributes([class_of(f)] if isinstance(f, FUNCTIONS) else [], ast.Store) for f in (unit.old, unit.new)
+    )
+    return bool(attributes(hunk.old, ast.Load) & (before - after) and attributes(hunk.new, ast.Load) & (after - before))
 
 
 def functions(module: Module) -> dict[str, Function]:

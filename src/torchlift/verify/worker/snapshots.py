@@ -36,7 +36,8 @@ def take(snapshot: Snapshot, path: str, value: Any, found: list[Any] | None = No
             elif id(value) not in seen and depth < _MAX_DEPTH and len(pending) < 20 * _MAX_ITEMS:
                 seen.add(id(value))
                 label, parts = _parts(value)
-                snapshot[path] = {"type": "other", "value": label}
+                is_uncallable = isinstance(value, torch.autograd.Function)
+                snapshot[path] = {"type": "old function" if is_uncallable else "other", "value": label}
                 pending += [(path + step, part, depth + 1) for step, part in parts[:_MAX_ITEMS]]
 
 

@@ -1,0 +1,65 @@
+"""Kills `migrate` at random moments, and runs two at once. Each file must end wholly old or wholly new.
+
+usage: interruptions.py CHECKOUT [KILLS]
+
+The checkout is copied for each run. Files are saved in the last moment of a run, so every other kill comes just after
+the first of them has changed.
+"""
+
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from repositories import sources
+
+
+def fresh_copy(checkout: Path, scratch: str) -> Path:
+    copy = shutil.copytree(checkout, Path(tempfile.mkdtemp(dir=scratch), "copy"), ignore=shutil.ignore_patterns(".git"))
+    (copy / ".git").mkdir()
+    return copy
+
+
+def start(folder: Path) -> subprocess.Popen[bytes]:
+    quiet = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
+    return subprocess.Popen([sys.executable, "-m", "torchlift", "migrate"], cwd=folder, **quiet)
+
+
+def states(folder: Path, old: dict[Path, str], new: dict[Path, str]) -> Counter[str]:
+    found = sources(folder)
+    return Counter({new[path]: "new", old[path]: "old"}.get(found.get(path), "torn") for path in old)
+
+
+def main(checkout: Path, kills: int) -> None:
+    generator, old = random.Random(0), sources(checkout)
+    with tempfile.TemporaryDirectory() as scratch:
+        began = time.monotonic()
+        start(folder := fresh_copy(checkout, scratch)).wait()
+        duration, new = time.monotonic() - began, sources(folder)
+        old = {path: text for path, text in old.items() if text != new[path]}
+        if not old:
+            sys.exit(f"`migrate` changes nothing in {checkout}")
+        outcomes: Counter[str] = Counter()
+        for number in range(kills):
+            process = start(folder := fresh_copy(checkout, scratch))
+            if number % 2:
+                while process.poll() is None and all((folder / path).read_text() == old[path] for path in old):
+                    time.sleep(0.0005)
+            else:
+                time.sleep(generator.uniform(0, duration))
+            process.kill()
+            process.wait()
+            outcomes[" and ".join(sorted(states(folder, old, new)))] += 1
+        print(f"{kills} kills, by the files that they left: {dict(outcomes)}")
+        folder = fresh_copy(checkout, scratch)
+        for process in [start(folder), start(folder)]:
+            process.wait()
+        print(f"two at once: {dict(states(folder, old, new))}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int((sys.argv[2:] or [20])[0])) if sys.argv[1:] else sys.exit(__doc__)
