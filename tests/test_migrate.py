@@ -109,7 +109,12 @@ def test_ctrl_c_during_verification_writes_nothing_and_leaves_nothing(here, tmp_
     write_files(here, {"a.py": LOST_WRITE})
     temporary = tmp_path_factory.mktemp("temporary")
     environment = {**os.environ, "TMPDIR": str(temporary)}
-    process = subprocess.Popen([sys.executable, "-m", "torchlift", "migrate"], stderr=subprocess.PIPE, env=environment)
+    process = subprocess.Popen(
+        [sys.executable, "-m", "torchlift", "migrate"],
+        stderr=subprocess.PIPE,
+        env=environment,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+    )
     while not list(temporary.glob("torchlift-*/work")):
         assert process.poll() is None
         time.sleep(0.01)
