@@ -7,9 +7,7 @@ own test case for that class gives other results with it; the verifier, which is
 """
 
 import ast
-import os
 import random
-import statistics
 import sys
 import tempfile
 from collections import Counter
@@ -27,6 +25,7 @@ from torchlift.verify.session import Options, Session
 from torchlift.verify.units import Unit, changed_units
 from torchlift.verify.verdicts import Verdict
 from torchlift.verify.verifier import Verifier
+from verification_cost import summary, timed
 
 SEED = 0
 MAX_FILE_BYTES = 60_000
@@ -81,29 +80,10 @@ def cases_by_class(module: Module) -> dict[str, list[int]]:
     return found
 
 
-def worker_seconds(session: Session) -> float:
-    """CPU time of this process, the workers and the jobs that they have finished."""
-    total = sum(os.times()[:2])
-    for worker in session.new_pool._all:
-        fields = Path(f"/proc/{worker._process.pid}/stat").read_text().rpartition(")")[2].split()
-        total += sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-    return total
-
-
-def examine(session: Session, path: Path, old: str, new: str, name: str) -> tuple[Verdict, Verifier]:
+def prepared(session: Session, path: Path, old: str, new: str, name: str) -> tuple[Verifier, Unit]:
     before, after = (Project(Sources(path.parent, [], {path: text})) for text in (old, new))
     verifier = Verifier(session, Inference(before), after, {})
-    (result,) = verifier.compare([unit for unit in verifier.units([path]) if unit.name == name], {})
-    return result.verdict, verifier
-
-
-def timed(session: Session, path: Path, old: str, new: str, name: str) -> tuple[Verdict, tuple[float, float]]:
-    """With the CPU seconds until the verdict, and until it is compiled too."""
-    start = worker_seconds(session)
-    verdict, verifier = examine(session, path, old, new, name)
-    compared = worker_seconds(session) - start
-    verifier.compile()
-    return verdict, (compared, worker_seconds(session) - start)
+    return verifier, next(unit for unit in verifier.units([path]) if unit.name == name)
 
 
 def main(checkout: Path, wanted: int) -> None:
@@ -132,7 +112,7 @@ def main(checkout: Path, wanted: int) -> None:
                 }
                 if not expected:
                     continue
-                unmutated, cost = timed(session, path, old, new.text, unit.name)
+                unmutated, cost = timed(*prepared(session, path, old, new.text, unit.name))
                 seconds.append(cost)
                 progress = f"{sum(tally.values())} mutants; {cost[0]:.2f} s, {cost[1]:.2f} s compiled"
                 print(f"{progress}: {path.name} {unit.name}", file=sys.stderr)
@@ -145,7 +125,8 @@ def main(checkout: Path, wanted: int) -> None:
                     seen = behaviours(path, list(expected))
                     # A mutant that only raises is too easy to count.
                     if any(not seen[i].error and not seen[i].matches(each) for i, each in expected.items()):
-                        found = examine(session, path, old, mutant, unit.name)[0]
+                        verifier, mutated = prepared(session, path, old, mutant, unit.name)
+                        found = verifier.compare([mutated], {})[0].verdict
                         tally[found] += 1
                         if found is not Verdict.DIFFERS:
                             print(
@@ -155,10 +136,7 @@ def main(checkout: Path, wanted: int) -> None:
     total = sum(tally.values())
     print(f"caught {tally[Verdict.DIFFERS]} of {total} ({tally[Verdict.DIFFERS] / total:.1%}); ", end="")
     print(", ".join(f"{each.value} {tally[each]}" for each in Verdict if each is not Verdict.DIFFERS))
-    # The first function pays for importing torch.
-    compared, compiled = (statistics.median(column) for column in zip(*seconds[1:], strict=True))
-    print(f"CPU seconds a function, median of {len(seconds) - 1}: {compared:.2f} to the verdict, ", end="")
-    print(f"{compiled:.2f} with compiling; the first, with start-up, {seconds[0][1]:.1f}")
+    print(summary(seconds[1:]))  # the first function pays for importing torch
 
 
 if __name__ == "__main__":

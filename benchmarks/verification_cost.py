@@ -1,0 +1,65 @@
+"""What verifying a function costs in whole repositories, where the analysis is shared as it is in `migrate`.
+
+usage: unshare --net python benchmarks/verification_cost.py CHECKOUT...
+
+The changes are those of `fix --unsafe`. Nothing is written.
+"""
+
+import os
+import statistics
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from torchlift.analysis.inference import Inference
+from torchlift.analysis.project import Project
+from torchlift.rewrite.policy import Policy
+from torchlift.rewrite.rules import FixClass
+from torchlift.verify.session import Options, Session
+from torchlift.verify.units import Unit
+from torchlift.verify.verdicts import Verdict
+from torchlift.verify.verifier import Verifier
+from torchlift.workspace import open_workspace
+
+#: CPU seconds until the verdict, and until the function is compiled too.
+Cost = tuple[float, float]
+
+
+def cpu_seconds(session: Session) -> float:
+    """Of this process, the workers and the jobs that they have finished."""
+    total = sum(os.times()[:2])
+    for worker in session.new_pool._all:
+        fields = Path(f"/proc/{worker._process.pid}/stat").read_text().rpartition(")")[2].split()
+        total += sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return total
+
+
+def timed(verifier: Verifier, unit: Unit) -> tuple[Verdict, Cost]:
+    start = cpu_seconds(verifier.session)
+    results = verifier.compare([unit], {})
+    compared = cpu_seconds(verifier.session) - start
+    verifier.compile(results)
+    return results[0].verdict, (compared, cpu_seconds(verifier.session) - start)
+
+
+def summary(costs: list[Cost]) -> str:
+    compared, compiled = (statistics.median(column) for column in zip(*costs, strict=True))
+    return (
+        f"CPU seconds a function, median of {len(costs)}: {compared:.2f} to the verdict, {compiled:.2f} with compiling"
+    )
+
+
+def costs_in(checkout: Path) -> Iterator[Cost]:
+    os.chdir(checkout)
+    workspace = open_workspace([])
+    files = workspace.rewrite(Policy(frozenset({FixClass.SAFE, FixClass.UNSAFE})), 1)
+    texts = {path: file.text for path, file in files.items() if file.is_changed}
+    with Session(checkout, Options(device="cpu")) as session:
+        session.start()
+        verifier = Verifier(session, Inference(Project(workspace.sources)), Project(workspace.sources, texts), {})
+        yield from (timed(verifier, unit)[1] for unit in verifier.units(texts) if unit.old and unit.new)
+
+
+if __name__ == "__main__":
+    checkouts = [Path(each).resolve() for each in sys.argv[1:]] or sys.exit(__doc__)
+    print(summary([cost for checkout in checkouts for cost in costs_in(checkout)]))
