@@ -60,6 +60,13 @@ def costs_in(checkout: Path) -> Iterator[Cost]:
         yield from (timed(verifier, unit)[1] for unit in verifier.units(texts) if unit.old and unit.new)
 
 
+def main(checkouts: list[Path]) -> None:
+    costs: list[Cost] = []
+    for checkout in checkouts:
+        costs += (own := list(costs_in(checkout)))
+        print(f"{checkout.name}: {summary(own) if own else 'nothing changes'}", flush=True)
+    print(f"All: {summary(costs)}")
+
+
 if __name__ == "__main__":
-    checkouts = [Path(each).resolve() for each in sys.argv[1:]] or sys.exit(__doc__)
-    print(summary([cost for checkout in checkouts for cost in costs_in(checkout)]))
+    main([Path(each).resolve() for each in sys.argv[1:]]) if sys.argv[1:] else sys.exit(__doc__)
