@@ -29,10 +29,11 @@ def measure(folder: Path, copy: Path) -> str:
     for path in before:
         (copy / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(folder / path, copy / path)
-    (copy / ".git").mkdir()
-    first = subprocess.run(FIX, cwd=copy, capture_output=True, text=True)
+    # Run from above: inside a package, a file such as `types.py` would stand in for the standard library's.
+    (copy.parent / ".git").mkdir()
+    first = subprocess.run(FIX, cwd=copy.parent, capture_output=True, text=True)
     after = sources(copy)
-    subprocess.run(FIX, cwd=copy, capture_output=True)
+    subprocess.run(FIX, cwd=copy.parent, capture_output=True)
     changed = [path for path in before if before[path] != after[path]]
     old, new = ({path: texts[path] for path in changed} for texts in (before, after))
     faults = {
@@ -53,7 +54,7 @@ def main(output: Path, folders: list[Path]) -> None:
     warnings.simplefilter("ignore")
     print("| Code | Files | Lines | Files changed | Faults |\n|---|---|---|---|---|")
     for folder in folders:
-        print(measure(folder, output / folder.name), flush=True)
+        print(measure(folder, output / folder.name / folder.name), flush=True)
 
 
 if __name__ == "__main__":
