@@ -7,7 +7,6 @@ the first of them has changed.
 """
 
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,13 +14,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from repositories import sources
-
-
-def fresh_copy(checkout: Path, scratch: str) -> Path:
-    copy = shutil.copytree(checkout, Path(tempfile.mkdtemp(dir=scratch), "copy"), ignore=shutil.ignore_patterns(".git"))
-    (copy / ".git").mkdir()
-    return copy
+from repositories import fresh_copy, sources
 
 
 def start(folder: Path) -> subprocess.Popen[bytes]:

@@ -51,9 +51,14 @@ def undefined_names(texts: dict[Path, str]) -> set[tuple[Path, str]]:
     return found
 
 
-def measure(checkout: Path, scratch: Path, *command: str) -> Counter[str]:
-    copy = shutil.copytree(checkout, scratch / command[0], ignore=shutil.ignore_patterns(".git"))
+def fresh_copy(checkout: Path, scratch: Path | str) -> Path:
+    copy = shutil.copytree(checkout, Path(tempfile.mkdtemp(dir=scratch), "copy"), ignore=shutil.ignore_patterns(".git"))
     (copy / ".git").mkdir()
+    return copy
+
+
+def measure(checkout: Path, scratch: Path, *command: str) -> Counter[str]:
+    copy = fresh_copy(checkout, scratch)
     files, before = set(copy.rglob("*")), sources(copy)
     report = scratch / "report.json"
     line = [sys.executable, "-m", "torchlift", *command, *(["--report", report] if command[0] == "migrate" else [])]

@@ -26,6 +26,14 @@ def private_wrong(call, context):
     return Finding("a wrong fix", fix=Fix([replace(call, "$x.abs()", x=call.func.value)]))
 
 
+def migrated(folder, files, *rules):
+    write_files(folder, {name: IMPORTS + source(text) for name, text in files.items()})
+    workspace = open_workspace([])
+    workspace.rules += rules
+    with Session(folder, Options(device="cpu")) as session:
+        return Migrator(workspace, session, repair=False).run()
+
+
 def test_only_the_fix_to_blame_is_rolled_back(here):
     text = """
         def inner(x: torch.Tensor):
@@ -35,11 +43,7 @@ def test_only_the_fix_to_blame_is_rolled_back(here):
         def outer(x: torch.Tensor):
             return inner(x) * Variable(x)
     """
-    write_files(here, {"a.py": IMPORTS + source(text)})
-    workspace = open_workspace([])
-    workspace.rules.append(private_wrong)
-    with Session(here, Options(device="cpu")) as session:
-        migration = Migrator(workspace, session, repair=False).run()
+    migration = migrated(here, {"a.py": text}, private_wrong)
     result = migration.files[here / "a.py"].text
     assert "y.relu() + x.exp().abs()" in result and "Variable" not in result and "FloatTensor" not in result
     assert [(held.is_rolled_back, held.diagnostic.origin[0]) for held in migration.held_back.values()] == [(True, 8)]
@@ -154,14 +158,6 @@ ITS_USER = """
         def forward(self, x: torch.Tensor):
             return self.round(self.scale(x)) + self.offset
 """
-
-
-def migrated(folder, files, *rules):
-    write_files(folder, {name: IMPORTS + source(text) for name, text in files.items()})
-    workspace = open_workspace([])
-    workspace.rules += rules
-    with Session(folder, Options(device="cpu")) as session:
-        return Migrator(workspace, session, repair=False).run()
 
 
 def test_an_old_function_is_migrated_together_with_the_module_that_holds_it(here):

@@ -73,9 +73,9 @@ def realign(text: str, old_column: int, new_column: int) -> str:
 
 def with_arguments_in_place(module: Module, call: ast.AST, text: str) -> str | None:
     """`text`, a call that begins with the same arguments as one of several lines, with their lines and comments."""
-    new = parse(f"({text})").body[0].value  # type: ignore[attr-defined]
-    if not (isinstance(call, ast.Call) and isinstance(new, ast.Call)) or call.lineno == call.end_lineno:
+    if not isinstance(call, ast.Call) or call.lineno == call.end_lineno:
         return None
+    new: ast.Call = parse(f"({text})").body[0].value  # type: ignore[attr-defined]
     old_items, new_items = (sorted([*each.args, *each.keywords], key=position) for each in (call, new))
     if not old_items or not same_tree(old_items, new_items[: len(old_items)]):
         return None
