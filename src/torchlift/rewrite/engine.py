@@ -22,7 +22,7 @@ from torchlift.rewrite.rules import Fix, FixClass, Rule
 from torchlift.rewrite.tidy import tidy_edits
 from torchlift.source.lines import split_lines
 
-MAX_PASSES = 40
+MAX_PASSES = 60
 Accept = Callable[[Diagnostic], bool]
 
 
@@ -46,8 +46,7 @@ def rewrite(
         elsewhere = Project(start.sources, {path: text for path, text in others.items() if path not in results})
         project = elsewhere.with_modules(file.module for file in files)
     for _ in range(MAX_PASSES):
-        # Each file has an inference of its own, so that its findings do not depend on which others are done with it.
-        changed = [file for file in active if file.advance(Inference(project, file.result.path), start, rules, accept)]
+        changed = [file for file in active if file.advance(project, start, rules, accept)]
         start.sources.reads = Reads()
         if not changed:
             return results
@@ -69,10 +68,17 @@ class _File:
         self.is_tidy = True
         self.refused: dict[Key, str] = {}
 
-    def advance(self, inference: Inference, start: Project, rules: Sequence[Rule], accept: Accept) -> bool:
-        """One round of fixes, or of tidying when none is left. False if the text stays as it is."""
-        errors: list[FileError] = []
+    def advance(self, project: Project, start: Project, rules: Sequence[Rule], accept: Accept) -> bool:
+        """One round of fixes, or of tidying after them. False if the text stays as it is."""
         start.sources.reads = self.result.reads
+        path = self.module.path
+        edits = [] if self.is_tidy else tidy_edits(Inference(project, path), start, self.module, self._is_touched)
+        self.is_tidy = not (edits and self._revise(edits))
+        # With an inference of its own, a round's findings depend neither on other files nor on earlier rounds.
+        return not self.is_tidy or self._fix(Inference(project, path), rules, accept)
+
+    def _fix(self, inference: Inference, rules: Sequence[Rule], accept: Accept) -> bool:
+        errors: list[FileError] = []
         matches = find_matches(inference, self.module, rules, errors)
         taken, chosen, self.result.remaining = EditSet(), [], []
         for match, key in zip(matches, self._keys(matches), strict=True):
@@ -84,11 +90,7 @@ class _File:
             else:
                 self.result.remaining.append(self._describe(match, key, match.finding.fix))
         self.result.errors = list(dict.fromkeys([*self.result.errors, *errors]))
-        if chosen:
-            return self._apply(chosen, taken.edits)
-        edits = [] if self.is_tidy else tidy_edits(inference, start, self.module, self._is_touched)
-        self.is_tidy = not (edits and self._revise(edits))
-        return not self.is_tidy
+        return bool(chosen) and self._apply(chosen, taken.edits)
 
     def _edits(
         self, inference: Inference, match: Match, key: Key, fix: Fix, errors: list[FileError]
