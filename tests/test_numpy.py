@@ -105,3 +105,16 @@ def test_what_torch_cannot_say_is_reported(statement):
 def test_an_operand_is_not_hoisted_out_of_a_condition():
     result = fixed("def f(x: torch.Tensor, c):\n    return c and np.mean(x + 1)\n")
     assert result.count("\n") == 2 and "np." not in result
+
+
+MIXED_CALLERS = "def g(x: torch.Tensor):\n    return f(x), f(np.ones(2))\n"
+
+
+def test_a_call_that_a_type_flag_keeps_from_tensors_is_left_alone():
+    body = "is_torch = isinstance(x, torch.Tensor)\n    return (1 + x).log() if is_torch else np.log(1 + x)"
+    assert findings(f"def f(x):\n    {body}\n{MIXED_CALLERS}") == []
+
+
+def test_a_repeated_operand_gets_parentheses_only_where_it_needs_them():
+    result = fixed(f"def f(x, on=True):\n    return on and np.log(1 + x)\n{MIXED_CALLERS}")
+    assert "(1 + x).log() if torch.is_tensor(1 + x) else np.log(1 + x)" in result

@@ -1,4 +1,4 @@
-"""The verifier on pairs of hand-written versions."""
+"""The verifier on pairs of versions."""
 
 import pytest
 
@@ -63,6 +63,11 @@ DIFFERING = {
 OTHERS = {
     "same": (*pair("return Variable(x) * x", "return x.detach() * x"), Verdict.EQUAL, Compiled.ONE_GRAPH),
     "rounding": (*pair("return (x / 3).sum()", "return x.sum() / 3"), Verdict.EQUAL, Compiled.ONE_GRAPH),
+    "saved_tensors": (
+        *pair("return ctx.saved_variables[0] * x", "return ctx.saved_tensors[0] * x", function, "ctx, x"),
+        Verdict.EQUAL,
+        Compiled.BREAKS,
+    ),
     "renamed": (function("return x + 1"), function("return 1 + y", "y"), Verdict.EQUAL, Compiled.ONE_GRAPH),
     "cuda_only": (
         *pair("return torch.cuda.FloatTensor(2).zero_()", "return torch.zeros(2).cuda()"),

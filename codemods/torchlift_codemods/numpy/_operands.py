@@ -47,12 +47,18 @@ def is_ready_for_numpy(value: Value) -> bool:
 
 
 def is_dispatched(call: ast.Call, operand: ast.expr, context: Context) -> bool:
-    """Whether the call is the other arm of `... if torch.is_tensor(x) else ...`."""
+    """Whether the call is the other arm of `... if torch.is_tensor(x) else ...`, or under a flag of such a test."""
     for above in ancestors(call):
         match above:
+            case ast.IfExp(ast.Name() as flag) | ast.If(ast.Name() as flag) if _is_type_test(context.definition(flag)):
+                return is_mixed(context.value(operand))
             case ast.IfExp(ast.Call(test, [tested]), _, other) if context.resolve(test) == "torch.is_tensor":
                 return (other is call or other in ancestors(call)) and same_tree(tested, operand)
     return False
+
+
+def _is_type_test(node: ast.expr | None) -> bool:
+    return isinstance(node, ast.Call) and last_name(node.func) in ("isinstance", "is_tensor")
 
 
 def needs_array(call: ast.Call, context: Context) -> str | None:

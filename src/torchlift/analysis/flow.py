@@ -29,6 +29,7 @@ Reach = dict[ast.AST, frozenset[Fact]]
 _State = dict[str, Reach] | None
 _NO_FACTS: frozenset[Fact] = frozenset()
 _MANY_NAMES = 200
+_UNCONDITIONAL = frozenset({ast.Call, ast.Attribute, ast.BinOp, ast.Subscript, ast.Tuple, ast.keyword})
 
 
 @remembered
@@ -45,8 +46,8 @@ def reaching(name: ast.Name) -> Reach:
         found = _flow(owner.node).get(name, {})
     bindings = owner.outside_bindings(name.id) if found else owner.all_bindings(name.id)
     local = frozenset(_enclosing_facts(name, statements_too=not found))
-    found = {**found, **dict.fromkeys(bindings, _NO_FACTS)}
-    return {binding: facts | local for binding, facts in found.items()}
+    found = {**found, **dict.fromkeys(bindings, _NO_FACTS)} if bindings else found
+    return {binding: facts | local for binding, facts in found.items()} if local else found
 
 
 @remembered
@@ -178,7 +179,9 @@ def _enclosing_facts(name: ast.Name, statements_too: bool) -> Iterator[Fact]:
     child: ast.AST = name
     for above in ancestors(name):
         tests: list[Fact] = []
-        if isinstance(above, ast.IfExp) and child is not above.test:
+        if type(above) in _UNCONDITIONAL:
+            pass
+        elif isinstance(above, ast.IfExp) and child is not above.test:
             tests = [(above.test, child is above.body)]
         elif isinstance(above, ast.BoolOp):
             before = above.values[: next(i for i, part in enumerate(above.values) if part is child)]
@@ -189,7 +192,8 @@ def _enclosing_facts(name: ast.Name, statements_too: bool) -> Iterator[Fact]:
             tests = [(above.test, child in above.body)]
         elif isinstance(above, FUNCTIONS) or (isinstance(above, ast.stmt) and not statements_too):
             return
-        yield from (fact for test, holds in tests for tested, fact in _facts(test, holds) if tested == name.id)
+        for test, holds in tests:
+            yield from (fact for tested, fact in _facts(test, holds) if tested == name.id)
         child = above
 
 

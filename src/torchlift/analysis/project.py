@@ -30,6 +30,8 @@ _LIBRARIES = frozenset({"torch", "numpy", "torchvision"})
 _IMPORT = re.compile(r"import\b[ \t]*(\([^)]*|(?:[^\r\n\\#;]|\\\r?\n)*)")
 _STAR_IMPORT = r"import[\s\\]*\*"
 _PLAIN_ALL = re.compile(r"\n__all__ = \[[\w\s,\"']*\][ \t]*(?:[\r\n]|$)")
+#: A command-line flag, or an assignment to an attribute. These are searched for most, so each file's are gathered once.
+_SETTING = re.compile(r"--[\w-]+|\.\w+ = ")
 _FROM = re.compile(r"\bfrom[ \t]+(\.*)([\w.]*)[\s\\]*$")
 
 
@@ -52,6 +54,7 @@ class Sources:
         self._neighbourhoods: dict[Path, frozenset[Path]] = {}
         self._mentions: dict[tuple[str, frozenset[Path]], list[Path]] = {}
         self._renames: dict[Path, Renames] = {}
+        self._settings: dict[Path, str] = {}
         #: For each pattern, the files that match and all those that were searched.
         self._searched: dict[str, tuple[set[Path], set[Path]]] = {}
 
@@ -61,10 +64,10 @@ class Sources:
         later.from_torch, later.required_torch = self.from_torch, self.required_torch
         later._found, later._folders, later._stems = self._found, self._folders, self._stems
         imports = self.imports
-        later._files, later._renames = self._files.copy(), self._renames.copy()
+        later._files, later._renames, later._settings = self._files.copy(), self._renames.copy(), self._settings.copy()
         for path in changed:
-            later._files.pop(path, None)
-            later._renames.pop(path, None)
+            for known in (later._files, later._renames, later._settings):
+                known.pop(path, None)
         later.imports = {**imports, **{path: later._scan_imports(path) for path in changed}}
         if all(later.imports[path] == imports[path] for path in changed):
             later.importers = self.importers
@@ -242,8 +245,14 @@ class Sources:
         """Judged on the original texts: no fix brings a project's name into a file that lacked it."""
         self.reads.words.add(word)
         if (word, paths) not in self._mentions:
-            self._mentions[word, paths] = sorted(path for path in paths if word in self._text(path))
+            text = self._settings_in if _SETTING.fullmatch(word) else self._text
+            self._mentions[word, paths] = sorted(path for path in paths if word in text(path))
         return self._mentions[word, paths]
+
+    def _settings_in(self, path: Path) -> str:
+        if (found := self._settings.get(path)) is None:
+            found = self._settings[path] = "\n".join(set(_SETTING.findall(self._text(path))))
+        return found
 
     def cluster(self, path: Path) -> frozenset[Path]:
         """The files linked to this one by imports in either direction."""

@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from torchlift.analysis.tree import COMPREHENSIONS, FUNCTIONS, Module, contains, line_of, module_of, parent, remembered
 
-SCOPES = (ast.Module, ast.ClassDef, ast.Lambda, *FUNCTIONS, *COMPREHENSIONS)
+_SCOPES = frozenset({ast.Module, ast.ClassDef, ast.Lambda, *FUNCTIONS, *COMPREHENSIONS})
 _DEFINITIONS = (ast.ClassDef, *FUNCTIONS)
 _PATTERNS = (ast.MatchAs, ast.MatchStar, ast.MatchMapping)
 _BINDERS: tuple[type[ast.AST], ...] = (ast.arg, ast.alias, ast.ExceptHandler, ast.Global, ast.Nonlocal)
@@ -85,8 +85,8 @@ def binders_in(node: ast.AST) -> list[ast.AST]:
     while index < len(every) and line_of(binder := every[index]) <= last:
         found.append(binder)
         index += 1
-        if isinstance(binder, _DEFINITIONS) and binder is not node and not contains(binder, node):
-            index = max(index, bisect_right(every, binder.end_lineno or 0, key=line_of))
+        if type(binder) in _DEFINITIONS and binder is not node and not contains(binder, node):
+            index = max(index, bisect_right(every, getattr(binder, "end_lineno", 0), key=line_of))
     return found
 
 
@@ -138,7 +138,7 @@ def scope_of(node: ast.AST) -> Scope:
     """The scope in which this node is evaluated."""
     below, child, above = node, node, parent(node)
     while above is not None:
-        if isinstance(above, SCOPES) and _runs_inside(above, child, below, node):
+        if type(above) in _SCOPES and _runs_inside(above, child, below, node):
             return scope_for(above)
         below, child, above = child, above, parent(above)
     return scope_for(child)

@@ -27,15 +27,15 @@ _SHARED_FIELDS = frozenset({"ctx", "op", "ops"})
 _PLAIN_FIELDS = frozenset(
     "id attr arg kind type_comment module level asname conversion name is_async simple rest kwd_attrs str".split()
 )
+_CHILDLESS = (ast.Constant, ast.Global, ast.Nonlocal, ast.MatchSingleton)
 _CHILD_FIELDS: dict[type, tuple[str, ...]] = {
     kind: tuple(name for name in kind._fields if name not in _SHARED_FIELDS | _PLAIN_FIELDS)
     for kind in vars(ast).values()
-    if isinstance(kind, type) and issubclass(kind, ast.AST) and not issubclass(kind, ast.Constant)
+    if isinstance(kind, type) and issubclass(kind, ast.AST) and not issubclass(kind, _CHILDLESS)
 }
 if sys.version_info >= (3, 12):
     _CHILD_FIELDS[ast.TypeAlias] = ast.TypeAlias._fields  # its `name` is a node
-#: These have None, text or constants among their children.
-_MIXED = frozenset({ast.Dict, ast.arguments, ast.Global, ast.Nonlocal, ast.MatchSingleton})
+_WITH_GAPS = frozenset({ast.Dict, ast.arguments})
 
 
 class Module:
@@ -111,19 +111,21 @@ def _index(tree: ast.Module) -> dict[type, list[Any]]:
     """Links each node to its parent, and sorts the nodes by type. Every node of every file passes through here."""
     found: dict[type, list[Any]] = defaultdict(list)
     pending: list[Any] = [tree]
-    name, attribute, constant = ast.Name, ast.Attribute, ast.Constant
+    append, fields_of = pending.append, _CHILD_FIELDS.get
     depth, level_end = 0, tree
     for node in pending:
         kind = type(node)
         found[kind].append(node)
-        if kind is attribute:
-            node.value._parent = node
-            pending.append(node.value)
-        elif kind is not name and kind is not constant:
-            below: list[Any] = children(node)
-            for child in below:
-                child._parent = node
-            pending += below
+        for field in fields_of(kind, ()):
+            value = getattr(node, field)
+            if type(value) is list:
+                for child in value:
+                    if child is not None:  # the key of `**x`, or a keyword-only parameter's missing default
+                        child._parent = node
+                        append(child)
+            elif value is not None:
+                value._parent = node
+                append(value)
         if node is level_end:
             depth, level_end = depth + 1, pending[-1]
             if depth > MAX_NESTING:
@@ -140,7 +142,7 @@ def children(node: ast.AST) -> list[ast.AST]:
             found += value
         elif value is not None:
             found.append(value)
-    return [each for each in found if isinstance(each, ast.AST)] if kind in _MIXED else found
+    return [each for each in found if each is not None] if kind in _WITH_GAPS else found
 
 
 def walk(node: ast.AST, *, skip: tuple[type, ...] = ()) -> Iterator[ast.AST]:
@@ -211,11 +213,17 @@ def statement_of(node: ast.AST) -> ast.stmt:
 
 
 def function_of(node: ast.AST) -> Function | None:
-    return next((above for above in ancestors(node) if isinstance(above, FUNCTIONS)), None)
+    above = parent(node)
+    while above is not None and not isinstance(above, FUNCTIONS):
+        above = parent(above)
+    return above
 
 
 def class_of(node: ast.AST) -> ast.ClassDef | None:
-    return next((above for above in ancestors(node) if isinstance(above, ast.ClassDef)), None)
+    above = parent(node)
+    while above is not None and not isinstance(above, ast.ClassDef):
+        above = parent(above)
+    return above
 
 
 def blocks(node: ast.AST) -> list[list[ast.stmt]]:

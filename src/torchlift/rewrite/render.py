@@ -21,6 +21,7 @@ from torchlift.source.lexing import comments
 from torchlift.source.parsing import parse
 
 _MAX_OPERANDS_TRIED = 6
+_OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp)
 _TIGHT = (ast.Call, ast.Name, ast.Attribute, ast.Subscript)
 
 
@@ -256,10 +257,16 @@ def _substitute(skeleton: str, pieces: dict[str, _Piece], wrapped: Sequence[str]
             indent = text[line_start:] if line_start else piece.indent[:column]
             text += layout.reindent(piece.text, piece.indent, indent)
         else:
-            is_wrapped = match.group() in wrapped
+            is_wrapped = match.group() in wrapped and not _is_whole_argument(skeleton, *match.span(), piece)
             moved = piece.text if piece.column is None else layout.realign(piece.text, piece.column, here + is_wrapped)
             text += f"({moved})" if is_wrapped else moved
     return text + skeleton[done:]
+
+
+def _is_whole_argument(skeleton: str, start: int, end: int, piece: _Piece) -> bool:
+    """An operand that needs parentheses in one place of a template needs none in such a place."""
+    around = skeleton[:start].rstrip()[-1:] + skeleton[end : end + 1]
+    return around in ("()", "(,", ",)") and isinstance(piece.tree, _OPERATIONS)
 
 
 def _subsets(names: list[str]) -> list[Sequence[str]]:

@@ -87,7 +87,9 @@ def _reduced(
 
 def _unused_bindings(inference: Inference, start: Project, module: Module) -> Iterator[ast.AST]:
     original = start.load(module.path)
-    fewer = {name for name, nodes in original.names.items() if _reads(module.names.get(name, [])) < _reads(nodes)}
+    now = module.names
+    changed = ((name, nodes) for name, nodes in original.names.items() if len(now.get(name, ())) != len(nodes))
+    fewer = {name for name, nodes in changed if _reads(now.get(name, [])) < _reads(nodes)}
     stores = [node for name in sorted(fewer) for node in module.names.get(name, ()) if _is_type_alias(inference, node)]
     for binding in (*(alias for alias in module.nodes(ast.alias) if bound_name(alias) in fewer), *stores):
         name = bound_name(binding) or ""

@@ -113,6 +113,10 @@ class Examination:
         return check_compilation(self.session, job, cases, (self.unit.path, self.result.line))
 
     @property
+    def can_compile(self) -> bool:
+        return self._compilable is not None
+
+    @property
     def _is_complete(self) -> bool:
         return all(each.has_run for each in self.progress.values())
 

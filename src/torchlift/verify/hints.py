@@ -74,7 +74,8 @@ class Hints:
         for node in find(root, ast.Attribute):
             if isinstance(node.ctx, ast.Load) and not self.inference.names.origins(node):
                 if not self.inference.value(node.value).probably(Kind.TENSOR | Kind.ARRAY):
-                    groups.setdefault(f".{node.attr}", []).append(node)
+                    name = "saved_tensors" if node.attr == "saved_variables" else node.attr
+                    groups.setdefault(f".{name}", []).append(node)
         for item in find(root, ast.Subscript):
             if isinstance(literal(item.slice), str):
                 groups.setdefault(f".{literal(item.slice)}", []).append(item)

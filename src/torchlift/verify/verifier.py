@@ -62,10 +62,12 @@ class Verifier:
 
         def judge(result: FunctionResult, without: Callable[[], Project]) -> str | None:
             examination = next(each for each in self._examinations if each.result is result)
-            with self._lock:
-                other = without()
-            compiled = examination.compile_with_and_without(other)
-            if compiled is None:
+            other = compiled = None
+            if examination.can_compile:
+                with self._lock:
+                    other = without()
+                compiled = examination.compile_with_and_without(other)
+            if other is None or compiled is None:
                 return "its function did not run whole, so it could not be compiled to show that a break is gone"
             texts = other.text(result.path), self.planner.new.project.text(result.path)
             return why_no_gain(compiled[1], compiled[0], result.path, *texts)

@@ -25,6 +25,7 @@ _CURES = {
     "Failed to find C compiler": "Triton needs a C compiler; install gcc, or set CC to one",
     "Dynamo is not supported": "this torch cannot compile on this version of Python",
 }
+_BACKEND_FAILED = re.compile(r"^BackendCompilerFailed: backend=.* raised:\n")
 _ENVIRONMENT_SWITCHES = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
 
 
@@ -134,7 +135,7 @@ def _run(subject: Subject, scenario: dict[str, Any], mode: str | None) -> dict[s
         record["error"] = subject.explain(error)
         record["stopped"] = type(error).__name__ == "Stopped"
         record["unavailable"] = machine_fault(error) if mode else None
-        log.messages = [f"{type(error).__name__}: {error}"]
+        log.messages = [_BACKEND_FAILED.sub("", f"{type(error).__name__}: {error}")]
     finally:
         logging.getLogger("torch._dynamo").removeHandler(log)
     found = [_read_break(message, subject.project) for message in log.messages]

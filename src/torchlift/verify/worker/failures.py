@@ -23,8 +23,9 @@ def describe(error: BaseException, project: str, unset: Mapping[str, str] | None
     missing = re.match(r"name '(\w+)' is not defined", str(error)) if isinstance(error, NameError) else None
     if missing and unset and missing.group(1) in unset:
         return f"`{missing.group(1)}` could not be set up: {unset[missing.group(1)]}"
-    text = (str(error).strip().split("\n")[0])[:200].replace(project + os.sep, "")
-    kind = type(error).__name__
+    cause = getattr(error, "inner_exception", error)  # a compiler's backend failed, with this
+    text = (str(cause).strip().split("\n")[0])[:200].replace(project + os.sep, "")
+    kind = type(cause).__name__
     if kind not in ("Blocked", "Stopped", "StubReached", "Misplaced"):
         text = f"{kind}: {text}" if text else kind
     frames = [frame for frame in user_frames(error, project) if not frame.filename.endswith(">")]

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from .devices import tag
+from .devices import tag, unwatched
 from .replay import Unpacker
 from .stubs import Stub
 
@@ -40,6 +40,7 @@ _ANYTHING: list[Spec] = [
     {"kind": "dict"},
 ]
 _POOL_SIZE = 65521
+_generator = np.random.RandomState()  # seeding one is many times quicker than making one
 _MODULES: dict[str, Callable[[], Any]] = {
     "Linear": lambda: nn.Linear(SIDE, SIDE),
     "Conv2d": lambda: nn.Conv2d(SIDE, SIDE, 3, padding=1),
@@ -79,6 +80,8 @@ class Settings:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "_source":
             raise AttributeError(name)
+        if name == "saved_variables":  # two names for one thing on a real `ctx`
+            return self.saved_tensors
         builder, slot = self._source
         return self.__dict__.setdefault(name, builder.make(f"{slot}.{name}"))
 
@@ -140,7 +143,8 @@ class Builder:
         return positional, named
 
     def _random(self, slot: str) -> Any:
-        return np.random.RandomState(zlib.crc32(f"{slot}/{self.style.get('seed', 0)}/{self.call}".encode()))
+        _generator.seed(zlib.crc32(f"{slot}/{self.style.get('seed', 0)}/{self.call}".encode()))
+        return _generator
 
     def _array(self, slot: str, spec: Spec) -> Any:
         shape, dtype, random = spec["shape"], spec["dtype"], self._random(slot)
@@ -275,12 +279,14 @@ def constructor_of(kind: type) -> Any:
     return (lambda: None) if owner in (object, nn.Module) else vars(owner)["__init__"].__get__(kind)
 
 
-_pool = np.random.RandomState(0).standard_normal(_POOL_SIZE).astype("float32")
+_pool_twice = np.tile(np.random.RandomState(0).standard_normal(_POOL_SIZE).astype("float32"), 2)
 
 
 def _fill(tensor: Any, name: str) -> Any:
-    if tensor.is_floating_point() and tensor.numel():
-        values = np.resize(np.roll(_pool, zlib.crc32(name.encode()) % _POOL_SIZE), tensor.numel())
-        values = values * (tensor.shape[0] / tensor.numel()) ** 0.5 if tensor.dim() > 1 else 0.5 + values / 8
-        tensor.data.copy_(torch.from_numpy(values.astype("float32")).view(tensor.shape))
+    with unwatched():
+        count, start = tensor.numel(), -zlib.crc32(name.encode()) % _POOL_SIZE
+        if tensor.is_floating_point() and count:
+            values = _pool_twice[start : start + min(count, _POOL_SIZE)]
+            values = values * (tensor.shape[0] / count) ** 0.5 if tensor.dim() > 1 else 0.5 + values / 8
+            tensor.data.copy_(torch.from_numpy(np.resize(values.astype("float32"), count)).view(tensor.shape))
     return tensor

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import types
 from typing import Any, Dict
@@ -78,7 +79,13 @@ def _numbers(array: Any) -> dict[str, Any]:
         whole = flat.size // step * step
         means = flat[:whole].reshape(-1, step).mean(axis=1, dtype=np.result_type(flat.dtype, "float32"))
         flat = np.concatenate([means, flat[:whole:step], flat[whole:]])
-    return {"dtype": array.dtype.name, "shape": tuple(array.shape), "stored": flat.dtype.str, "data": flat.tobytes()}
+    return {"dtype": _name(array.dtype), "shape": tuple(array.shape), "stored": flat.dtype.str, "data": flat.tobytes()}
+
+
+@functools.lru_cache(maxsize=None)
+def _name(dtype: Any) -> str:
+    """NumPy works it out anew each time, and a network has thousands of leaves."""
+    return str(dtype.name)
 
 
 def _parts(value: Any) -> tuple[str, list[tuple[str, Any]]]:
