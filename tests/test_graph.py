@@ -30,6 +30,17 @@ BODIES = {
         "    n = m.sum().item()\n    if n > 0:\n        w[m] = 9 / n\n        bins += 1\n"
         "if bins > 0:\n    w = w / bins\nreturn (x * w).sum()"
     ),
+    "accumulation under a setting": (
+        "w, seen, rate = torch.zeros_like(x), torch.ones(2), 0.5\nfor i in range(2):\n    m = x >= i * 2\n"
+        "    n = m.sum().item()\n    if n > 0:\n        if rate > 0:\n"
+        "            seen[i] = rate * seen[i] + n\n            w[m] = 9 / seen[i]\n"
+        "        else:\n            w[m] = 9 / n\nreturn (x * w).sum() + seen.sum()"
+    ),
+    "steps that read each other": "y = x.sin()\nif x.sum() > 0:\n    x = x * 2\n    y = y + x\nreturn x * y",
+    "a write that ends its own test": (
+        "y, t = x * 2, x.sum()\nif (y < 0).any():\n    y[y < 0] = 0\n    t += 1\nreturn y * t"
+    ),
+    "axes from arange": "return x.sum(dim=torch.arange(1, x.dim()).tolist()).sin()",
     "running total": "t = x.sum()\nn = (x > 0).sum()\nif n > 0:\n    t += x.abs().sum() / n\nreturn t",
     "count of nonzero": "n = torch.nonzero(x > 0).size(0)\nif n == 0:\n    n = 1.0\nreturn x.sum() / n",
     "needless guard": "y = x * 2\nm = x > 1\nif m.sum() > 0:\n    y[m] = y[m] * 3\nreturn y",
@@ -215,3 +226,22 @@ def test_a_decorators_wrapper_is_compiled_with_what_it_wraps(decorated, expected
                 self.seen = positions
     """)
     assert [name for name, _ in findings(text)] == expected
+
+
+def test_an_inner_test_that_the_arm_changes_is_not_made_up_front():
+    body = "on = False\nif x.sum() > 0:\n    on = True\n    if on:\n        x = x * 2\nreturn x.sin()"
+    assert findings(function_of(body)) == [("graph-branch", "manual")]
+
+
+@pytest.mark.parametrize(("options", "count"), [("4, 4, batch_first=True", 1), ("4, 4", 0)])
+def test_a_layer_chosen_by_name_is_recurrent_if_its_options_say_so(options, count):
+    text = f"""
+        class Net(nn.Module):
+            def __init__(self, kind):
+                super().__init__()
+                self.layer = getattr(nn, kind)({options})
+
+            def forward(self, x):
+                return self.layer(x)
+    """
+    assert findings(text) == [("graph-recurrent", "unsafe")] * count

@@ -16,6 +16,12 @@ def layer(body):
     return start + "    def forward(self, x):\n        " + body.replace("\n", "\n        ") + "\n"
 
 
+def optional_layer(body):
+    start = "class f(nn.Module):\n    def __init__(self, inner, rate=0):\n        super().__init__()\n"
+    start += "        self.inner = inner\n        self.rate = rate if rate > 0 else None\n"
+    return f"{start}    def forward(self, x):\n        {body}\n"
+
+
 def pair(old, new, make=function, *more):
     return make(old, *more), make(new, *more)
 
@@ -46,6 +52,11 @@ DIFFERING = {
     "numpy_reference": (*pair("return np.std(x)", "return x.std()"), "was"),
     "mask_reference": (*pair("return x.masked_fill(1 - (x > 0), 0)", "return x.masked_fill(x > 0, 0)"), "was"),
     "flag": (*pair("return x + 1 if on else x", "return x + 2 if on else x", function, "x, on=False"), "was"),
+    "switched_off": (
+        *pair("return x + self.rate if self.rate else x", "return x - self.rate if self.rate else x", optional_layer),
+        "was",
+    ),
+    "stored_layer": (*pair("return self.inner(x) + x", "return self.inner(x) - x", optional_layer), "was"),
     "passed_on": (*pair("import absent\nabsent.show(x)", "import absent\nabsent.show(-x)"), "absent.show"),
     "printed": (*pair("print(x.sum())", "print(x.mean())"), "print"),
     "in_a_script": ("for x in load():\n    y = x.abs() + 1\n", "for x in load():\n    y = x.abs() - 1\n", "line 7"),

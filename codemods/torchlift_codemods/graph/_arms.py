@@ -35,6 +35,17 @@ def arms_of(branch: ast.If) -> Arms | None:
     return arms if is_straight and has_one_target and gives_values else None
 
 
+def guarded_steps(branch: ast.If) -> Arms | None:
+    """A branch with one arm, in which statements run straight through or stand under further tests."""
+
+    def is_step(each: ast.stmt) -> bool:
+        if isinstance(each, ast.If):
+            return all(map(is_step, (*each.body, *each.orelse)))
+        return isinstance(each, ast.AugAssign | ast.Expr) or (isinstance(each, ast.Assign) and len(each.targets) == 1)
+
+    return Arms([branch], branch.body, []) if not branch.orelse and is_step(branch) else None
+
+
 def is_read_later(target: ast.Name, arms: Arms, context: Context) -> bool:
     """Whether what is assigned here can be read outside its own arm, or by a later run of the branch."""
     arm = next(each for each in (arms.chosen, arms.other) if any(contains(statement, target) for statement in each))

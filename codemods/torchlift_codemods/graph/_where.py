@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from torchlift.api import Change, Code, Context, Kind, code, find, last_name, parent, replace, same_tree, vocabulary
 from torchlift_codemods._shared import is_sure
 from torchlift_codemods.graph._arms import Arms, is_number, is_read_later, stored_names
-from torchlift_codemods.graph._conditions import tensor_behind
+from torchlift_codemods.graph._conditions import reads_tensor, tensor_behind
 from torchlift_codemods.graph._empty_masks import emptied_mask, is_idle
 from torchlift_codemods.graph._gradients import (
     carries_gradient,
@@ -34,6 +34,7 @@ _NEUTRAL: dict[type, tuple[str, str]] = {
     ast.Mult: ("*", "1"),
     ast.Div: ("/", "1"),
 }
+_SETTING_PARTS = (ast.Name, ast.Attribute, ast.Constant, ast.Compare, ast.BoolOp, ast.UnaryOp)
 Value = ast.expr | Code
 
 
@@ -57,6 +58,8 @@ class Selection:
     holes: dict[str, Value | list[ast.stmt]] = field(default_factory=dict)
     inner: list[Change] = field(default_factory=list)
     is_guarded: bool = False
+    #: A statement that is kept may change what the test reads, or decide whether it is made.
+    must_test_first: bool = False
     #: A Python number that cannot be followed, or is returned, becomes a tensor.
     exposes_number: bool = False
 
@@ -64,6 +67,37 @@ class Selection:
         name = f"part{len(self.holes)}"
         self.holes[name] = value
         return f"${name}"
+
+    def add_steps(self, steps: list[ast.stmt], arms: Arms) -> None:
+        """With one arm, each statement in turn is made to do nothing where the test fails. Raises Unfit."""
+        mask = emptied_mask(self.test, self.context)
+        for statement in steps:
+            if isinstance(statement, ast.If):
+                self._add_setting(statement, arms)
+            elif mask is not None and is_idle(statement, mask, self.context):
+                self._keep(statement, True, mask)
+            elif self._is_temporary(statement, arms):
+                self._keep(statement, True)
+            elif isinstance(statement, ast.Expr):
+                raise Unfit
+            else:
+                self._add_result(statement, None)
+
+    def _add_setting(self, inner: ast.If, arms: Arms) -> None:
+        """A test that Python can decide while tracing stays. It is now made whichever way the outer one goes."""
+        parts = list(find(inner.test, ast.expr))
+        is_plain = all(isinstance(each, _SETTING_PARTS) for each in parts)
+        variables = (each for each in parts if isinstance(each, ast.Name | ast.Attribute))
+        if not is_plain or _is_changed_by(inner.test, arms) or reads_tensor(inner.test, self.context):
+            raise Unfit
+        if any(self.context.value(each).may_be(Kind.TENSOR) for each in variables):
+            raise Unfit
+        self.must_test_first = True
+        for header, block in ((f"if {self.hole(inner.test)}:", inner.body), ("else:", inner.orelse)):
+            if block:
+                start = len(self.lines)
+                self.add_steps(block, arms)
+                self.lines[start:] = [header, *(f"    {line}" for line in self.lines[start:])]
 
     def add_arms(self, arms: Arms) -> None:
         """Raises Unfit."""
@@ -164,6 +198,7 @@ class Selection:
 
     def _keep(self, statement: ast.stmt, is_chosen: bool, mask: ast.expr | None = None) -> None:
         self._check_total(statement, mask)
+        self.must_test_first |= mask is not None
         self._guard(statement, is_chosen, carries_gradient(_value(statement), self.context))
         self.lines.append(self.hole([statement]))
 
@@ -253,6 +288,18 @@ def _is_exposed(operand: ast.expr, context: Context) -> bool:
     return last_name(getattr(operand, "func", operand)) not in ("clamp", "clamp_min", "clip", "where")
 
 
+def _is_changed_by(node: ast.expr, arms: Arms) -> bool:
+    """Whether the arm assigns to a variable or attribute that this reads, or to an item of one."""
+    read = [each for each in find(node, ast.expr) if isinstance(each, ast.Name | ast.Attribute)]
+    for statement in arms.chosen:
+        for target in (each for each in find(statement, ast.expr) if isinstance(getattr(each, "ctx", None), ast.Store)):
+            while isinstance(target, ast.Subscript):
+                target = target.value
+            if any(same_tree(each, target) for each in read):
+                return True
+    return False
+
+
 def _key(statement: ast.stmt) -> str:
     if isinstance(statement, ast.Expr):
         raise Unfit
@@ -272,6 +319,7 @@ def _are_alike(first: ast.stmt, second: ast.stmt) -> bool:
 def rewritten(selection: Selection, condition: Code, name: str) -> Code:
     """The statements, with the condition given a name where it is needed more than once."""
     text = "\n".join(selection.lines)
-    if text.count("$test") + selection.is_guarded * 2 <= 1:
+    is_late = any("$test" in line for line in selection.lines[1:]) and selection.must_test_first
+    if text.count("$test") + selection.is_guarded * 2 <= 1 and not is_late:
         return code(text, test=condition, **selection.holes)
     return code(f"{name} = $test\n{text.replace('$test', name)}", test=condition, **selection.holes)

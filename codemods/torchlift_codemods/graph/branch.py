@@ -17,7 +17,7 @@ from torchlift.api import (
     rule,
     statement_of,
 )
-from torchlift_codemods.graph._arms import arms_of, condition_name
+from torchlift_codemods.graph._arms import arms_of, condition_name, guarded_steps
 from torchlift_codemods.graph._cond import cond_expression, cond_statements
 from torchlift_codemods.graph._conditions import (
     as_tensor,
@@ -151,10 +151,12 @@ def _fix(branch: ast.If | ast.IfExp, condition: Code | None, context: Context) -
 def _with_where(branch: ast.If | ast.IfExp, selection: Selection, condition: Code, name: str) -> list[Change]:
     """Raises Unfit."""
     if isinstance(branch, ast.If):
-        arms = arms_of(branch)
-        if arms is None:
+        if arms := guarded_steps(branch):
+            selection.add_steps(arms.chosen, arms)
+        elif arms := arms_of(branch):
+            selection.add_arms(arms)
+        else:
             raise Unfit
-        selection.add_arms(arms)
         return [replace(arms.whole, rewritten(selection, condition, name))]
     selection.lines.append(text := selection.select(branch.body, branch.orelse, branch))
     if text.count("$test") == 1 and not selection.is_guarded:

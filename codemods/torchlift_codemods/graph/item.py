@@ -8,7 +8,7 @@ from torchlift_codemods.graph._numbers import MATH, adaptations, math_function
 from torchlift_codemods.graph._syntax import builtin, graph_fix, operation
 
 
-@rule(ast.Call, named=["item", "float", "int", "nonzero", *MATH])
+@rule(ast.Call, named=["item", "float", "int", "nonzero", "tolist", *MATH])
 def graph_item(call: ast.Call, context: Context) -> Finding | None:
     """Reading a tensor into a Python number splits the graph, and waits for the GPU.
 
@@ -34,6 +34,8 @@ def graph_item(call: ast.Call, context: Context) -> Finding | None:
             loss.backward()
             return loss.item()
     """
+    if getattr(call.func, "attr", "") == "tolist":
+        return _counted_in_a_tensor(call, context)
     found = _reading(call, context)
     if found is None or _belongs_to_another_rule(found[0], context):
         return None
@@ -44,6 +46,17 @@ def graph_item(call: ast.Call, context: Context) -> Finding | None:
         return Finding(f"{message}; keep it a tensor, or read it outside the compiled code", Severity.GRAPH_BREAK)
     note = "the number is now a 0-dim tensor, with its tensor's device and precision"
     return Finding(message, Severity.GRAPH_BREAK, graph_fix([replace(number, tensor), *changes], note))
+
+
+def _counted_in_a_tensor(call: ast.Call, context: Context) -> Finding | None:
+    """`torch.arange(2, x.dim()).tolist()`."""
+    made = receiver(call, "tolist")
+    if not isinstance(made, ast.Call) or context.resolve(made.func) != "torch.arange" or made.keywords:
+        return None
+    if not context.may_be_compiled(call) or not all(context.value(each).is_int for each in made.args):
+        return None
+    fix = graph_fix([replace(call, "list(range($given))", given=made.args)], "a range that runs backwards is empty")
+    return Finding("numbers that pass through a tensor depend on data for the compiler", Severity.GRAPH_BREAK, fix)
 
 
 def _reading(call: ast.Call, context: Context) -> tuple[ast.expr, Code] | None:

@@ -6,9 +6,10 @@ from torchlift_codemods.graph._settings import setting_fix
 from torchlift_codemods.graph._syntax import is_scripted
 
 _LAYERS = ("torch.nn.LSTM", "torch.nn.GRU", "torch.nn.RNN")
+_OWN_OPTIONS = ("bidirectional", "batch_first", "num_layers")
 
 
-@rule(ast.Call, named=["LSTM", "GRU", "RNN"])
+@rule(ast.Call, named=["LSTM", "GRU", "RNN", "getattr"])
 def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
     """The compiler leaves `nn.LSTM`, `nn.GRU` and `nn.RNN` out of the graph unless it is told otherwise.
 
@@ -34,7 +35,11 @@ def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
             def forward(self, x):
                 return self.reader(x)[0].tanh()
     """
-    if context.resolve(built.func) not in _LAYERS or context.project_has("allow_rnn"):
+    if looked_up := _chosen_by_name(built, context):
+        built = looked_up
+    elif context.resolve(built.func) not in _LAYERS:
+        return None
+    if context.project_has("allow_rnn"):
         return None
     targets = [ast.unparse(each) for each in getattr(parent(built), "targets", ())]
     owner = next((above for above in ancestors(built) if isinstance(above, ast.ClassDef)), None)
@@ -47,3 +52,14 @@ def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
     note = "applies to the whole process; the layer is unrolled, so each sequence length is compiled anew"
     fix = setting_fix("torch._dynamo.config.allow_rnn = True", call, note)
     return Finding("a recurrent layer breaks the graph", Severity.GRAPH_BREAK, fix, at=call)
+
+
+def _chosen_by_name(lookup: ast.Call, context: Context) -> ast.Call | None:
+    """The call in `getattr(nn, kind)(...)`, where its options or a test of `kind` show a recurrent layer."""
+    built = parent(lookup)
+    if not isinstance(built, ast.Call) or built.func is not lookup or len(lookup.args) != 2:
+        return None
+    if context.resolve(lookup.func) != "builtins.getattr" or context.resolve(lookup.args[0]) != "torch.nn":
+        return None
+    is_named = any(f"torch.nn.{each.value}" in _LAYERS for each in find(body_around(built), ast.Constant))
+    return built if is_named or any(each.arg in _OWN_OPTIONS for each in built.keywords) else None

@@ -10,7 +10,7 @@ from typing import Any
 from torchlift.analysis import vocabulary as words
 from torchlift.analysis.attributes import find_option
 from torchlift.analysis.calls import bind
-from torchlift.analysis.classes import receiver_of
+from torchlift.analysis.classes import attributes_within, receiver_of, self_class
 from torchlift.analysis.flow import assigned_targets, loads_of
 from torchlift.analysis.inference import Inference
 from torchlift.analysis.scopes import default_of, parameters, scope_of
@@ -40,6 +40,7 @@ _LAYERS = (
 _MODULE_ATTRIBUTES = words.words(
     "weight bias __class__ apply eval train state_dict zero_grad parameters named_parameters modules children cuda to"
 )
+_TESTS = (ast.Compare, ast.If, ast.IfExp)
 _MAX_DEPTH = 3
 
 
@@ -94,8 +95,10 @@ class Hints:
             if any(isinstance(parent(use), ast.Subscript | ast.For | ast.comprehension | ast.Assign) for use in uses):
                 self.slots[slot] = [{"kind": "list"}]
             return
-        specs = self._specs(slot, value, uses, depth)
         is_constructor = function.name == "__init__"
+        if is_constructor:
+            uses = [*uses, *_called_once_stored(uses)]
+        specs = self._specs(slot, value, uses, depth)
         if is_constructor and not any(spec.get("sure") for spec in specs) and not value.may_be(~Kind.UNKNOWN):
             specs = [*specs, constant(SIDE)] if self._by_use(slot, uses, depth) else [constant(SIDE)]
         passed = [
@@ -113,6 +116,8 @@ class Hints:
                 {**spec, "branches": spec.get("branches") or (is_optional and not index)}
                 for index, spec in enumerate(specs)
             ]
+            if literal(default) == 0 and not is_optional and any(isinstance(parent(u), _TESTS) for u in uses):
+                specs = [*specs, {"kind": "float", "branches": True}]  # zero switches something off
             specs.insert(len(specs) if is_large else 0, {"kind": "default"})
         self.slots[slot] = specs
 
@@ -186,6 +191,8 @@ class Hints:
         if isinstance(source, ast.ClassDef) and depth < _MAX_DEPTH - 1 and scope_of(source).outer is None:
             specs.append(self._instance(slot, source, depth + 1))
         read = {above.attr for use in uses if isinstance(above := parent(use), ast.Attribute)}
+        if not value.may_be(Kind.MODULE) and not read and any(map(_is_called, uses)):
+            return specs  # what is called needs a layer, which its use will suggest
         if not value.may_be(Kind.MODULE) or (read and not read & _MODULE_ATTRIBUTES):
             return [*specs, {"kind": "object"}, {"kind": "stub"}]
         name = last_name(source.func) or "" if isinstance(source, ast.Call) else ""
@@ -237,6 +244,8 @@ class Hints:
         if taker and len(taker[0].args) == 1 and tensor_type(self.inference.classes, taker[0].func):
             data = [constant([SIDE, 3, 2, 1]), {**tensor, "kind": "array"}]
             return [constant(SIDE), *data] if (method_call(taker[0]) or ("",))[0] in words.FILLS else data
+        if taker and taker[1] == 1 and self.inference.names.resolve(taker[0].args[0]) == "torch.nn":
+            return [constant(layer) for layer in ("LSTM", "ReLU", "BatchNorm2d")]  # `getattr(nn, kind)`
         if taker and taker[1] in ("requires_grad", "bias", "inplace"):
             return [constant(False)]
         if _unpacked_length([use]) or _item_uses([use]) or isinstance(above, ast.Starred):
@@ -262,6 +271,17 @@ def _tensor(value: Value) -> Spec:
         "may_need_grad": value.grad,
         "host": value.host,
     }
+
+
+def _is_called(use: ast.AST) -> bool:
+    return getattr(parent(use), "func", None) is use
+
+
+def _called_once_stored(uses: Sequence[ast.AST]) -> list[ast.Attribute]:
+    """The `self.layer` of `self.layer(x)`, after `self.layer = layer`."""
+    stores = (target for use in uses for target in assigned_targets(use) if isinstance(target, ast.Attribute))
+    owned = ((self_class(store.value), store.attr) for store in stores)
+    return [each for owner, name in owned if owner for each in attributes_within(owner, name) if _is_called(each)]
 
 
 def _compared_texts(uses: Sequence[ast.AST]) -> list[Spec]:
