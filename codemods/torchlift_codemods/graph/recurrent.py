@@ -5,11 +5,12 @@ from torchlift_codemods._shared import body_around
 from torchlift_codemods.graph._settings import setting_fix
 from torchlift_codemods.graph._syntax import is_scripted
 
-_LAYERS = ("torch.nn.LSTM", "torch.nn.GRU", "torch.nn.RNN")
+_KINDS = ("LSTM", "GRU", "RNN")
+_LAYERS = tuple(f"torch.nn.{kind}" for kind in _KINDS)
 _OWN_OPTIONS = ("bidirectional", "batch_first", "num_layers")
 
 
-@rule(ast.Call, named=["LSTM", "GRU", "RNN", "getattr"])
+@rule(ast.Call, named=[*_KINDS, "getattr"])
 def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
     """The compiler leaves `nn.LSTM`, `nn.GRU` and `nn.RNN` out of the graph unless it is told otherwise.
 
@@ -61,5 +62,5 @@ def _chosen_by_name(lookup: ast.Call, context: Context) -> ast.Call | None:
         return None
     if context.resolve(lookup.func) != "builtins.getattr" or context.resolve(lookup.args[0]) != "torch.nn":
         return None
-    is_named = any(f"torch.nn.{each.value}" in _LAYERS for each in find(body_around(built), ast.Constant))
+    is_named = any(each.value in _KINDS for each in find(body_around(built), ast.Constant))
     return built if is_named or any(each.arg in _OWN_OPTIONS for each in built.keywords) else None

@@ -8,7 +8,7 @@ from typing import Any
 from torchlift.verify.causes import explain_break
 from torchlift.verify.comparison import Comparison, Leniency
 from torchlift.verify.naming import path_from_worker
-from torchlift.verify.pool import Job
+from torchlift.verify.replies import Job
 from torchlift.verify.scenarios import Scenario
 from torchlift.verify.session import Session
 from torchlift.verify.verdicts import Compilation, Compiled, GraphBreak

@@ -19,7 +19,7 @@ from torchlift.verify.compilation import check_compilation
 from torchlift.verify.coverage import Requirement, requirements
 from torchlift.verify.judging import Evidence, Lines
 from torchlift.verify.naming import path_from_worker
-from torchlift.verify.pool import Job
+from torchlift.verify.replies import Job
 from torchlift.verify.scenarios import Scenario
 from torchlift.verify.session import Session
 from torchlift.verify.slicing import is_training_loop

@@ -90,7 +90,8 @@ class Hints:
 
     def _add_parameter(self, function: Function, parameter: ast.arg, prefix: str, depth: int) -> None:
         slot, default = prefix + parameter.arg, default_of(parameter)
-        value, uses = self.inference.binding(parameter), loads_of(parameter)
+        value = self.inference.binding(parameter)
+        uses: Sequence[ast.AST] = loads_of(parameter)
         if parameter is function.args.vararg:
             if any(isinstance(parent(use), ast.Subscript | ast.For | ast.comprehension | ast.Assign) for use in uses):
                 self.slots[slot] = [{"kind": "list"}]

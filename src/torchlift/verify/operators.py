@@ -12,7 +12,7 @@ from torchlift.analysis.operators import operator_key
 from torchlift.analysis.tree import Module, find
 from torchlift.verify.examination import Calls
 from torchlift.verify.naming import path_from_worker
-from torchlift.verify.pool import Job
+from torchlift.verify.replies import Job
 from torchlift.verify.scenarios import Scenario, scenarios
 from torchlift.verify.session import Session
 from torchlift.verify.targets import Planner

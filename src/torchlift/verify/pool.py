@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import pickle
 import shutil
@@ -15,12 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from torchlift.errors import UsageError
+from torchlift.verify.replies import Job, Replies
 
 _HEADER = struct.Struct("<Q")
 _PROTOCOL = 4
 _LAUNCHER = Path(__file__).with_name("worker") / "launch.py"
-
-Job = dict[str, Any]
 
 
 class Pool:
@@ -34,14 +32,13 @@ class Pool:
         self.scratch = scratch
         self._idle: list[_Worker] = []
         self._all: list[_Worker] = []
-        self._replies: dict[bytes, Any] = {}
+        self._replies = Replies()
         self._lock = threading.Lock()
         self._is_closed = False
 
     def run(self, job: Job, *, again: bool = False) -> Any:
-        key = hashlib.sha256(repr(job).encode(errors="replace")).digest()
-        if key in self._replies and not again:
-            return self._replies[key]
+        if not again and (known := self._replies.get(job)) is not None:
+            return known
         with self._lock:
             if self._is_closed:
                 raise KeyboardInterrupt
@@ -52,7 +49,7 @@ class Pool:
             self._idle += [worker] if worker.is_reusable else []
         if not worker.is_reusable:
             worker.close()
-        self._replies[key] = reply
+        self._replies.add(job, reply)
         return reply
 
     def close(self) -> None:

@@ -13,7 +13,8 @@ from typing import Any
 
 from torchlift.errors import UsageError
 from torchlift.verify.naming import with_cells_named
-from torchlift.verify.pool import Job, Pool
+from torchlift.verify.pool import Pool
+from torchlift.verify.replies import Job
 from torchlift.verify.scratch import copy_data_files
 
 

@@ -26,6 +26,7 @@ from torchlift.rewrite.edits import Edit, apply_edits
 from torchlift.source.cells import is_notebook
 from torchlift.source.lines import LINE_END
 from torchlift.source.parsing import ASYNC_NAME, mask_old_syntax
+from torchlift.verify.blanking import blanking_edits
 from torchlift.verify.units import header
 
 _STARTS_WORK = frozenset("train fit run main start test evaluate serve mainloop launch backward step".split())
@@ -63,7 +64,7 @@ class Slice:
         module = self.project.module(path)
         if module is None:
             return ""
-        blanked = list(_blanking_edits(module, module.tree, self.kept[path]))
+        blanked = list(blanking_edits(module, self.kept[path]))
         marks = [edit for edit in extra if not any(each.start <= edit.start < each.end for each in blanked)]
         source = apply_edits(_runnable_text(module.tree), [*blanked, *marks])
         return LINE_END.sub("\n", source.replace(ASYNC_NAME, "non_blocking"))
@@ -254,24 +255,3 @@ def _starts_work(inference: Inference, statement: ast.stmt) -> bool:
 def is_training_loop(node: ast.AST) -> bool:
     loops = (each for each in walk(node) if isinstance(each, LOOPS))
     return any(last_name(call.func) in ("backward", "step") for loop in loops for call in find(loop, ast.Call))
-
-
-def _blanking_edits(module: Module, node: ast.AST, kept: set[ast.AST]) -> Iterator[Edit]:
-    for statement in (each for block in blocks(node) for each in block):
-        start, end = module.span(statement)
-        is_future = isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
-        if is_future and is_notebook(module.path):  # any cell may have one, but a module only at its top
-            kept, is_future = kept - {statement}, False
-        is_divisible = blocks(statement) and not isinstance(statement, (ast.ClassDef, *FUNCTIONS, *LOOPS))
-        if is_divisible and (statement in kept or module.text.startswith("elif", start)):
-            if isinstance(statement, ast.If) and any(name.id == "__name__" for name in find(statement.test, ast.Name)):
-                yield Edit(*module.span(statement.test), "True")
-            yield from _blanking_edits(module, statement, kept)
-        elif (
-            statement not in kept
-            and not is_future
-            and not isinstance(
-                getattr(statement, "value", None) if isinstance(statement, ast.Expr) else None, ast.Constant
-            )
-        ):
-            yield Edit(start, end, "(" + "\n" * (module.lines.line(end) - module.lines.line(start)) + ")")

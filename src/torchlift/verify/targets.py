@@ -17,7 +17,7 @@ from torchlift.verify import fragments
 from torchlift.verify.coverage import marking_edits
 from torchlift.verify.hints import Hints
 from torchlift.verify.naming import name_in_worker
-from torchlift.verify.pool import Job
+from torchlift.verify.replies import Job
 from torchlift.verify.scenarios import Scenario
 from torchlift.verify.slicing import Slice
 from torchlift.verify.units import Unit, functions

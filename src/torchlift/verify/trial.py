@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from torchlift.verify.judging import Evidence, Judge, Record
-from torchlift.verify.pool import Job
+from torchlift.verify.replies import Job
 from torchlift.verify.scenarios import Scenario, scenarios
 from torchlift.verify.session import Session
 from torchlift.verify.targets import Target
