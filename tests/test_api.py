@@ -94,3 +94,12 @@ def test_the_version_is_suggested_from_the_requirements_and_not_assumed(here):
 def test_a_call_of_several_lines_keeps_its_lines_and_comments(before, after):
     start = "class Fn(torch.autograd.Function):\n    @staticmethod\n    def forward(ctx, x, y, n): ...\nz = "
     assert fixed(f"{start}{before}\n") == f"{start}{after}\n"
+
+
+@pytest.mark.parametrize(
+    ("test", "count"),
+    [("torch.__version__ < '0.4'", 0), ("not hasattr(nn.init, 'normal_')", 0), ("IS_OLD", 0), ("version == 1", 1)],
+)
+def test_a_call_that_is_chosen_by_the_librarys_version_stays(test, count):
+    text = f"IS_OLD = torch.__version__[0] == '0'\ndef f(w, version):\n    if {test}:\n        nn.init.normal(w)\n"
+    assert findings(text) == [("api-rename", "safe")] * count

@@ -208,3 +208,14 @@ def test_a_nested_finding_has_one_key_whether_or_not_the_outer_fix_is_made():
 
 def test_python_2_prints_do_not_block_fixes():
     assert fixed('print "a", b\ny = Variable(a)\nif y: print y\n') == 'print "a", b\ny = a.detach()\nif y: print y\n'
+
+
+def test_an_optional_import_is_used_and_not_made_a_required_one():
+    start = "if has_torch():\n    import torch\n    from torch import nn\ndef f():\n"
+    result = rewrite_text(start + "    return nn.Parameter(torch.Tensor(2, 3))\n")
+    assert result.text == start + "    return nn.Parameter(torch.empty(2, 3))\n"
+
+
+def test_no_import_is_added_to_a_file_that_loads_without_the_package():
+    result = rewrite_text("def f():\n    from torch import FloatTensor\n    return FloatTensor(2, 3)\n")
+    assert not result.is_changed and "only in places" in result.remaining[0].note

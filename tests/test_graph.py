@@ -245,3 +245,22 @@ def test_a_layer_chosen_by_name_is_recurrent_if_its_options_say_so(options, coun
                 return self.layer(x)
     """
     assert findings(text) == [("graph-recurrent", "unsafe")] * count
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "skips = False\nif x.sum() > 0:\n    skips = True\nreturn x.sin(), skips",
+        "a = np.arange(3)\nif x.sum() > 0:\n    a = a[::-1]\n    a = np.insert(a, 0, 0)\nreturn x[a].sin()",
+        "if x.sum() > 0:\n    z = x.sin()\n    y = z.sum()\nelse:\n    y = x.new_zeros(1)\nreturn y + 1",
+        "if x.dim() == 2 and x.sum() > 0:\n    x.add_(1)\nreturn x.sin()",
+    ],
+    ids=["a flag", "an array", "two ranks", "a split that leads nowhere"],
+)
+def test_a_branch_that_no_rewrite_would_help_is_only_reported(body):
+    assert findings(function_of(body)) == [("graph-branch", "manual")]
+
+
+def test_the_largest_of_selected_integers_is_not_made_a_float():
+    body = "sizes = torch.arange(1, n)\nreturn x * sizes[12 % sizes == 0].max()"
+    assert findings(function_of(body, "x: torch.Tensor, n")) == [("graph-mask-reduction", "manual")]

@@ -1,6 +1,7 @@
 import ast
 
 from torchlift.api import Context, Finding, Fix, code, parent, replace, rule
+from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 
 _PARAMETERS = {
     "autocast": ("enabled", "dtype", "cache_enabled"),
@@ -11,6 +12,7 @@ _PARAMETERS = {
 
 
 @rule(ast.Attribute, ast.Name, named=_PARAMETERS)
+@unless_chosen_by_version
 def api_amp(node: ast.Attribute | ast.Name, context: Context) -> Finding | None:
     """`torch.cuda.amp` is deprecated. Its successor takes its arguments in another order, so they get keywords.
 

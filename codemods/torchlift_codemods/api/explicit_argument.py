@@ -2,6 +2,7 @@ import ast
 
 from torchlift.api import Code, Context, Finding, Fix, code, keyword, replace, rule
 from torchlift_codemods._shared import all_arguments, fix_by_evidence, is_sure
+from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 
 _SOFTMAXES = ("softmax", "log_softmax", "softmin")
 _NEEDED = {
@@ -13,6 +14,7 @@ _MODES = {"upsample_nearest": "", "upsample_bilinear": ', mode="bilinear", align
 
 
 @rule(ast.Call, named=[*_SOFTMAXES, *_MODES, "Softmax", "LogSoftmax", *(name.rpartition(".")[2] for name in _NEEDED)])
+@unless_chosen_by_version
 def api_explicit_argument(call: ast.Call, context: Context) -> Finding | None:
     """A call that warns until it states what it always meant.
 

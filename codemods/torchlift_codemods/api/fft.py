@@ -2,11 +2,13 @@ import ast
 
 from torchlift.api import Change, Code, Context, Finding, Fix, Severity, code, literal, replace, rule
 from torchlift_codemods.api._calls import is_set
+from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 
 _PARAMETERS = ("input", "signal_ndim", "normalized", "onesided", "signal_sizes")
 
 
 @rule(ast.Call, named=["rfft", "irfft", "fft", "ifft"])
+@unless_chosen_by_version
 def api_fft(call: ast.Call, context: Context) -> Finding | None:
     """The old Fourier transforms were removed. They kept real and imaginary parts in a last dimension of two.
 

@@ -16,6 +16,7 @@ from torchlift.api import (
     rule,
 )
 from torchlift_codemods.api._calls import all_unused, is_set, only_item, operation
+from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 
 Given = dict[str, ast.expr]
 Rewrite = Callable[[ast.Call, Given, Context], Change | None]
@@ -106,6 +107,7 @@ _FUNCTIONS: dict[str, tuple[str, int, Rewrite, str]] = {
 
 
 @rule(ast.Call, named=[*_FUNCTIONS, "chain_matmul"])
+@unless_chosen_by_version
 def api_linalg(call: ast.Call, context: Context) -> Finding | None:
     """Linear algebra moved to `torch.linalg`, with swapped arguments, flipped defaults and other results.
 

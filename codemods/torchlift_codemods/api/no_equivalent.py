@@ -1,6 +1,7 @@
 import ast
 
 from torchlift.api import Context, Finding, Severity, call_taking, keyword, last_name, method_call, parent, rule
+from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 
 _ADVICE = {
     "torch.nn.utils.weight_norm": "`parametrizations.weight_norm` loads old checkpoints, but saves other keys, "
@@ -13,6 +14,7 @@ _MODULE_METHODS = ("eval", "train", "state_dict", "parameters", "named_parameter
 
 
 @rule(ast.Call, named=[*(name.rpartition(".")[2] for name in _ADVICE), "load"])
+@unless_chosen_by_version
 def api_no_equivalent(call: ast.Call, context: Context) -> Finding | None:
     """A deprecated call whose successor behaves differently, so that the choice is yours.
 

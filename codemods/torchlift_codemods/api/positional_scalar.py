@@ -2,6 +2,7 @@ import ast
 
 from torchlift.api import Context, Finding, Fix, Kind, code, last_name, replace, rule
 from torchlift_codemods.api._calls import is_tensor_method
+from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 
 #: The number of tensors after the first, and the keywords of the scalars that used to precede them.
 _SIGNATURES = {
@@ -12,6 +13,7 @@ _SIGNATURES = {
 
 
 @rule(ast.Call, named=[*_SIGNATURES, *(f"{name}_" for name in _SIGNATURES)])
+@unless_chosen_by_version
 def api_positional_scalar(call: ast.Call, context: Context) -> Finding | None:
     """A scalar before the tensors of `add`, `addcmul` or `addmm` is deprecated. A lone one in `addmm` is `beta`.
 

@@ -2,6 +2,7 @@ import ast
 
 from torchlift.api import Context, Finding, Fix, code, keyword, replace, rule
 from torchlift_codemods.api._calls import is_set
+from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 
 #: What `pretrained=True` loaded, by package.
 _WEIGHTS = {
@@ -15,6 +16,7 @@ _WEIGHTS = {
 
 
 @rule(ast.Call, if_text=r"torchvision\.models|torchvision import .*models")
+@unless_chosen_by_version
 def api_pretrained(call: ast.Call, context: Context) -> Finding | None:
     """torchvision's `pretrained=True` is deprecated. It means the V1 weights, where `"DEFAULT"` may pick V2.
 

@@ -2,10 +2,12 @@ import ast
 
 from torchlift.api import Code, Context, Finding, TensorType, code, keyword, literal, method_call, replace, rule
 from torchlift_codemods._shared import fix_by_evidence
+from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 from torchlift_codemods.legacy._placement import dtype_code
 
 
 @rule(ast.Call, named=["range"])
+@unless_chosen_by_version
 def api_range(call: ast.Call, context: Context) -> Finding | None:
     """`torch.range` is deprecated. It includes its end and gives floats, where `torch.arange` does neither.
 

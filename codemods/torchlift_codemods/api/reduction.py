@@ -2,6 +2,7 @@ import ast
 
 from torchlift.api import Code, Context, Finding, Kind, Severity, code, keyword, literal, replace, rule, vocabulary
 from torchlift_codemods._shared import fix_by_evidence, is_in_forward
+from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 
 #: The parameters up to `reduce`, after the input and target of the functions.
 _ORDERS = {
@@ -19,6 +20,7 @@ _LEGACY = ("size_average", "reduce")
 
 
 @rule(ast.Call, named=_LOSSES)
+@unless_chosen_by_version
 def api_reduction(call: ast.Call, context: Context) -> Finding | None:
     """`size_average` and `reduce` are deprecated, and break the graph where a loss module is built in `forward`.
 

@@ -1,6 +1,7 @@
 import ast
 
 from torchlift.api import Context, Finding, Fix, Severity, ancestors, replace, rule
+from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 from torchlift_codemods.api._renames import DEPRECATED, REMOVED
 
 _NAMES = {name.rpartition(".")[2] for name in (*REMOVED, *DEPRECATED)}
@@ -9,6 +10,7 @@ _MENDED_AT_IMPORT = ("collections.", "torch._six.")
 
 
 @rule(ast.Attribute, ast.Name, named=_NAMES)
+@unless_chosen_by_version
 def api_rename(node: ast.Attribute | ast.Name, context: Context) -> Finding | None:
     """A name that was removed or deprecated, and lives on under another.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.api import Code, Context, Kind, code, find, last_name, vocabulary
+from torchlift.api import Code, Context, Kind, Value, code, find, last_name, parent, vocabulary
 from torchlift_codemods.graph._arms import Arms, is_number, is_read_later, stored_names
 from torchlift_codemods.graph._syntax import operation
 
@@ -54,6 +54,8 @@ def _with_functions(name: str, arms: Arms, outputs: list[ast.Name], lead: str, c
         passed |= {n.id for n in reads if n.id in own and not set(context.bindings(n)) <= {*stored_names(arm)}}
     if not all(context.bindings_at(each, arms.whole[0]) for each in passed):
         return None
+    if not _are_alike_tensors(outputs, arms, context):
+        return None
     operands = sorted(passed)
     names = [context.unused_name([each], arms.whole[0]) for each in (f"if_{name}", "otherwise")]
     text = ""
@@ -74,6 +76,28 @@ def _with_functions(name: str, arms: Arms, outputs: list[ast.Name], lead: str, c
     return code(text + lead + call, chosen=code(names[0]), other=code(names[1]), **holes)
 
 
+def _are_alike_tensors(outputs: list[ast.Name], arms: Arms, context: Context) -> bool:
+    """Whether each variable that the arms hand back can be a tensor, of one rank, whichever arm ran."""
+    for output in outputs:
+        given = [_last_value(output, arm, context) for arm in (arms.chosen, arms.other)]
+        values = [context.value(each) for each in given if each is not None]
+        if not all(map(_may_be_tensor, values)) or len({each.rank for each in values} - {None}) > 1:
+            return False
+    return True
+
+
+def _last_value(output: ast.Name, arm: list[ast.stmt], context: Context) -> ast.expr | None:
+    stores = [each for each in stored_names(arm) if each.id == output.id]
+    if not stores:
+        return context.value_before(output)
+    assignment = parent(stores[-1])
+    return assignment.value if isinstance(assignment, ast.Assign) else None
+
+
+def _may_be_tensor(value: Value) -> bool:
+    return value.probably(Kind.TENSOR) or value.kinds is Kind.UNKNOWN
+
+
 def _result(node: ast.expr, opposite: ast.expr, context: Context, own: set[str] | None = None) -> Code | None:
     """An arm must give tensors, and none that shares memory with what it was given."""
     if isinstance(node, ast.Tuple) and isinstance(opposite, ast.Tuple) and len(node.elts) == len(opposite.elts):
@@ -82,7 +106,7 @@ def _result(node: ast.expr, opposite: ast.expr, context: Context, own: set[str] 
     value = context.value(node)
     if len({value.rank, context.value(opposite).rank} - {None}) > 1:
         return None
-    if is_number(node) or not (value.probably(Kind.TENSOR) or value.kinds is Kind.UNKNOWN):
+    if is_number(node) or not _may_be_tensor(value):
         return None
     base = node
     while (found := operation(base, context)) and found.name in vocabulary.ALIASING:

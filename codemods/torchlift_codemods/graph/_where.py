@@ -133,6 +133,8 @@ class Selection:
         if any(each.may_be(Kind.NONE) for each in values):
             raise Unfit
         if follows is not None:
+            if any(each.only(Kind.NUMBER) and each.dtype == "bool" for each in values):
+                raise Unfit  # a flag is there to be tested, so the break would only move
             self._check_alike(first, second)
             if any(each.only(Kind.NUMBER) for each in values):
                 self._follow_number(follows)

@@ -111,7 +111,7 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
         return Finding(f"a loop on the values of a tensor breaks the graph; {advice}", Severity.GRAPH_BREAK)
     condition = as_tensor(test, context)
     try:
-        fix = _fix(branch, condition, context)
+        fix = _fix(branch, test, condition, context)
     except Poisoned:
         advice = "the arm not taken would make gradients NaN, so first keep its operands finite"
         return Finding(f"{message}; {advice}", Severity.GRAPH_BREAK)
@@ -124,16 +124,16 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
     repair = changed(fix, kind=FixClass.REPAIR, note=f"draws from torch's generator; {fix.note}", reference=None)
     same = same_draw(draws[0], context) if len(draws) == 1 and fix.kind is FixClass.UNSAFE else None
     exact = with_draw(condition, code("torch.tensor($draw, dtype=torch.float64)", draw=same)) if same else None
-    return Finding(message, Severity.GRAPH_BREAK, repair, _fix(branch, exact, context) if exact else None)
+    return Finding(message, Severity.GRAPH_BREAK, repair, _fix(branch, test, exact, context) if exact else None)
 
 
-def _fix(branch: ast.If | ast.IfExp, condition: Code | None, context: Context) -> Fix | None:
-    """Raises Poisoned."""
+def _fix(branch: ast.If | ast.IfExp, test: ast.expr, condition: Code | None, context: Context) -> Fix | None:
+    """As if `test` were the branch's whole test. Raises Poisoned."""
     if condition is None:
         return _split(branch, context) if isinstance(branch, ast.If) else None
-    name = condition_name(branch.test, statement_of(branch), context)
-    scalar = condition if is_scalar_test(branch.test, context) else code("$test.squeeze()", test=condition)
-    selection = Selection(branch.test, context, code(name))
+    name = condition_name(test, statement_of(branch), context)
+    scalar = condition if is_scalar_test(test, context) else code("$test.squeeze()", test=condition)
+    selection = Selection(test, context, code(name))
     try:
         changes = [*_with_where(branch, selection, scalar, name), *selection.inner]
     except Poisoned:
@@ -193,9 +193,11 @@ def _split(branch: ast.If, context: Context) -> Fix | None:
     if branch.orelse or not isinstance(test, ast.BoolOp) or not isinstance(test.op, ast.And):
         return None
     *static, last = test.values
-    if as_tensor(last, context) is None or any(reads_tensor(each, context) for each in static) or not arms_of(branch):
+    condition = as_tensor(last, context)
+    if condition is None or any(reads_tensor(each, context) for each in static):
         return None
-    if isinstance(branch.body[-1], ast.Return):
+    inner = None if isinstance(branch.body[-1], ast.Return) else _fix(branch, last, condition, context)
+    if inner is None:
         return None
     holes = {f"part{index}": part for index, part in enumerate(static)}
     template = f"if {' and '.join(f'${name}' for name in holes)}:\n    if $last:\n        $body"

@@ -8,8 +8,8 @@ from torchlift_codemods.graph._syntax import Operation, graph_fix, operation
 _LOSSES = ("l1_loss", "mse_loss", "smooth_l1_loss", "huber_loss")
 _EXTREMES = {"max": '-float("inf")', "min": 'float("inf")'}
 _NOTES = {
-    "max": "an empty selection gives -inf, where it raised",
-    "min": "an empty selection gives inf, where it raised",
+    "max": "takes the values to be floats; an empty selection gives -inf, where it raised",
+    "min": "takes the values to be floats; an empty selection gives inf, where it raised",
 }
 
 
@@ -70,7 +70,8 @@ def _changes(
         given = [each for each in all_arguments(call) if getattr(each, "arg", None) != "reduction"]
         whole = replace(call, f'$loss($given, reduction="sum"){count}', loss=call.func, given=given, m=mask)
         return [*selected.unselected(mask), whole]
-    if reduction in _EXTREMES and context.value(found.first).is_discrete:
+    value = context.value(found.first)
+    if reduction in _EXTREMES and not (value.is_floating or value.grad):  # an infinity would make integers floats
         return None
     masked = f"torch.where($m, $x, {_EXTREMES.get(reduction, 0)})"
     if reduction == "mean" and context.project_has(r"\.half\(\)|float16"):  # a sum overflows where a mean does not

@@ -4,13 +4,24 @@ from __future__ import annotations
 
 import ast
 import builtins
+import sys
 from collections.abc import Collection
 from typing import Any
 
-from torchlift.analysis.flow import dominates
+from torchlift.analysis.flow import bindings_of, dominates
 from torchlift.analysis.names import Names
 from torchlift.analysis.scopes import Scope, scope_of
-from torchlift.analysis.tree import Module, literal, module_of, parent, position
+from torchlift.analysis.tree import (
+    Module,
+    block_of,
+    find,
+    function_of,
+    literal,
+    module_of,
+    parent,
+    position,
+    statement_of,
+)
 from torchlift.rewrite.changes import CannotFix
 from torchlift.rewrite.edits import Edit
 from torchlift.rewrite.templates import MODULES
@@ -37,6 +48,8 @@ def spell(names: Names, name: str, place: ast.AST) -> tuple[str, Edit | None]:
     owner = scope.owner(alias)
     if owner is not None and (owner.outer or any(names.follow(b) != [root] for b in owner.all_bindings(alias))):
         raise CannotFix(f"the name `{alias}` means something else here")
+    if root not in sys.stdlib_module_names and _is_optional(module_of(place), root):
+        raise CannotFix(f"this file imports `{root}` only in places, so a new import could stop it from loading")
     statement = f"import {root}{'.abc' * is_submodule}" if alias == root else f"import {root} as {alias}"
     return alias + name[len(root) :], _import_edit(module_of(place), statement, root, place)
 
@@ -84,7 +97,30 @@ def _has_run(alias: ast.AST, place: ast.AST) -> bool:
         return True
     holder = parent(statement)
     is_plain = isinstance(holder, ast.Module | ast.Try)
+    if isinstance(holder, ast.If) and isinstance(parent(holder), ast.Module):
+        return _is_relied_on(block_of(statement_of(alias)), place)
     return is_plain and (position(statement) < position(place) or scope_of(place).outer is not None)
+
+
+def _is_relied_on(block: list[ast.stmt], place: ast.AST) -> bool:
+    """Whether the place's function already needs a name that this block alone binds, as under `if has_torch():`."""
+    function = function_of(place)
+    names = (name for statement in function.body for name in find(statement, ast.Name)) if function else ()
+    # An annotation may name what only a type checker imports.
+    run = (name for name in names if not isinstance(statement_of(name), ast.AnnAssign))
+    return any((bound := bindings_of(name)) and all(parent(each) in block for each in bound) for name in run)
+
+
+def _is_optional(module: Module, root: str) -> bool:
+    """Whether the file imports the package, but never plainly at its top level."""
+    statements: list[ast.Import | ast.ImportFrom] = [*module.nodes(ast.Import), *module.nodes(ast.ImportFrom)]
+    own = [each for each in statements if root in _packages(each)]
+    return bool(own) and not any(isinstance(parent(each), ast.Module) for each in own)
+
+
+def _packages(statement: ast.Import | ast.ImportFrom) -> list[str]:
+    names = [statement.module or ""] if isinstance(statement, ast.ImportFrom) else [a.name for a in statement.names]
+    return [name.partition(".")[0] for name in names]
 
 
 def _import_edit(module: Module, text: str, root: str, place: ast.AST) -> Edit:
@@ -93,9 +129,8 @@ def _import_edit(module: Module, text: str, root: str, place: ast.AST) -> Edit:
     earlier = [each for each in body if (each.end_lineno or 0) < position(place)[0]]
     imports = [each for each in earlier if isinstance(each, ast.Import | ast.ImportFrom)]
     for each in imports:
-        package = each.module or "" if isinstance(each, ast.ImportFrom) else each.names[0].name
         # Beside its own package, since an earlier place may come before a line that sets up `os.environ`.
-        if package.partition(".")[0] == root and each.col_offset == 0:
+        if _packages(each)[0] == root and each.col_offset == 0:
             offset = module.span(each)[0]
             return Edit(offset, offset, text + lines.newline(offset))
     leading = [each for index, each in enumerate(imports) if body[index + has_docstring] is each]
