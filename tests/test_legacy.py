@@ -199,3 +199,20 @@ def test_a_type_that_the_caller_chooses_is_given_its_size_so_that_it_compiles():
 def test_what_this_project_passes_does_not_rule_out_a_gradient(read, given):
     text = f"def f(d):\n    return Variable({read}) * 2\nt = torch.ones(2)\nf({given})\n"
     assert f"{read}.detach() * 2" in fixed(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def f(node):\n    return torch.ones(node.get_size(), device=node.get_device())\n",
+        "def f(callback):\n    Variable._execution_engine.queue_callback(callback)\n",
+        "class Note(Generic[T]):\n    pass\ndef f(t: Note[int]):\n    return t.is_cuda, copy(t.data)\n",
+    ],
+    ids=["another object's get_device", "the autograd engine", "a generic class"],
+)
+def test_what_only_looks_like_legacy_code_is_left_alone(text):
+    assert findings(text) == []
+
+
+def test_get_device_of_something_unknown_is_an_unsafe_fix():
+    assert findings("def f(x):\n    return torch.ones(3).cuda(x.get_device())\n") == [("legacy-get-device", "unsafe")]

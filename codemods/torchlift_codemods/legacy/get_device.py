@@ -1,7 +1,7 @@
 import ast
 
-from torchlift.api import Context, Finding, Fix, Kind, Severity, call_taking, last_name, replace, rule
-from torchlift_codemods._shared import receiver
+from torchlift.api import Context, Finding, Kind, Severity, call_taking, last_name, replace, rule
+from torchlift_codemods._shared import fix_by_evidence, receiver
 
 
 @rule(ast.Call, named=["get_device"])
@@ -23,8 +23,7 @@ def legacy_get_device(call: ast.Call, context: Context) -> Finding | None:
     if tensor is None or call.args or context.resolve(call.func) or context.callee(call):
         return None
     value = context.value(tensor)
-    if not value.probably(Kind.TENSOR | Kind.BATCH):
-        return None
+    is_tensor = value.probably(Kind.TENSOR | Kind.BATCH)
     takers = [call_taking(reader) for reader in context.readers(call) or ()]
     if not takers or not all(taker and _takes_device(*taker, context) for taker in takers):
         return None
@@ -32,7 +31,11 @@ def legacy_get_device(call: ast.Call, context: Context) -> Finding | None:
     for taker in takers:
         if taker and (moved := receiver(taker[0], "cuda")):
             changes.append(replace(taker[0].func, "$x.to", x=moved))
-    return Finding("`get_device()` is -1 on the CPU, where this raises", Severity.CRASH, Fix(changes))
+    # Other objects have a method of this name, but seldom one whose result goes to `.cuda`.
+    if not is_tensor and not (value.kinds is Kind.UNKNOWN and changes[1:]):
+        return None
+    fix = fix_by_evidence(changes, proven=is_tensor and not value.may_be(Kind.UNKNOWN))
+    return Finding("`get_device()` is -1 on the CPU, where this raises", Severity.CRASH, fix)
 
 
 def _takes_device(call: ast.Call, place: int | str | None, context: Context) -> bool:

@@ -44,6 +44,8 @@ def legacy_variable_type(node: ast.Name | ast.Attribute, context: Context) -> Fi
     if isinstance(above, ast.Assign) or (isinstance(above, ast.Call) and above.func is node):
         return None
     match above:
+        case ast.Attribute(_, "_execution_engine"):  # it has no other home
+            return None
         case ast.Compare(ast.Call(function, [tested]), [ast.Eq() | ast.Is() | ast.NotEq() | ast.IsNot() as operator]):
             if context.resolve(function) == "builtins.type":
                 negation = "" if isinstance(operator, ast.Eq | ast.Is) else "not "

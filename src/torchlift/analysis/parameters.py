@@ -95,6 +95,8 @@ def annotated(inference: Inference, annotation: ast.expr | None) -> Value:
             return _quoted(text)
         case ast.BinOp(left, ast.BitOr(), right):
             return join([annotated(inference, left), annotated(inference, right)])
+        case ast.Subscript(generic) if _project_class(inference, generic):
+            return annotated(inference, generic)
         case ast.Subscript(generic, inner):
             return _generic(inference, generic, inner.elts if isinstance(inner, ast.Tuple) else [inner])
     name = inference.names.resolve(annotation) or ""
@@ -105,12 +107,16 @@ def annotated(inference: Inference, annotation: ast.expr | None) -> Value:
         return _NAMED_TYPES[name]
     if name.startswith("torch.nn.") and not name.endswith("PackedSequence"):
         return MODULE
-    origins = inference.names.origins(annotation)
-    if len(origins) == 1 and isinstance(origins[0], ast.ClassDef):
-        return instance_of(inference, origins[0])
+    if owner := _project_class(inference, annotation):
+        return instance_of(inference, owner)
     if name.startswith(("builtins.", "typing.", "collections.")):
         return _generic(inference, annotation, [])
     return OBJECT if name.startswith("torch.") else UNKNOWN
+
+
+def _project_class(inference: Inference, node: ast.expr) -> ast.ClassDef | None:
+    origins = inference.names.origins(node)
+    return origins[0] if len(origins) == 1 and isinstance(origins[0], ast.ClassDef) else None
 
 
 def _quoted(text: str) -> Value:

@@ -117,7 +117,8 @@ TENSOR_ONLY = (TENSOR_METHODS - ARRAY_METHODS) - words(
     "to type cuda cpu float double half bfloat16 add sub subtract multiply div divide pow abs eq ne lt le gt ge log "
     "split select median mode quantile unique new size scatter dist inverse expand numpy backward norm int bool "
     "diag cross roll flip exp sqrt floor ceil square sign relu softmax sigmoid tanh log_softmax gelu silu elu selu "
-    "leaky_relu softplus logsigmoid stride dim gather tile clone maximum minimum pin_memory count_nonzero"
+    "leaky_relu softplus logsigmoid stride dim gather tile clone maximum minimum pin_memory count_nonzero "
+    "get_device"
 )
 #: Methods that take no operand beside their receiver, and those that take one. `xp.sin(x)` is no call of a method.
 UNARY = (
