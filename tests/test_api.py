@@ -103,3 +103,16 @@ def test_a_call_of_several_lines_keeps_its_lines_and_comments(before, after):
 def test_a_call_that_is_chosen_by_the_librarys_version_stays(test, count):
     text = f"IS_OLD = torch.__version__[0] == '0'\ndef f(w, version):\n    if {test}:\n        nn.init.normal(w)\n"
     assert findings(text) == [("api-rename", "safe")] * count
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("custom_fwd(cast_inputs=torch.half)", 'custom_fwd(cast_inputs=torch.half, device_type="cuda")'),
+        ("custom_fwd()", 'custom_fwd(device_type="cuda")'),
+        ("custom_bwd", 'custom_bwd(device_type="cuda")'),
+    ],
+)
+def test_an_amp_decorator_is_told_its_device(old, new):
+    function = "def f(ctx):\n    return ctx\n"
+    assert fixed(f"@torch.cuda.amp.{old}\n{function}") == f"@torch.amp.{new}\n{function}"

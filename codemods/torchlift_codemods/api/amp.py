@@ -38,4 +38,5 @@ def api_amp(node: ast.Attribute | ast.Name, context: Context) -> Finding | None:
     if given is None:
         return Finding(message, at=above)
     named = [code(f"{key}=$value", value=value) for key, value in given.items()]
-    return Finding(message, fix=Fix([replace(above, f"torch.amp.{name}({device}, $named)", named=named)]), at=above)
+    arguments = f"$named, {device}" if name.startswith("custom") else f"{device}, $named"
+    return Finding(message, fix=Fix([replace(above, f"torch.amp.{name}({arguments})", named=named)]), at=above)
