@@ -221,6 +221,7 @@ class _Flow:
     def __init__(self, opener: ast.AST) -> None:
         self.scope = scope_for(opener)
         self.states: dict[ast.AST, dict[str, Reach]] = {}
+        self._has_walrus = bool(self.scope.module.nodes(ast.NamedExpr))
         self._breaks: list[_State] = []
         self._continues: list[_State] = []
         self._trails: list[list[_State]] = []
@@ -242,6 +243,15 @@ class _Flow:
         return state
 
     def _statement(self, node: ast.stmt, state: dict[str, Reach]) -> _State:
+        if not self._has_walrus:  # most statements are of these two kinds, and then need no search for their bindings
+            if type(node) is ast.Expr:
+                return state
+            if type(node) is ast.Assign and len(node.targets) == 1:
+                target = node.targets[0]
+                if type(target) is ast.Name:
+                    return {**state, target.id: {target: _NO_FACTS}} if self.follows(target.id) else state
+                if type(target) is ast.Attribute:
+                    return state
         if isinstance(node, ast.If):
             return self._if(node, state)
         if isinstance(node, LOOPS):
@@ -267,7 +277,7 @@ class _Flow:
     def _if(self, node: ast.If, state: dict[str, Reach]) -> _State:
         ends = []
         while True:  # a long `elif` chain must not recurse
-            self.states[node] = state = self._bind([node.test], state)
+            self.states[node] = state = self._bind([node.test], state) if self._has_walrus else state
             ends.append(self._block(node.body, _assume(node.test, True, state)))
             state = _assume(node.test, False, state)
             if len(node.orelse) != 1 or not isinstance(node.orelse[0], ast.If):

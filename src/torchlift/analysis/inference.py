@@ -20,6 +20,7 @@ from torchlift.analysis.narrowing import narrow
 from torchlift.analysis.operations import Operation
 from torchlift.analysis.parameters import annotated, instance_of, parameter_value
 from torchlift.analysis.project import Project
+from torchlift.analysis.scopes import exits_of
 from torchlift.analysis.tensor_types import named_type, tensor_type
 from torchlift.analysis.tree import (
     FUNCTIONS,
@@ -31,7 +32,6 @@ from torchlift.analysis.tree import (
     module_of,
     parent,
     statement_of,
-    walk,
 )
 from torchlift.analysis.usage import Role, Usage
 from torchlift.analysis.values import (
@@ -335,7 +335,7 @@ class Inference:
         return container.but(element=sequence(element).element, items=None, grad=container.grad or element.grad)
 
     def _returns(self, function: Function) -> Value:
-        own = list(walk(function, skip=(*FUNCTIONS, ast.Lambda, ast.ClassDef)))
+        own = exits_of(function)
         yields = [node for node in own if isinstance(node, ast.Yield | ast.YieldFrom)]
         if yields:
             given = (node.value if isinstance(node, ast.Yield) else None for node in yields)

@@ -52,7 +52,10 @@ class Names:
     def follow(self, binding: ast.AST) -> list[Origin]:
         """Looks through an import, or an assignment that only renames a module, class or outside name."""
         if isinstance(binding, ast.alias):
-            return self._imported(binding)
+            found = self._origins.get(binding) or self._imported(binding)
+            if len(found) == 1 and isinstance(found[0], str) and found != [_UNRESOLVED]:  # no cycle can change that
+                self._origins[binding] = found
+            return found
         value = assigned_value(binding)
         found = self.origins(value) if value is not None else []
         is_rename = found and not any(isinstance(origin, ast.Name | ast.arg) for origin in found)

@@ -99,6 +99,20 @@ def _binders(tree: ast.Module) -> list[ast.AST]:
     return sorted(found, key=attrgetter("lineno", "col_offset"))
 
 
+def exits_of(function: ast.AST) -> list[ast.AST]:
+    """The function's own returns and yields, in order."""
+    return _exits(module_of(function).tree).get(function, [])
+
+
+@remembered
+def _exits(tree: ast.Module) -> dict[ast.AST, list[ast.AST]]:
+    module, found = module_of(tree), defaultdict(list)
+    every: list[ast.AST] = [*module.nodes(ast.Return), *module.nodes(ast.Yield), *module.nodes(ast.YieldFrom)]
+    for node in sorted(every, key=attrgetter("lineno", "col_offset")):
+        found[scope_of(node).node].append(node)
+    return found
+
+
 def parameters(arguments: ast.arguments) -> list[ast.arg]:
     every = [*arguments.posonlyargs, *arguments.args, arguments.vararg, *arguments.kwonlyargs, arguments.kwarg]
     return [parameter for parameter in every if parameter is not None]
@@ -138,7 +152,7 @@ def scope_of(node: ast.AST) -> Scope:
     """The scope in which this node is evaluated."""
     below, child, above = node, node, parent(node)
     while above is not None:
-        if type(above) in _SCOPES and _runs_inside(above, child, below, node):
+        if type(above) in _SCOPES and (isinstance(child, ast.stmt) or _runs_inside(above, child, below, node)):
             return scope_for(above)
         below, child, above = child, above, parent(above)
     return scope_for(child)
@@ -152,4 +166,4 @@ def _runs_inside(opener: ast.AST, child: ast.AST, below: ast.AST, node: ast.AST)
         return not binds_outside and not (child is first and below is first.iter)
     if isinstance(child, ast.arguments):
         return isinstance(node, ast.arg) and below is node
-    return isinstance(child, ast.stmt) or isinstance(opener, ast.Lambda)
+    return isinstance(opener, ast.Lambda)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import sys
@@ -31,6 +32,7 @@ class _Commands(click.Group):
                 stream.reconfigure(errors="backslashreplace")
         # At its usual pace, the cycle collector spends more time on the syntax trees than the analysis does.
         gc.set_threshold(200_000, 30, 30)
+        atexit.register(gc.freeze)  # and on the way out it would walk them all once more
         try:
             return super().invoke(ctx)
         except (UsageError, FileError) as error:
