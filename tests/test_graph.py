@@ -264,3 +264,16 @@ def test_a_branch_that_no_rewrite_would_help_is_only_reported(body):
 def test_the_largest_of_selected_integers_is_not_made_a_float():
     body = "sizes = torch.arange(1, n)\nreturn x * sizes[12 % sizes == 0].max()"
     assert findings(function_of(body, "x: torch.Tensor, n")) == [("graph-mask-reduction", "manual")]
+
+
+def test_a_transform_still_takes_what_is_no_tensor():
+    text = """
+        class Flip(nn.Module):
+            def forward(self, image):
+                if torch.rand(1) > 2:
+                    return self.flipped(image)
+                return image
+    """
+    result, image = rewrite_text(IMPORTS + source(text)), object()
+    assert "torch.cond" in result.text and load(result.text)["Flip"]()(image) is image
+    assert graphs_of(load(result.text.replace("self.flipped", "torch.sin"))["Flip"](), INPUTS[0])[0] == 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.api import Code, Context, Kind, Value, code, find, last_name, parent, vocabulary
+from torchlift.api import Certainty, Code, Context, Kind, Value, code, find, last_name, parent, vocabulary
 from torchlift_codemods.graph._arms import Arms, is_number, is_read_later, stored_names
 from torchlift_codemods.graph._syntax import operation
 
@@ -66,7 +66,8 @@ def _with_functions(name: str, arms: Arms, outputs: list[ast.Name], lead: str, c
         value, opposite = (
             getattr(each[-1], "value", None) if each else None for each in (arm, (arms.other, arms.chosen)[index])
         )
-        kept = ", ".join(each.id if each.id in assigned[index] else f"{each.id}.clone()" for each in outputs)
+        before = ((each.id, context.value(context.value_before(each) or each)) for each in outputs)
+        kept = ", ".join(own if own in assigned[index] else _copy(own, known) for own, known in before)
         result = _result(value, opposite, context, assigned[index]) if arms.returns and value and opposite else None
         if arms.returns and result is None:
             return None
@@ -114,7 +115,13 @@ def _result(node: ast.expr, opposite: ast.expr, context: Context, own: set[str] 
     is_shared = isinstance(base, ast.Name | ast.Attribute | ast.Subscript) and getattr(base, "id", "") not in (
         own or ()
     )
-    return code("$x.clone()" if is_shared else "$x", x=node)
+    return code(_copy("$x", value) if is_shared else "$x", x=node)
+
+
+def _copy(text: str, value: Value) -> str:
+    """What is a tensor only by custom may be an image or an array in eager runs, and have no `clone`."""
+    is_backed = value.certainty > Certainty.ASSUMED and not value.may_be(Kind.UNKNOWN)
+    return f"{text}.clone()" if is_backed else f"{text}.clone() if torch.compiler.is_compiling() else {text}"
 
 
 def _is_local(target: ast.expr, context: Context) -> bool:
