@@ -8,6 +8,7 @@ from helpers import EVERYTHING, IMPORTS, ROOT, fixed, project_of, rewrite_files,
 from torchlift.api import Finding, Fix, replace, rule
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
+from torchlift.rewrite.rules import select_rules
 
 
 @pytest.mark.parametrize(
@@ -219,3 +220,10 @@ def test_an_optional_import_is_used_and_not_made_a_required_one():
 def test_no_import_is_added_to_a_file_that_loads_without_the_package():
     result = rewrite_text("def f():\n    from torch import FloatTensor\n    return FloatTensor(2, 3)\n")
     assert not result.is_changed and "only in places" in result.remaining[0].note
+
+
+def test_skipped_definitions_are_left_as_they_are():
+    path, body = ROOT / "a.py", "(x):\n    return Variable(torch.ones(1))\n"
+    project = project_of({"a.py": f"{IMPORTS}def f{body}def g{body}"})
+    result = rewrite(project, [path], select_rules(), Policy(EVERYTHING), skip={"f"})[path]
+    assert result.text.endswith(f"def f{body}def g(x):\n    return torch.ones(1)\n")

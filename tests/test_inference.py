@@ -1,6 +1,7 @@
 import pytest
 
-from helpers import probed
+from helpers import ROOT, probed, project_of
+from torchlift.analysis.inference import Inference
 from torchlift.api import Certainty, Kind
 
 
@@ -111,3 +112,18 @@ def test_dtype_and_rank(expression, dtype, rank):
 def test_names_come_through_star_imports(library, kinds):
     files = {"library": f"import torch\n{library}\n", "deeper": "table = 1\n"}
     assert probed("from library import *\nprobe(table)", **files).kinds == kinds
+
+
+def test_a_cycle_that_does_not_settle_is_given_up_once(monkeypatch):
+    """Each round carries the tensor one name further, and there are more names than rounds."""
+    steps = [f"    v{n} = v{n + 1} if c else v{n - 1}" for n in range(1, 12)]
+    lines = ["import torch", "v0 = torch.ones(1)", "v12 = 1", "for _ in c:", *steps, *["    f(v1)"] * 3]
+    project = project_of({"a.py": "\n".join(lines)})
+    first, second, third = (call.args[0] for call in project.load(ROOT / "a.py").calls["f"])
+    inference, visited = Inference(project), []
+    assert inference.value(first).kinds is Kind.UNKNOWN
+    assert inference.value(second).may_be(Kind.UNKNOWN)
+    by_form = inference._by_form
+    monkeypatch.setattr(inference, "_by_form", lambda node: visited.append(node) or by_form(node))
+    assert inference.value(third).may_be(Kind.UNKNOWN)
+    assert visited == [third]

@@ -77,7 +77,7 @@ OTHERS = {
     "saved_tensors": (
         *pair("return ctx.saved_variables[0] * x", "return ctx.saved_tensors[0] * x", function, "ctx, x"),
         Verdict.EQUAL,
-        Compiled.BREAKS,
+        Compiled.ONE_GRAPH,
     ),
     "renamed": (function("return x + 1"), function("return 1 + y", "y"), Verdict.EQUAL, Compiled.ONE_GRAPH),
     "cuda_only": (

@@ -90,7 +90,7 @@ class Migrator:
             # With the safe fixes, a command gets past what only raises today. An old PyTorch needs the old code.
             classes = () if self.session.options.old_python else [FixClass.SAFE]
             files = workspace.rewrite(Policy(frozenset(classes)), self.session.options.jobs)
-            texts = {path: file.text for path, file in files.items() if file.is_changed}
+            texts = _new_texts(files)
             found = (each for file in files.values() for each in (*file.applied, *file.remaining))
             wanted = {(each.path, self._unit_name(each)) for each in found}
             data = {path: workspace.sources.file(path).encode(text) for path, text in texts.items()}
@@ -129,10 +129,12 @@ class Migrator:
     def _without_gain(self, verifier: Verifier, files: Files, results: list[FunctionResult]) -> list[HeldBack]:
         """The fixes for graph breaks that, left out one at a time, turn out to remove none."""
 
-        def without(fix: Diagnostic) -> Project:
+        def without(fix: Diagnostic, unneeded: set[str]) -> Project:
             same = (each for each in files[fix.path].applied if fix.setting and each.setting == fix.setting)
             policy = replace(self.policy, denied=self.policy.denied | {fix.key, *(each.key for each in same)})
-            return self._project({**files, **self._rewritten(files, {fix.path}, policy)})
+            # Rewriting all of the project again for each fix would take quadratic time.
+            undone = rewrite(self.start, [fix.path], self.workspace.rules, policy, _new_texts(files), unneeded)
+            return self._project({**files, **undone})
 
         by_unit = {(result.path, result.name): result for result in results}
         fixes = [each for file in files.values() for each in file.applied if each.for_graph]
@@ -141,7 +143,7 @@ class Migrator:
         return [HeldBack(fix, False, reason) for fix, reason in zip(fixes, reasons, strict=True) if reason]
 
     def _project(self, files: Files) -> Project:
-        return Project(self.workspace.sources, {path: file.text for path, file in files.items() if file.is_changed})
+        return Project(self.workspace.sources, _new_texts(files))
 
     def _offer_repairs(self, files: Files, ask: AskRepair) -> None:
         asked: set[Key] = set()
@@ -162,8 +164,7 @@ class Migrator:
         """These files again, with those whose evidence they share."""
         busy = (path for path, file in files.items() if file.is_changed or file.remaining)
         again = [path for path in busy if not paths.isdisjoint(self.workspace.sources.neighbourhood(path))]
-        others = {path: file.text for path, file in files.items() if file.is_changed}
-        return rewrite(self.start, again, self.workspace.rules, policy, others)
+        return rewrite(self.start, again, self.workspace.rules, policy, _new_texts(files))
 
     def _verifier(self, files: Files, progress: Progress) -> Verifier:
         repairs: dict[Path, dict[int, str]] = defaultdict(dict)
@@ -224,6 +225,10 @@ class Migrator:
         if not units and result.scope == "function" and all(result.name in functions(each) for each in versions):
             units = [whole_unit(*versions, result.name)]  # its text is as it was, but not what it calls
         return any(map(_is_our_doing, verifier.compare(units, self.recording.calls)))
+
+
+def _new_texts(files: Files) -> dict[Path, str]:
+    return {path: file.text for path, file in files.items() if file.is_changed}
 
 
 def _with_their_groups(doubted: list[HeldBack], files: Files) -> list[HeldBack]:

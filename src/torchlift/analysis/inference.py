@@ -80,7 +80,7 @@ class Inference:
         self._assumed: dict[Hashable, Value] = {}
         self._active: dict[Hashable, bool] = {}
         self._callers: dict[Function, Callers] = {}
-        self._unsettled = False
+        self._unsettled: list[Hashable] = []
         #: How often a value was used that a later round may change.
         self._provisional_uses = 0
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 20 * _MAX_DEPTH + 4 * MAX_NESTING))
@@ -118,12 +118,13 @@ class Inference:
     def _query(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         try:
             for _ in range(_MAX_ROUNDS):
-                self._round, self._unsettled = {}, False
+                self._round, self._unsettled = {}, []
                 value = self._within_query(key, compute)
                 if not self._unsettled:
                     self._settled.update({k: v for k, v in self._round.items() if v.kinds or k is key})
                     return value
-            self._settled[key] = UNKNOWN
+            # Giving up on the cycles too spares every later query that leads into them the same rounds.
+            self._settled.update(dict.fromkeys([key, *self._unsettled], UNKNOWN))
             return UNKNOWN
         finally:
             self._round, self._assumed, self._active = {}, {}, {}
@@ -140,7 +141,7 @@ class Inference:
         if self._active.pop(key):
             before = self._assumed.get(key, NOTHING)
             self._assumed[key] = value = join([before, value])
-            self._unsettled |= value != before
+            self._unsettled += [key] * (value != before)
         (self._settled if value.kinds and self._provisional_uses == uses_before else self._round)[key] = value
         return value
 

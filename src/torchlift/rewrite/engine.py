@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,17 +27,23 @@ Accept = Callable[[Diagnostic], bool]
 
 
 def rewrite(
-    start: Project, paths: Iterable[Path], rules: Sequence[Rule], accept: Accept, others: Mapping[Path, str] = {}
+    start: Project,
+    paths: Iterable[Path],
+    rules: Sequence[Rule],
+    accept: Accept,
+    others: Mapping[Path, str] = {},
+    skip: Set[str] = frozenset(),
 ) -> dict[Path, FileResult]:
     """Writes nothing. The files move in step, since a fix in one can bring evidence for another.
 
-    `others` are the new texts of files that were rewritten apart from these.
+    `others` are the new texts of files that were rewritten apart from these. `skip` names top-level definitions to
+    leave as they are.
     """
     results: dict[Path, FileResult] = {}
     files = []
     for path in paths:
         try:
-            files.append(_File(start.load(path)))
+            files.append(_File(start.load(path), skip))
             results[path] = files[-1].result
         except FileError as error:
             results[path] = FileResult(path, errors=[error])
@@ -61,8 +67,9 @@ def rewrite(
 
 
 class _File:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, skip: Set[str]) -> None:
         self.module = self.original = module
+        self.skip = skip
         self.result = FileResult(module.path, module.text, module.text)
         self.revisions: list[Revision] = []
         self.is_tidy = True
@@ -79,7 +86,7 @@ class _File:
 
     def _fix(self, inference: Inference, rules: Sequence[Rule], accept: Accept) -> bool:
         errors: list[FileError] = []
-        matches = find_matches(inference, self.module, rules, errors)
+        matches = find_matches(inference, self.module, rules, errors, self.skip)
         taken, chosen, self.result.remaining = EditSet(), [], []
         for match, key in zip(matches, self._keys(matches), strict=True):
             options = [fix for fix in (match.finding.fix, match.finding.fallback) if fix and key not in self.refused]

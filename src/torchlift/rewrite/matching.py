@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from torchlift import __version__
 from torchlift.analysis.inference import Inference
 from torchlift.analysis.names import Names
-from torchlift.analysis.tree import Module, last_name
+from torchlift.analysis.tree import Module, ancestors, last_name
 from torchlift.errors import FileError
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.rules import Finding, Rule
@@ -29,14 +29,22 @@ class Match:
     end: int
 
 
-def find_matches(inference: Inference, module: Module, rules: Sequence[Rule], errors: list[FileError]) -> list[Match]:
-    """Outer nodes first. A rule that raises costs that one finding, and adds to `errors`."""
+def find_matches(
+    inference: Inference, module: Module, rules: Sequence[Rule], errors: list[FileError], skip: Set[str] = frozenset()
+) -> list[Match]:
+    """Outer nodes first, but none in the top-level definitions that `skip` names.
+
+    A rule that raises costs that one finding, and adds to `errors`.
+    """
     context, suppressions = Context(inference, module), Suppressions(module)
+    skipped = {each for each in module.tree.body if getattr(each, "name", None) in skip}
     matches = []
     for rule in rules:
         if rule.if_text and not context.project_has(rule.if_text):
             continue
         for node in _candidates(inference.names, module, rule):
+            if skipped and not skipped.isdisjoint([node, *ancestors(node)]):
+                continue
             try:
                 finding = rule.check(node, context)
             except Exception as error:

@@ -113,8 +113,9 @@ class Examination:
         return check_compilation(self.session, job, cases, (self.unit.path, self.result.line))
 
     @property
-    def can_compile(self) -> bool:
-        return self._compilable is not None
+    def unneeded_to_compile(self) -> set[str] | None:
+        """The definitions of its file that play no part in compiling it. None if it cannot be compiled."""
+        return self._compilable[0].unneeded if self._compilable else None
 
     @property
     def _is_complete(self) -> bool:

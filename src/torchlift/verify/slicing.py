@@ -69,6 +69,13 @@ class Slice:
         source = apply_edits(_runnable_text(module.tree), [*blanked, *marks])
         return LINE_END.sub("\n", source.replace(ASYNC_NAME, "non_blocking"))
 
+    def unneeded(self, path: Path) -> set[str]:
+        """The names of the top-level functions and classes that are left out."""
+        definitions = [
+            each for each in self.project.load(path).tree.body if isinstance(each, (ast.ClassDef, *FUNCTIONS))
+        ]
+        return {each.name for each in definitions} - {each.name for each in definitions if each in self.kept[path]}
+
     def import_name(self, path: Path) -> str:
         """The name under which the file's own imports work."""
         sources, module = self.project.sources, self.project.module(path)

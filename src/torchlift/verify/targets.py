@@ -41,6 +41,8 @@ class Target:
     is_fragment: bool = False
     #: The new version's sources without coverage marks, for the compiler.
     plain_sources: dict[str, str] = field(default_factory=dict)
+    #: The top-level functions and classes of the unit's file that neither version needs.
+    unneeded: set[str] = field(default_factory=set)
 
 
 class Planner:
@@ -77,6 +79,7 @@ class Planner:
                 each.attr == "grad" for each in find(class_of(before) or before, ast.Attribute)
             )
         target.new["renamed"] = renamed
+        target.unneeded = set.intersection(*(each.unneeded(path) for each in slices))
         target.jit = self._jit(before)
         target.may_be_uninitialised = bool(_ALLOCATES.search(ast.unparse(after)))
         return target

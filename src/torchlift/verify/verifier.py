@@ -22,6 +22,8 @@ from torchlift.verify.verdicts import FunctionResult, Verdict
 T = TypeVar("T")
 #: Told the stage, how many of its steps are done, and how many there are.
 Progress = Callable[[str, int, int], None]
+#: Gives the project without one edit. It is told which definitions of that file do not matter.
+Undo = Callable[[set[str]], Project]
 
 
 def no_progress(*_: object) -> None:
@@ -57,15 +59,15 @@ class Verifier:
         chosen = [each for each in self._examinations if only is None or any(each.result is r for r in only)]
         self._in_parallel("Compiling", [each.compile for each in chosen])
 
-    def judge_gains(self, edits: Sequence[tuple[FunctionResult, Callable[[], Project]]]) -> list[str | None]:
+    def judge_gains(self, edits: Sequence[tuple[FunctionResult, Undo]]) -> list[str | None]:
         """For each function and a way to undo one edit: None if the edit removes a graph break there, else why not."""
 
-        def judge(result: FunctionResult, without: Callable[[], Project]) -> str | None:
+        def judge(result: FunctionResult, without: Undo) -> str | None:
             examination = next(each for each in self._examinations if each.result is result)
             other = compiled = None
-            if examination.can_compile:
+            if (unneeded := examination.unneeded_to_compile) is not None:
                 with self._lock:
-                    other = without()
+                    other = without(unneeded)
                 compiled = examination.compile_with_and_without(other)
             if other is None or compiled is None:
                 return "its function did not run whole, so it could not be compiled to show that a break is gone"
