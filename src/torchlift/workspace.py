@@ -124,12 +124,12 @@ def _rewrite_in_process(task: _Task) -> dict[Path, FileResult]:
 
 def _rewrite(sources: Sources, rules: list[Rule], task: _Task) -> dict[Path, FileResult]:
     paths, policy, others = task
-    with _collecting_once():
+    with _without_collecting():
         return rewrite(Project(sources), paths, rules, policy, others)
 
 
 @contextmanager
-def _collecting_once() -> Iterator[None]:
+def _without_collecting() -> Iterator[None]:
     """Left on, the cycle collector would walk the growing trees again and again, and double the time."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -138,4 +138,3 @@ def _collecting_once() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-            gc.collect(0)  # all that was made meanwhile is still in the youngest generation
