@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torchlift.analysis.flow import assigned_value, bindings_of
 from torchlift.analysis.project import Project
-from torchlift.analysis.scopes import scope_for
+from torchlift.analysis.scopes import Scope, scope_for
 from torchlift.analysis.spellings import Renames, renames_in, spellings
 from torchlift.analysis.tree import Module, literal, module_of, parent
 from torchlift.analysis.vocabulary import SAME_AS, STAR_EXPORTS
@@ -24,6 +24,7 @@ class Names:
         self._origins: dict[ast.AST, list[Origin]] = {}
         self._renames: dict[Module, list[Renames]] = {}
         self._spellings: dict[tuple[Module, frozenset[str]], frozenset[str]] = {}
+        self._imports: dict[Scope, dict[str, str]] = {}
         self._members: dict[tuple[Path, str], list[Origin]] = {}
 
     def resolve(self, node: ast.AST) -> str | None:
@@ -60,6 +61,16 @@ class Names:
         found = self.origins(value) if value is not None else []
         is_rename = found and not any(isinstance(origin, ast.Name | ast.arg) for origin in found)
         return found if is_rename else [binding]
+
+    def imported_in(self, scope: Scope) -> dict[str, str]:
+        """The outside name that each of the scope's imports stands for, where there is just one."""
+        if scope not in self._imports:
+            found = self._imports[scope] = {}
+            for local in scope.imports:
+                origins = {origin for binding in scope.all_bindings(local) for origin in self.follow(binding)}
+                if len(origins) == 1 and isinstance(only := origins.pop(), str):
+                    found[local] = only
+        return self._imports[scope]
 
     def member(self, path: Path, name: str) -> list[Origin]:
         """What `name` is in a project module or package."""

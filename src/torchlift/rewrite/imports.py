@@ -38,11 +38,10 @@ def spell(names: Names, name: str, place: ast.AST) -> tuple[str, Edit | None]:
         if hasattr(builtins, root) and scope.owner(root) is not None:
             raise CannotFix(f"the builtin `{root}` is shadowed here")
         return name, None
-    visible = _visible_imports(names, scope, place)
-    prefixes = [known for known in visible if name == known or name.startswith(f"{known}.")]
+    visible = _visible_imports(names, name, scope, place)
     is_submodule = name.startswith("collections.abc") and "collections.abc" not in module_of(place).text
-    if prefixes and not is_submodule:
-        longest = max(prefixes, key=len)
+    if visible and not is_submodule:
+        longest = max(visible, key=len)
         return visible[longest] + name[len(longest) :], None
     alias = _USUAL_ALIASES.get(root, root)
     owner = scope.owner(alias)
@@ -76,16 +75,15 @@ def without_aliases(module: Module, statement: ast.Import | ast.ImportFrom, drop
     return Edit(start, end, "".join(comment + newline + module.lines.indentation(start) for comment in lost) + text)
 
 
-def _visible_imports(names: Names, scope: Scope, place: ast.AST) -> dict[str, str]:
+def _visible_imports(names: Names, name: str, scope: Scope, place: ast.AST) -> dict[str, str]:
+    """What this place calls the dotted name, or each package that leads to it."""
     found: dict[str, str] = {}
     current: Scope | None = scope
     while current is not None:
-        for local, bindings in current.imports.items():
-            origins = {origin for binding in current.all_bindings(local) for origin in names.follow(binding)}
-            meaning = origins.pop() if len(origins) == 1 else None
-            is_ours = isinstance(meaning, str) and meaning.partition(".")[0] in MODULES
-            if is_ours and scope.owner(local) is current and any(_has_run(each, place) for each in bindings):
-                found.setdefault(str(meaning), local)
+        for local, meaning in names.imported_in(current).items():
+            if f"{name}.".startswith(f"{meaning}.") and scope.owner(local) is current:
+                if any(_has_run(each, place) for each in current.imports[local]):
+                    found.setdefault(meaning, local)
         current = current.outer
     return found
 

@@ -24,7 +24,7 @@ class Lines:
 
     @cached_property
     def starts(self) -> list[int]:
-        return [0, *(match.end() for match in LINE_END.finditer(self.text))]
+        return [0, *map(re.Match.end, LINE_END.finditer(self.text))]
 
     def offset(self, line: int, byte_column: int) -> int:
         """The offset of an `ast` position, whose column counts UTF-8 bytes."""
