@@ -20,7 +20,7 @@ from torchlift.analysis.narrowing import narrow
 from torchlift.analysis.operations import Operation
 from torchlift.analysis.parameters import annotated, instance_of, parameter_value
 from torchlift.analysis.project import Project
-from torchlift.analysis.scopes import exits_of
+from torchlift.analysis.scopes import exits_of, scope_of
 from torchlift.analysis.tensor_types import named_type, tensor_type
 from torchlift.analysis.tree import (
     FUNCTIONS,
@@ -231,7 +231,7 @@ class Inference:
         return arithmetic.binary(operator, left, right) if left.kinds and right.kinds else NOTHING
 
     def _name(self, node: ast.Name) -> Value:
-        reach = reaching(node)
+        reach = {} if self.names.imported(scope_of(node).owner(node.id), node.id) else reaching(node)
         if not reach:
             origins = self.names.origins(node)
             return self._origins(origins) if origins else UNKNOWN

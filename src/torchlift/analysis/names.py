@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torchlift.analysis.flow import assigned_value, bindings_of
 from torchlift.analysis.project import Project
-from torchlift.analysis.scopes import Scope, scope_for
+from torchlift.analysis.scopes import Scope, scope_for, scope_of
 from torchlift.analysis.spellings import Renames, renames_in, spellings
 from torchlift.analysis.tree import Module, literal, module_of, parent
 from torchlift.analysis.vocabulary import SAME_AS, STAR_EXPORTS
@@ -24,7 +24,7 @@ class Names:
         self._origins: dict[ast.AST, list[Origin]] = {}
         self._renames: dict[Module, list[Renames]] = {}
         self._spellings: dict[tuple[Module, frozenset[str]], frozenset[str]] = {}
-        self._imports: dict[Scope, dict[str, str]] = {}
+        self._imports: dict[tuple[Scope, str], str | None] = {}
         self._members: dict[tuple[Path, str], list[Origin]] = {}
 
     def resolve(self, node: ast.AST) -> str | None:
@@ -62,15 +62,16 @@ class Names:
         is_rename = found and not any(isinstance(origin, ast.Name | ast.arg) for origin in found)
         return found if is_rename else [binding]
 
-    def imported_in(self, scope: Scope) -> dict[str, str]:
-        """The outside name that each of the scope's imports stands for, where there is just one."""
-        if scope not in self._imports:
-            found = self._imports[scope] = {}
-            for local in scope.imports:
-                origins = {origin for binding in scope.all_bindings(local) for origin in self.follow(binding)}
-                if len(origins) == 1 and isinstance(only := origins.pop(), str):
-                    found[local] = only
-        return self._imports[scope]
+    def imported(self, scope: Scope | None, name: str) -> str | None:
+        """The outside name that the scope's variable always stands for, however often it is imported."""
+        if scope is None or name not in scope.imports:
+            return None
+        if (scope, name) not in self._imports:
+            self._imports[scope, name] = None
+            origins = {origin for binding in scope.all_bindings(name) for origin in self.follow(binding)}
+            if len(origins) == 1 and isinstance(only := origins.pop(), str) and only != _UNRESOLVED:
+                self._imports[scope, name] = only
+        return self._imports[scope, name]
 
     def member(self, path: Path, name: str) -> list[Origin]:
         """What `name` is in a project module or package."""
@@ -100,6 +101,8 @@ class Names:
         return []
 
     def _name(self, node: ast.Name) -> list[Origin]:
+        if outside := self.imported(scope_of(node).owner(node.id), node.id):
+            return [outside]
         if bindings := bindings_of(node):
             return [origin for binding in bindings for origin in self.follow(binding)]
         found = self.from_stars(module_of(node), node.id)

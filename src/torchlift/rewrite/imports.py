@@ -80,9 +80,10 @@ def _visible_imports(names: Names, name: str, scope: Scope, place: ast.AST) -> d
     found: dict[str, str] = {}
     current: Scope | None = scope
     while current is not None:
-        for local, meaning in names.imported_in(current).items():
-            if f"{name}.".startswith(f"{meaning}.") and scope.owner(local) is current:
-                if any(_has_run(each, place) for each in current.imports[local]):
+        for local, bindings in current.imports.items():
+            meaning = names.imported(current, local)
+            if meaning and f"{name}.".startswith(f"{meaning}.") and scope.owner(local) is current:
+                if any(_has_run(each, place) for each in bindings):
                     found.setdefault(meaning, local)
         current = current.outer
     return found
