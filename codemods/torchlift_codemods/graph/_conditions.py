@@ -9,7 +9,8 @@ from torchlift_codemods._shared import all_arguments, receiver
 from torchlift_codemods.graph._syntax import builtin, operation
 
 _READS = vocabulary.REDUCTIONS | vocabulary.PICKING_REDUCTIONS | vocabulary.COMPARISONS | {"item", "allclose", "equal"}
-_MAKES = vocabulary.words("rand randn randint tensor bernoulli dot det where")
+_TELLING = _READS | vocabulary.words("rand randn randint tensor bernoulli dot det where random uniform")
+_PASSING_ON = vocabulary.ELEMENTWISE | vocabulary.CONVERTING | {"max", "detach"}
 _ORDERINGS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _TORCH_DRAW = code("torch.rand(())")
 _RANDOM = ("random.random", "numpy.random.rand", "numpy.random.random", "numpy.random.uniform")
@@ -26,11 +27,9 @@ def may_read_tensor(node: ast.expr | None, context: Context, depth: int = 3) -> 
             return any(may_read_tensor(each, context, depth - 1) for each in context.definitions(node)[-2:])
         case ast.Call(function, given):
             name = last_name(function)
-            if name in _READS | _MAKES | {"random", "uniform"} and not (
-                isinstance(function, ast.Name) and name == "max"
-            ):
+            if name in _TELLING and not (isinstance(function, ast.Name) and name == "max"):
                 return True
-            if name in vocabulary.ELEMENTWISE | vocabulary.CONVERTING | {"max", "detach"}:
+            if name in _PASSING_ON:
                 inner = [*given, *filter(None, [getattr(function, "value", None)])]
         case ast.Compare(left, operators, others) if all(isinstance(each, _ORDERINGS) for each in operators):
             inner = [] if any(isinstance(literal(each), str | None) for each in others) else [left, *others]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from torchlift.api import Change, Context, Fix, FixClass, Kind, Proof, function_of, last_name, vocabulary
 
+_METHODS = vocabulary.TENSOR_METHODS | {"fill"}
 _PACKAGES = ("torch", "torch.nn.functional", "torch.linalg", "torch.special")
 
 
@@ -36,7 +37,7 @@ def operation(node: ast.AST | None, context: Context) -> Operation | None:
         package, _, short = name.rpartition(".")
         is_ours = package in _PACKAGES or name == "builtins.abs"
         return Operation(short, node.args[0], node.args[1:], node.keywords) if is_ours and node.args else None
-    if isinstance(node.func, ast.Attribute) and node.func.attr.rstrip("_") in vocabulary.TENSOR_METHODS | {"fill"}:
+    if isinstance(node.func, ast.Attribute) and node.func.attr.rstrip("_") in _METHODS:
         if not context.value(node.func.value).may_be(Kind.MODULE | Kind.OBJECT | Kind.STRING | Kind.SEQUENCE):
             return Operation(node.func.attr, node.func.value, node.args, node.keywords)
     return None

@@ -13,9 +13,9 @@ _KEEPS_MASK = vocabulary.RESHAPING | vocabulary.words("cuda cpu contiguous repea
 
 
 def mask_argument(call: ast.Call, context: Context) -> ast.expr | None:
-    name, is_function = last_name(call.func), context.resolve(call.func) is not None
+    name = last_name(call.func)
     if name in STRICT_TAKERS:
-        place = int(is_function)
+        place = int(context.resolve(call.func) is not None)
     elif name == "where" and context.resolve(call.func) == "torch.where" and len(call.args) == 3:
         place = 0
     else:

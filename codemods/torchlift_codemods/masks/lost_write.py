@@ -64,6 +64,8 @@ def masks_lost_write(statement: ast.Expr | ast.Assign | ast.AugAssign, context: 
             table[:, 1:].mul_(2)
             table[where].zero_()
     """
+    if type(statement) is ast.Assign and type(statement.targets[0]) is ast.Name:
+        return None
     written, call = _written(statement, context)
     path = _path(written) if written is not None else []
     for node in reversed(path):

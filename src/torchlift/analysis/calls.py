@@ -84,7 +84,7 @@ class Calls:
             if isinstance(call, ast.Call) and call.func is node:
                 if self.callee(call) is function or (is_method and self._may_reach(call, function)):
                     found.calls.append(call)
-            elif taker and self.inference.value(taker[0].args[0] if taker[1] == 0 else node).source is function:
+            elif taker and _may_be(node, function) and self.inference.value(node).source is function:
                 if last_name(taker[0].func) == "apply":
                     found.applied_to_modules = True
                 else:
@@ -115,7 +115,7 @@ class Calls:
             if len(mentions) > _MAX_MENTIONS and isinstance(owner, ast.ClassDef) and not through_class:
                 found.incomplete, mentions = True, self._on_own_instance(owner, function.name)
             yield from mentions
-            for holder in (target for node in mentions for target in _holders(node)):
+            for holder in (target for node in mentions for target in _holders(node, through_class)):
                 yield from self._held(module, holder)
             if through_class and len(explicit := _explicit_calls(module.tree)[function.name]) <= _MAX_MENTIONS:
                 yield from explicit
@@ -169,8 +169,16 @@ def _called_instances(owner: ast.ClassDef) -> list[ast.AST]:
     return [call.func for call in calls if class_of(call) is owner]
 
 
-def _holders(node: ast.AST) -> list[ast.expr]:
-    """The targets that keep what is built from this mention, as in `self.net = Net().cuda()`."""
+def _may_be(reference: ast.AST, function: Function) -> bool:
+    """False for the mentions of a method's class and of its instances, which spares inferring them."""
+    is_through_class = function.name in _THROUGH_CLASS and isinstance(parent(function), ast.ClassDef)
+    return not is_through_class or isinstance(reference, ast.Call) or last_name(reference) == function.name
+
+
+def _holders(node: ast.AST, is_class: bool) -> list[ast.expr]:
+    """The targets that keep what is built from this mention: `net = Net().cuda()` or `g = wrap(f)`, not `y = f(x)`."""
+    if not is_class and getattr(parent(node), "func", None) is node:
+        return []
     while isinstance(above := parent(node), ast.Call | ast.Attribute):
         node = above
     return [target for target in assigned_targets(node) if last_name(target)]

@@ -18,6 +18,7 @@ _MODULE_METHODS = words.words("parameters named_parameters modules named_modules
 _TAKE_SIZES = words.words("zeros ones empty rand randn view reshape expand repeat resize_ new new_zeros new_ones")
 _TAKE_DATA = words.words("tensor as_tensor from_numpy is_tensor einsum") | words.JOINING | words.FACTORIES
 _ONLY_FUNCTIONS = words.words("array asarray zeros ones arange linspace zeros_like ones_like") | words.JOINING
+_TAKE_TENSOR = (words.TENSOR_METHODS | words.LIKE_FACTORIES) - _TAKE_DATA
 _SIZED_LAYERS = ("Linear", "Conv", "Embedding", "BatchNorm", "LSTM", "GRU", "RNN")
 
 
@@ -47,7 +48,7 @@ def hint(names: Names, node: ast.AST) -> Hint | None:
     if place == 0 and name == "torch.from_numpy":
         return Kind.ARRAY, Certainty.PROVEN
     takes_tensor = name.startswith(("torch.nn.functional.", "torch.nn.init.")) or name == "torch.autograd.Variable"
-    takes_tensor |= name == f"torch.{short}" and short in (words.TENSOR_METHODS | words.LIKE_FACTORIES) - _TAKE_DATA
+    takes_tensor |= name == f"torch.{short}" and short in _TAKE_TENSOR
     return (Kind.TENSOR, Certainty.PROVEN) if place == 0 and takes_tensor and short != "calculate_gain" else None
 
 

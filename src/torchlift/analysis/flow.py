@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from torchlift.analysis.scopes import binders_in, bound_name, parameters, scope_for, scope_of
+from torchlift.analysis.scopes import binders_in, bound_name, owner_of, parameters, scope_for, scope_of
 from torchlift.analysis.tree import (
     COMPREHENSIONS,
     FUNCTIONS,
@@ -35,8 +35,7 @@ _UNCONDITIONAL = frozenset({ast.Call, ast.Attribute, ast.BinOp, ast.Subscript, a
 @remembered
 def reaching(name: ast.Name) -> Reach:
     """The bindings whose value this name can have here. Empty for builtins and star-imported names."""
-    scope = scope_of(name)
-    owner = scope.owner(name.id)
+    scope, owner = scope_of(name), owner_of(name)
     if owner is None:
         return {}
     while scope is not owner and isinstance(scope.node, COMPREHENSIONS) and scope.outer is not None:
@@ -53,7 +52,7 @@ def reaching(name: ast.Name) -> Reach:
 @remembered
 def bindings_of(name: ast.Name) -> list[ast.AST]:
     """As `reaching`, without the facts, and without the cost where a name is bound once."""
-    owner = scope_of(name).owner(name.id)
+    owner = owner_of(name)
     every = owner.all_bindings(name.id) if owner else []
     return every if len(every) < 2 else list(reaching(name))
 

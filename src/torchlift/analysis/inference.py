@@ -20,7 +20,7 @@ from torchlift.analysis.narrowing import narrow
 from torchlift.analysis.operations import Operation
 from torchlift.analysis.parameters import annotated, instance_of, parameter_value
 from torchlift.analysis.project import Project
-from torchlift.analysis.scopes import exits_of, scope_of
+from torchlift.analysis.scopes import exits_of, owner_of
 from torchlift.analysis.tensor_types import named_type, tensor_type
 from torchlift.analysis.tree import (
     FUNCTIONS,
@@ -231,7 +231,7 @@ class Inference:
         return arithmetic.binary(operator, left, right) if left.kinds and right.kinds else NOTHING
 
     def _name(self, node: ast.Name) -> Value:
-        reach = {} if self.names.imported(scope_of(node).owner(node.id), node.id) else reaching(node)
+        reach = {} if self.names.imported(owner_of(node), node.id) else reaching(node)
         if not reach:
             origins = self.names.origins(node)
             return self._origins(origins) if origins else UNKNOWN
@@ -392,7 +392,7 @@ class Inference:
             return INT.but(dtype=None if name == "item" else "integer", certainty=Certainty.LIKELY)
         if name == "get" and len(operation.arguments) == 1 and isinstance(literal(operation.arguments[0]), str):
             return join([UNKNOWN, NONE])
-        if receiver.may_be(Kind.UNKNOWN) and name in words.TENSOR_METHODS | {"type"}:
+        if receiver.may_be(Kind.UNKNOWN) and (name in words.TENSOR_METHODS or name == "type"):
             # Not known to be a tensor; but if it is one, this much holds.
             result = operation.method(name, receiver)
             if result.is_tensor:

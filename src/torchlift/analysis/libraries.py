@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import cache
 from typing import TYPE_CHECKING
 
 from torchlift.analysis import vocabulary as words
@@ -51,6 +52,8 @@ _CONSTANT_RESULTS = {
     "torch.autograd.grad": sequence(FLOAT_TENSOR),
 }
 _PASS_THROUGH = WRAPPERS | {"tqdm.tqdm", "tqdm.auto.tqdm", "builtins.iter", "itertools.cycle", "itertools.islice"}
+_KEEP_DTYPE = words.words("pad one_hot interpolate unfold pixel_shuffle")
+_KEEP_RANK = ("dropout", "linear")
 _RECURRENT = words.words("RNN GRU LSTM LSTMCell MultiheadAttention")
 _SAME_RANK = ("Linear", "Conv", "BatchNorm", "Dropout", "ReLU", "LeakyReLU", "Tanh", "Sigmoid")
 _SAME_DTYPE = words.words("Sequential Identity Flatten Dropout ReLU MaxPool2d MaxPool1d ZeroPad2d Upsample")
@@ -60,7 +63,7 @@ def library_call(inference: Inference, name: str, call: ast.Call) -> Value:
     if name in _CONSTANT_RESULTS:
         return _CONSTANT_RESULTS[name]
     package, _, short = name.rpartition(".")
-    first = inference.value(call.args[0]) if call.args else None
+    first = inference.value(call.args[0]) if call.args and _depends_on_input(name) else None
     if first is not None and not first.kinds:
         return NOTHING
     if name in _PASS_THROUGH:
@@ -78,6 +81,17 @@ def library_call(inference: Inference, name: str, call: ast.Call) -> Value:
     return OBJECT.but(source=call) if short[:1].isupper() and not name.startswith("?") else UNKNOWN
 
 
+@cache
+def _depends_on_input(name: str) -> bool:
+    """Following an argument can lead through the whole project, so it is done only where the result may differ."""
+    package, _, short = name.rpartition(".")
+    if package == "torch.nn.functional":
+        return short in words.ELEMENTWISE | _KEEP_DTYPE or short.startswith(_KEEP_RANK)
+    if name.startswith("torch.") and short[:1].isupper():
+        return short in ("Variable", "Parameter") or name in _PASS_THROUGH
+    return name in _PASS_THROUGH or name.startswith(("torch.", "numpy.", "builtins."))
+
+
 def module_output(inference: Inference, module: Value, call: ast.Call) -> Value:
     """What calling one of torch's own layers gives."""
     built = module.source
@@ -91,7 +105,8 @@ def module_output(inference: Inference, module: Value, call: ast.Call) -> Value:
         return _loss(built).at_most(module.certainty)
     if keyword(built, "return_indices"):
         return UNKNOWN
-    given = inference.value(call.args[0]) if call.args else UNKNOWN
+    is_needed = name.startswith(_SAME_RANK) or name in _SAME_DTYPE
+    given = inference.value(call.args[0]) if call.args and is_needed else UNKNOWN
     if name.startswith(_SAME_RANK) and given.rank is not None:
         return FLOAT_TENSOR.but(rank=given.rank, detail=given.detail).at_most(module.certainty)
     if name in _SAME_DTYPE:
@@ -145,12 +160,11 @@ def _torch(inference: Inference, package: str, name: str, call: ast.Call, first:
             return _loss(call)
         if keyword(call, "return_indices"):
             return UNKNOWN
-        keeps_dtype = name in ("pad", "one_hot", "interpolate", "unfold", "pixel_shuffle")
-        if name.startswith(("dropout", "linear")):
+        if name.startswith(_KEEP_RANK):
             return FLOAT_TENSOR.but(
                 rank=first.rank, detail=first.detail if first.rank is not None else Certainty.PROVEN
             )
-        return TENSOR.but(dtype=first.dtype, detail=first.detail) if keeps_dtype else FLOAT_TENSOR
+        return TENSOR.but(dtype=first.dtype, detail=first.detail) if name in _KEEP_DTYPE else FLOAT_TENSOR
     if package in ("torch.linalg", "torch.special") and name.endswith(("norm", "inv", "det", "solve", "expit")):
         return FLOAT_TENSOR.but(grad=any(each.grad for each in operation.operands()))
     if name == "DataLoader":

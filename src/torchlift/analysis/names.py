@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torchlift.analysis.flow import assigned_value, bindings_of
 from torchlift.analysis.project import Project
-from torchlift.analysis.scopes import Scope, scope_for, scope_of
+from torchlift.analysis.scopes import Scope, owner_of, scope_for
 from torchlift.analysis.spellings import Renames, renames_in, spellings
 from torchlift.analysis.tree import Module, literal, module_of, parent
 from torchlift.analysis.vocabulary import SAME_AS, STAR_EXPORTS
@@ -29,8 +29,8 @@ class Names:
 
     def resolve(self, node: ast.AST) -> str | None:
         """The one outside name that this expression stands for, such as `torch.nn.Linear` or `builtins.len`."""
-        found = set(self.origins(node))
-        only = found.pop() if len(found) == 1 else None
+        found = self.origins(node)
+        only = found[0] if found and found.count(found[0]) == len(found) else None
         return only if isinstance(only, str) and not only.startswith(_UNRESOLVED) else None
 
     def spellings(self, module: Module, words: frozenset[str]) -> frozenset[str]:
@@ -43,12 +43,13 @@ class Names:
 
     def origins(self, node: ast.AST) -> list[Origin]:
         """Everything a name or attribute chain may be. Empty where that depends on a value."""
-        if not isinstance(node, ast.Name | ast.Attribute):
+        if type(node) is not ast.Name and type(node) is not ast.Attribute:
             return []
-        if node not in self._origins:
+        found = self._origins.get(node)
+        if found is None:
             self._origins[node] = []  # a cycle of aliases resolves to nothing
-            self._origins[node] = self._name(node) if isinstance(node, ast.Name) else self._attribute(node)
-        return self._origins[node]
+            found = self._origins[node] = self._name(node) if isinstance(node, ast.Name) else self._attribute(node)
+        return found
 
     def follow(self, binding: ast.AST) -> list[Origin]:
         """Looks through an import, or an assignment that only renames a module, class or outside name."""
@@ -101,7 +102,7 @@ class Names:
         return []
 
     def _name(self, node: ast.Name) -> list[Origin]:
-        if outside := self.imported(scope_of(node).owner(node.id), node.id):
+        if outside := self.imported(owner_of(node), node.id):
             return [outside]
         if bindings := bindings_of(node):
             return [origin for binding in bindings for origin in self.follow(binding)]

@@ -60,14 +60,14 @@ class Operation:
         if name in words.RESHAPING:
             permuted = name in words.PERMUTING or (receiver.permuted and name not in ("view", "flatten"))
             return receiver.but(rank=self._reshaped_rank(name, receiver.rank), permuted=permuted)
-        if name in words.REDUCTIONS | words.PICKING_REDUCTIONS:
+        if name in words.REDUCTIONS or name in words.PICKING_REDUCTIONS:
             return self._reduced(name, receiver)
         if name in words.ELEMENTWISE:
             return self._elementwise(name, receiver)
         if name in words.NEW_FACTORIES:
             made = self._made(_NEW.but(dtype=receiver.dtype, detail=receiver.detail, host=receiver.host), name[4:])
             return made.but(grad=made.grad or (name == "new" and self._may_alias()))
-        if name in words.REARRANGING | words.PRODUCTS:
+        if name in words.REARRANGING or name in words.PRODUCTS:
             grad = receiver.grad or (name not in _BY_INDEX and any(each.grad for each in self.operands()))
             rank = receiver.rank if name in _KEEP_RANK else None
             return receiver.but(rank=rank, grad=grad, selected=name == "masked_select", permuted=False)
@@ -253,8 +253,7 @@ class Operation:
         return None if rank is None or change is None else rank + change
 
     def _elementwise(self, name: str, receiver: Value) -> Value:
-        takes_tensors = name in words.ARITHMETIC | words.COMPARISONS or name in ("atan2", "lerp", "true_divide")
-        operands = [receiver, *(self.operands() if takes_tensors else ())]
+        operands = [receiver, *(self.operands() if name in _TAKE_TENSORS else ())]
         floating = name in words.FLOAT_ELEMENTWISE or (name[:3] == "div" and not keyword(self.call, "rounding_mode"))
         return elementwise(operands, floating=floating, boolean=name in words.COMPARISONS)
 
@@ -289,6 +288,7 @@ class Operation:
 
 
 _SETTINGS = frozenset({"dim", "keepdim", "out", "dtype", "device", "rounding_mode", "non_blocking"})
+_TAKE_TENSORS = words.ARITHMETIC | words.COMPARISONS | {"atan2", "lerp", "true_divide"}
 _BY_INDEX = words.words("repeat repeat_interleave tile gather index_select masked_select take cumsum cumprod diag")
 _KEEP_RANK = words.words("gather index_select masked_fill scatter scatter_add index_fill cumsum cumprod bernoulli")
 

@@ -34,7 +34,9 @@ class Scope:
         for node in binders_in(self.node):
             if scope_of(node) is not self:
                 continue
-            if isinstance(node, ast.Global):
+            if type(node) is ast.Name:
+                bindings[node.id].append(node)
+            elif isinstance(node, ast.Global):
                 declared_global.update(node.names)
             elif isinstance(node, ast.Nonlocal):
                 declared_nonlocal.update(node.names)
@@ -147,15 +149,24 @@ def scope_for(node: ast.AST) -> Scope:
     return Scope(node)
 
 
-@remembered
 def scope_of(node: ast.AST) -> Scope:
-    """The scope in which this node is evaluated."""
+    """The scope in which this node is evaluated. Too often asked for to go through `remembered`."""
+    known: Scope | None = node.__dict__.get("_scope_of")
+    if known is not None:
+        return known
     below, child, above = node, node, parent(node)
     while above is not None:
         if type(above) in _SCOPES and (isinstance(child, ast.stmt) or _runs_inside(above, child, below, node)):
-            return scope_for(above)
+            break
         below, child, above = child, above, parent(above)
-    return scope_for(child)
+    known = node.__dict__["_scope_of"] = scope_for(above or child)
+    return known
+
+
+@remembered
+def owner_of(name: ast.Name) -> Scope | None:
+    """The scope whose variable this is; None for builtins and star-imported names."""
+    return scope_of(name).owner(name.id)
 
 
 def _runs_inside(opener: ast.AST, child: ast.AST, below: ast.AST, node: ast.AST) -> bool:

@@ -12,7 +12,7 @@ from torchlift.analysis import vocabulary as words
 from torchlift.analysis.calls import bind
 from torchlift.analysis.classes import self_class
 from torchlift.analysis.flow import assigned_targets, assigned_value, bindings_of, loads_of, may_precede
-from torchlift.analysis.scopes import scope_of
+from torchlift.analysis.scopes import owner_of, scope_of
 from torchlift.analysis.tensor_types import tensor_type
 from torchlift.analysis.tree import COMPREHENSIONS, call_taking, contains, function_of, last_name, method_call, parent
 from torchlift.analysis.values import Kind
@@ -185,7 +185,7 @@ class Usage:
         if isinstance(target, ast.Name):
             if not _is_made_from(node, target.id):
                 yield Use(Role.SHARE, node)
-            if scope_of(target).owner(target.id) is not scope_of(target):
+            if owner_of(target) is not scope_of(target):
                 yield Use(Role.ESCAPE, node)
             yield from loads_of(target)
         elif isinstance(target, ast.Tuple | ast.List):

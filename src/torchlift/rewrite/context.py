@@ -14,7 +14,7 @@ from torchlift.analysis.inference import Inference
 from torchlift.analysis.observations import Operator
 from torchlift.analysis.operators import operator_key
 from torchlift.analysis.purity import is_pure, is_pure_call
-from torchlift.analysis.scopes import scope_of
+from torchlift.analysis.scopes import owner_of, scope_of
 from torchlift.analysis.tensor_types import TensorType, default_type, tensor_type
 from torchlift.analysis.tree import (
     COMPREHENSIONS,
@@ -135,7 +135,7 @@ class Context:
 
     def is_local(self, node: ast.expr) -> bool:
         """Whether this is a name that can be assigned to here without hiding an outer one."""
-        return isinstance(node, ast.Name) and scope_of(node).owner(node.id) is scope_of(node)
+        return isinstance(node, ast.Name) and owner_of(node) is scope_of(node)
 
     def is_pure(self, node: ast.AST) -> bool:
         """Whether it can be evaluated once more, once less or later."""

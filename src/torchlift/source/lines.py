@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from functools import cached_property
+from itertools import accumulate
 
 LINE_END = re.compile(r"\r\n|\n|\r")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)|[^\r\n]+")
@@ -24,7 +25,9 @@ class Lines:
 
     @cached_property
     def starts(self) -> list[int]:
-        return [0, *map(re.Match.end, LINE_END.finditer(self.text))]
+        if "\r" not in self.text:  # several times as fast
+            return [0, *accumulate(len(line) + 1 for line in self.text.split("\n")[:-1])]
+        return [0, *(match.end() for match in LINE_END.finditer(self.text))]
 
     def offset(self, line: int, byte_column: int) -> int:
         """The offset of an `ast` position, whose column counts UTF-8 bytes."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from torchlift.analysis.flow import bindings_of, is_read, loads_of
 from torchlift.analysis.inference import Inference
-from torchlift.analysis.scopes import scope_of
+from torchlift.analysis.scopes import owner_of, scope_of
 from torchlift.analysis.tree import (
     COMPREHENSIONS,
     FUNCTIONS,
@@ -188,7 +188,7 @@ def _prelude(side: Side, own: dict[str, list[ast.Name]], other: dict[str, list[a
 
 def _is_loaded(inference: Inference, name: ast.Name) -> bool:
     """Whether the name comes with the module: imports, definitions, settings. Data is made up instead."""
-    owner = scope_of(name).owner(name.id)
+    owner = owner_of(name)
     if owner is None:
         return True
     if owner.outer is not None:

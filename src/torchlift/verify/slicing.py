@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from torchlift.analysis.inference import Inference
-from torchlift.analysis.scopes import bound_name, scope_for, scope_of
+from torchlift.analysis.scopes import bound_name, owner_of, scope_for, scope_of
 from torchlift.analysis.tree import (
     FUNCTIONS,
     LOOPS,
@@ -123,7 +123,7 @@ class Slice:
             if isinstance(node, ast.Name) and (
                 isinstance(node.ctx, ast.Load) or isinstance(parent(node), ast.AugAssign)
             ):
-                owner = scope_of(node).owner(node.id)
+                owner = owner_of(node)
                 if owner is None or owner.outer is None or isinstance(owner.node, ast.ClassDef):
                     self._pending.append((module.path, node.id))
             elif isinstance(node, ast.Attribute):

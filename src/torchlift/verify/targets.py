@@ -10,7 +10,7 @@ from pathlib import Path
 
 from torchlift.analysis.classes import decorator_names, receiver_of
 from torchlift.analysis.inference import Inference
-from torchlift.analysis.scopes import parameters, scope_of
+from torchlift.analysis.scopes import owner_of, parameters
 from torchlift.analysis.tree import Function, class_of, find, last_name, module_of
 from torchlift.analysis.values import Kind
 from torchlift.verify import fragments
@@ -173,7 +173,7 @@ class Planner:
         """The globals that the function could change."""
         names = {name for each in find(function, ast.Global) for name in each.names}
         for name in find(function, ast.Name):
-            owner = scope_of(name).owner(name.id)
+            owner = owner_of(name)
             is_global = owner is not None and owner.outer is None and isinstance(name.ctx, ast.Load)
             if is_global and self.old.value(name).only(Kind.TENSOR | Kind.SEQUENCE | Kind.MAPPING | Kind.MODULE):
                 names.add(name.id)
