@@ -15,7 +15,8 @@ from torchlift.analysis.tree import Module
 from torchlift.errors import FileError
 from torchlift.rewrite.changes import CannotFix
 from torchlift.rewrite.edits import Edit, EditSet, Revision
-from torchlift.rewrite.matching import Match, find_matches, rule_failure
+from torchlift.rewrite.matching import Match, find_matches, is_costly, outer_first, rule_failure
+from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.render import render
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.rewrite.rules import Fix, FixClass, Rule
@@ -66,6 +67,13 @@ def rewrite(
     return results
 
 
+def _stages(rules: Sequence[Rule], accept: Accept) -> list[Sequence[Rule]]:
+    """Any fix calls for another round. Where only safe ones are made, the costly rules wait for the last."""
+    if not isinstance(accept, Policy) or accept.classes != {FixClass.SAFE}:
+        return [rules]
+    return [[each for each in rules if not is_costly(each)], [each for each in rules if is_costly(each)]]
+
+
 class _File:
     def __init__(self, module: Module, skip: Set[str]) -> None:
         self.module = self.original = module
@@ -86,7 +94,14 @@ class _File:
 
     def _fix(self, inference: Inference, rules: Sequence[Rule], accept: Accept) -> bool:
         errors: list[FileError] = []
-        matches = find_matches(inference, self.module, rules, errors, self.skip)
+        matches: list[Match] = []
+        for stage in _stages(rules, accept):
+            matches = outer_first([*matches, *find_matches(inference, self.module, stage, errors, self.skip)])
+            if self._take(inference, matches, accept, errors):
+                return True
+        return False
+
+    def _take(self, inference: Inference, matches: list[Match], accept: Accept, errors: list[FileError]) -> bool:
         taken, chosen, self.result.remaining = EditSet(), [], []
         for match, key in zip(matches, self._keys(matches), strict=True):
             options = [fix for fix in (match.finding.fix, match.finding.fallback) if fix and key not in self.refused]
