@@ -3,13 +3,15 @@
 usage: speed.py PARITYBENCH_CHECKOUT TORCHFIX_EXECUTABLE
 
 Times are CPU seconds of whole commands, start-up included, except for `--jobs`, which is judged by the clock. TorchFix
-is slow, so the comparison takes every 40th file of the half whose name has an even CRC-32.
+is slow, so the comparison takes every 40th file of the half whose name has an even CRC-32. Commands that take only
+seconds are run several times, and the median counts.
 """
 
 import ast
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,6 +23,7 @@ from pathlib import Path
 
 TORCHLIFT = [sys.executable, "-m", "torchlift"]
 COLD = [*TORCHLIFT, "check", "--no-cache", "--jobs", "1"]
+MAX_REPEATS, ENOUGH_SECONDS = 9, 20
 
 
 @dataclass
@@ -50,6 +53,13 @@ def project(scratch: str, texts: list[str]) -> Path:
     return folder
 
 
+def typical_cpu(scratch: str, texts: list[str], command: list[str]) -> float:
+    times: list[float] = []
+    while len(times) < MAX_REPEATS and sum(times) < ENOUGH_SECONDS:
+        times.append(run(project(scratch, texts), *command).cpu)
+    return statistics.median(times)
+
+
 def parse_seconds(texts: list[str]) -> float:
     start = time.process_time()
     for text in texts:
@@ -68,7 +78,7 @@ def compare(scratch: str, texts: list[str], torchfix: str) -> None:
         "torchfix --fix": [torchfix, "--select", "ALL", "-j", "1", "--fix"],
     }
     parsing = parse_seconds(texts)
-    seconds = {name: run(project(scratch, texts), *command).cpu for name, command in commands.items()}
+    seconds = {name: typical_cpu(scratch, texts, command) for name, command in commands.items()}
     print(f"{len(texts)} files, {sum(text.count(chr(10)) for text in texts)} lines; ast.parse takes {parsing:.2f} s")
     for name, cpu in seconds.items():
         print(f"  {name}: {cpu:.2f} s, {cpu / parsing:.1f} times ast.parse")
@@ -100,8 +110,8 @@ def growth(scratch: str, texts: list[str]) -> None:
 
     layouts = {"many files": lambda n: texts * n, "one file": lambda n: ["\n".join(map(copy, range(n)))]}
     for name, layout in layouts.items():
-        small, large = (run(project(scratch, layout(times)), *COLD) for times in (1, 10))
-        print(f"ten times the input, as {name}: {large.cpu / small.cpu:.1f} times the time", flush=True)
+        small, large = (typical_cpu(scratch, layout(times), COLD) for times in (1, 10))
+        print(f"ten times the input, as {name}: {large / small:.1f} times the time", flush=True)
 
 
 def main(checkout: Path, torchfix: str) -> None:

@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from helpers import EVERYTHING, IMPORTS, ROOT, fixed, project_of, rewrite_files, rewrite_text, source
+from helpers import EVERYTHING, IMPORTS, ROOT, SAFE, fixed, project_of, rewrite_files, rewrite_text, source
 from torchlift.api import Finding, Fix, replace, rule
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
@@ -227,3 +227,16 @@ def test_skipped_definitions_are_left_as_they_are():
     project = project_of({"a.py": f"{IMPORTS}def f{body}def g{body}"})
     result = rewrite(project, [path], select_rules(), Policy(EVERYTHING), skip={"f"})[path]
     assert result.text.endswith(f"def f{body}def g(x):\n    return torch.ones(1)\n")
+
+
+def test_a_costly_rule_waits_for_the_last_round_of_safe_fixes():
+    seen = []
+
+    @rule(ast.BinOp)
+    def test_costly(node, context):
+        seen.append(context.source(node))
+        return Finding("m", fix=Fix([replace(node, "$x", x=node.left)]))
+
+    text = IMPORTS + "y = Variable(torch.ones(1)) + 0\n"
+    result = rewrite_text(text, SAFE, [*select_rules(["legacy"]), test_costly])
+    assert (seen, result.text.splitlines()[-1]) == (["torch.ones(1) + 0"], "y = torch.ones(1)")

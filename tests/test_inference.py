@@ -127,3 +127,22 @@ def test_a_cycle_that_does_not_settle_is_given_up_once(monkeypatch):
     monkeypatch.setattr(inference, "_by_form", lambda node: visited.append(node) or by_form(node))
     assert inference.value(third).may_be(Kind.UNKNOWN)
     assert visited == [third]
+
+
+def test_a_name_that_is_imported_many_times_is_followed_once():
+    project = project_of({"a.py": "import torch\n" * 3 + "f(torch.ones)"})
+    argument = project.load(ROOT / "a.py").calls["f"][0].args[0]
+    assert Inference(project).names.origins(argument) == ["torch.ones"]
+
+
+@pytest.mark.parametrize(
+    ("use", "kinds"),
+    [
+        ("y = g(torch.ones(1))\nother(y)", Kind.TENSOR),
+        ("h = torch.compile(g)\nh(torch.ones(1))", Kind.TENSOR),
+        ("g(torch.ones(1))\nother(g)", Kind.TENSOR | Kind.UNKNOWN),
+        ("g(torch.ones(1))\nh = g\nother(h)", Kind.TENSOR | Kind.UNKNOWN),
+    ],
+)
+def test_a_function_is_followed_through_its_holders_but_not_its_results(use, kinds):
+    assert probed(f"def g(x):\n    probe(x)\n{use}").kinds == kinds
