@@ -146,3 +146,8 @@ def test_a_name_that_is_imported_many_times_is_followed_once():
 )
 def test_a_function_is_followed_through_its_holders_but_not_its_results(use, kinds):
     assert probed(f"def g(x):\n    probe(x)\n{use}").kinds == kinds
+
+
+@pytest.mark.parametrize(("bindings", "kinds"), [(64, Kind.NUMBER), (65, Kind.UNKNOWN)])
+def test_a_name_with_very_many_values_is_not_followed(bindings, kinds):
+    assert probed("size = 1\n" * bindings + "def f():\n    probe(size)").kinds == kinds

@@ -23,6 +23,8 @@ from torchlift.source.discovery import discover, find_root
 #: Below this much text, starting processes costs more than it saves.
 _PARALLEL_FROM_CHARACTERS = 400_000
 _BATCH_CHARACTERS = 600_000
+#: How many objects may pile up before the cycle collector runs: about 150 MB.
+_GARBAGE_OBJECTS = 1_000_000
 _Task = tuple[list[Path], Policy, dict[Path, str]]
 
 
@@ -107,6 +109,11 @@ def open_workspace(
     return Workspace(root, config, rules, found.targets, sources, found.errors)
 
 
+def collect_between_batches_only() -> None:
+    """For a command that ends after its last batch, whose garbage is then not worth collecting."""
+    gc.set_threshold(0)
+
+
 def default_jobs() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -131,6 +138,8 @@ def _rewrite(sources: Sources, rules: list[Rule], task: _Task) -> dict[Path, Fil
 @contextmanager
 def _without_collecting() -> Iterator[None]:
     """Left on, the cycle collector would walk the growing trees again and again, and double the time."""
+    if gc.get_count()[0] > _GARBAGE_OBJECTS:
+        gc.collect(0)  # all that earlier batches made is still in the youngest generation
     was_enabled = gc.isenabled()
     gc.disable()
     try:

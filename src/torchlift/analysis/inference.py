@@ -56,6 +56,8 @@ from torchlift.source.parsing import MAX_NESTING
 
 _MAX_DEPTH = 120
 _MAX_ROUNDS = 6
+#: A name that may hold more values than this tells nothing, and following each for each use takes quadratic time.
+_MAX_BINDINGS = 64
 _CONSTANTS = {bool: BOOL, int: INT, float: FLOAT, str: STRING, type(None): NONE, type(...): Value(Kind.SLICE)}
 
 
@@ -235,6 +237,8 @@ class Inference:
         if not reach:
             origins = self.names.origins(node)
             return self._origins(origins) if origins else UNKNOWN
+        if len(reach) > _MAX_BINDINGS:
+            return UNKNOWN
         found = []
         for binding, facts in reach.items():
             value = self.binding(binding)

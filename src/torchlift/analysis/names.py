@@ -24,6 +24,7 @@ class Names:
         self._origins: dict[ast.AST, list[Origin]] = {}
         self._renames: dict[Module, list[Renames]] = {}
         self._spellings: dict[tuple[Module, frozenset[str]], frozenset[str]] = {}
+        self._followed: dict[tuple[ast.AST, ...], list[Origin]] = {}
         self._imports: dict[tuple[Scope, str], str | None] = {}
         self._members: dict[tuple[Path, str], list[Origin]] = {}
 
@@ -104,8 +105,10 @@ class Names:
     def _name(self, node: ast.Name) -> list[Origin]:
         if outside := self.imported(owner_of(node), node.id):
             return [outside]
-        if bindings := bindings_of(node):
-            return [origin for binding in bindings for origin in self.follow(binding)]
+        if bindings := tuple(bindings_of(node)):
+            if bindings not in self._followed:
+                self._followed[bindings] = [origin for binding in bindings for origin in self.follow(binding)]
+            return self._followed[bindings]
         found = self.from_stars(module_of(node), node.id)
         return found or ([f"builtins.{node.id}"] if hasattr(builtins, node.id) else [])
 

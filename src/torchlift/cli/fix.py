@@ -11,6 +11,7 @@ from torchlift.report.outcome import Outcome
 from torchlift.report.text import Summary
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import FixClass
+from torchlift.workspace import collect_between_batches_only
 
 
 @click.command()
@@ -35,6 +36,7 @@ def fix(
 
     With `-` as the path, it reads one file from standard input and prints it, fixed.
     """
+    collect_between_batches_only()
     workspace, piped = open_inputs(paths, select, ignore, from_torch, stdin_filename, force_exclude)
     policy = Policy(frozenset({FixClass.SAFE, *[FixClass.UNSAFE] * unsafe, *[FixClass.REPAIR] * repair}))
     results = workspace.rewrite(policy, jobs)

@@ -31,7 +31,7 @@ class _Commands(click.Group):
             if hasattr(stream, "reconfigure"):  # a name that the locale cannot show is no reason to fail
                 stream.reconfigure(errors="backslashreplace")
         # At its usual pace, the cycle collector spends more time on the syntax trees than the analysis does.
-        gc.set_threshold(1_000_000, 30, 30)  # up to about 150 MB of garbage
+        gc.set_threshold(200_000, 30, 30)
         atexit.register(gc.freeze)  # and on the way out it would walk them all once more
         try:
             return super().invoke(ctx)
