@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.api import Certainty, Code, Context, Kind, Value, code, find, last_name, parent, vocabulary
+from torchlift.api import Code, Context, Kind, Value, code, find, last_name, parent, vocabulary
 from torchlift_codemods.graph._arms import Arms, is_number, is_read_later, stored_names
+from torchlift_codemods.graph._conditions import is_backed
 from torchlift_codemods.graph._syntax import operation
 
 _CALL = """torch.cond(
@@ -120,8 +121,7 @@ def _result(node: ast.expr, opposite: ast.expr, context: Context, own: set[str] 
 
 def _copy(text: str, value: Value) -> str:
     """What is a tensor only by custom may be an image or an array in eager runs, and have no `clone`."""
-    is_backed = value.certainty > Certainty.ASSUMED and not value.may_be(Kind.UNKNOWN)
-    return f"{text}.clone()" if is_backed else f"{text}.clone() if torch.compiler.is_compiling() else {text}"
+    return f"{text}.clone()" if is_backed(value) else f"{text}.clone() if torch.compiler.is_compiling() else {text}"
 
 
 def _is_local(target: ast.expr, context: Context) -> bool:

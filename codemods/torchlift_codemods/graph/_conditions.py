@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.api import Certainty, Code, Context, Kind, code, last_name, literal, parent, vocabulary
+from torchlift.api import Certainty, Code, Context, Kind, Value, code, last_name, literal, parent, vocabulary
 from torchlift_codemods._shared import all_arguments, receiver
 from torchlift_codemods.graph._syntax import builtin, operation
 
@@ -42,13 +42,17 @@ def may_read_tensor(node: ast.expr | None, context: Context, depth: int = 3) -> 
     return any(may_read_tensor(each, context, depth) for each in inner)
 
 
+def is_backed(value: Value) -> bool:
+    """Whether its kinds rest on more than custom, on every path."""
+    return value.certainty > Certainty.ASSUMED and not value.may_be(Kind.UNKNOWN)
+
+
 def is_tensor(node: ast.expr, context: Context) -> bool:
     """The custom that `forward` takes tensors is not enough: its flags are tested all the time."""
     value = context.value(node)
     if not value.probably(Kind.TENSOR) or value.may_be(Kind.NONE):
         return False
-    is_backed = value.certainty > Certainty.ASSUMED and not value.may_be(Kind.UNKNOWN)
-    return is_backed or (may_read_tensor(node, context) and value.rank == 0)
+    return is_backed(value) or (may_read_tensor(node, context) and value.rank == 0)
 
 
 def tensor_behind(node: ast.expr, context: Context) -> ast.expr | None:

@@ -102,7 +102,7 @@ class Calls:
 
     def _references(self, function: Function, found: Callers) -> Iterator[ast.AST]:
         owner = parent(function)
-        through_class = isinstance(owner, ast.ClassDef) and function.name in _THROUGH_CLASS
+        through_class = _is_called_through_class(function)
         family = self.classes.family(owner) if through_class and isinstance(owner, ast.ClassDef) else []
         users = [each for each in family if self.classes.method(each, function.name) is function]
         words = {each.name for each in users} or {function.name}
@@ -169,10 +169,14 @@ def _called_instances(owner: ast.ClassDef) -> list[ast.AST]:
     return [call.func for call in calls if class_of(call) is owner]
 
 
+def _is_called_through_class(function: Function) -> bool:
+    return function.name in _THROUGH_CLASS and isinstance(parent(function), ast.ClassDef)
+
+
 def _may_be(reference: ast.AST, function: Function) -> bool:
     """False for the mentions of a method's class and of its instances, which spares inferring them."""
-    is_through_class = function.name in _THROUGH_CLASS and isinstance(parent(function), ast.ClassDef)
-    return not is_through_class or isinstance(reference, ast.Call) or last_name(reference) == function.name
+    is_named = isinstance(reference, ast.Call) or last_name(reference) == function.name
+    return is_named or not _is_called_through_class(function)
 
 
 def _holders(node: ast.AST, is_class: bool) -> list[ast.expr]:
