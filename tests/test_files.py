@@ -157,6 +157,18 @@ def test_only_what_git_could_not_restore_is_backed_up_and_the_advice_works(here)
     assert (here / "sub dir/edited.py").read_text() == OLD + "# mine\n" and (here / "new.py").read_text() == OLD
 
 
+def test_backups_follow_what_git_would_write_through_filters_and_inner_repositories(here):
+    crlf = OLD.replace("\n", "\r\n")
+    restorable = {"crlf/a.py": crlf, "sub dir/é.py": OLD, "z.py": OLD.rstrip()}
+    odd = {"crlf/saved_with_lf.py": OLD, "two\nlines.py": OLD, " indented.py": OLD}
+    commit_all(write_files(here, {".gitattributes": "crlf/* text eol=crlf\n", **restorable, **odd}))
+    commit_all(write_files(here / "inner", {"b.py": OLD}))
+    run("fix")
+    backups = next((here / ".torchlift" / "backups").iterdir()) / "files"
+    assert {path.relative_to(backups).as_posix() for path in backups.rglob("*.py")} == set(odd)
+    assert all("empty" in (here / name).read_text() for name in (*restorable, *odd, "inner/b.py"))
+
+
 def test_a_file_that_changed_meanwhile_is_not_overwritten(here):
     write_files(here, {"a.py": OLD})
     source = files.read(here / "a.py")

@@ -13,8 +13,6 @@ import click
 from torchlift.cli.inputs import Piped
 from torchlift.errors import FileError
 from torchlift.report.diff import project_diff
-from torchlift.report.html import html_report
-from torchlift.report.json_report import json_report
 from torchlift.report.outcome import Outcome
 from torchlift.report.text import Line, error_lines
 from torchlift.rewrite.results import FileResult
@@ -67,7 +65,7 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
 def deliver(workspace: Workspace, outcome: Outcome, *, as_diff: bool, piped: Piped | None = None) -> None:
     """Prints the diff or the piped file, or saves the files. A file that cannot be saved counts as unchanged."""
-    writer = Writer(workspace.root)
+    writer = Writer(workspace.root, [] if as_diff or piped else [file.path for file in outcome.changed])
     for file in list(outcome.changed):
         source = workspace.sources.file(file.path)
         try:
@@ -85,13 +83,17 @@ def deliver(workspace: Workspace, outcome: Outcome, *, as_diff: bool, piped: Pip
     outcome.is_written, outcome.backup = not as_diff, writer.backup
 
 
+def _report(outcome: Outcome, path: Path) -> str:
+    from torchlift.report.html import html_report
+    from torchlift.report.json_report import json_report
+
+    return (html_report if path.suffix == ".html" else json_report)(outcome)
+
+
 def finish(outcome: Outcome, lines: Iterable[Line], reports: Sequence[Path] = (), *, to_stderr: bool = False) -> None:
     for path in reports:
         try:
-            write_atomically(
-                path.resolve(),
-                (html_report if path.suffix == ".html" else json_report)(outcome).encode(errors="replace"),
-            )
+            write_atomically(path.resolve(), _report(outcome, path).encode(errors="replace"))
         except OSError as error:
             outcome.other_errors.append(FileError(path, f"the report cannot be saved: {error.strerror}"))
     show(lines, to_stderr=to_stderr)

@@ -9,7 +9,7 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from torchlift.errors import FileError
@@ -36,8 +36,10 @@ def write_atomically(path: Path, data: bytes) -> None:
 class Writer:
     """Saves the files of one run."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, paths: Iterable[Path] = ()) -> None:
+        """Git is asked about all the `paths` at once. Any other file that is saved gets a backup."""
         self.root = root
+        self._in_git = git.restored_contents(paths)
         #: Holds the originals that git could not restore, laid out as in the project.
         self.backup: Path | None = None
         self.backed_up: list[Path] = []
@@ -48,7 +50,7 @@ class Writer:
             if not os.access(path, os.W_OK) or not path.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
                 raise FileError(path, "read-only, so it was left as it is")
             _require_unchanged(source)
-            if not git.can_restore(path, source.data):
+            if self._in_git.get(path) != source.data:
                 self._back_up(source)
             with _staged(path, data) as temporary:
                 _require_unchanged(source)
