@@ -38,9 +38,9 @@ def checked(*flags):
 def analysed(monkeypatch):
     names, rewrite = [], workspace.rewrite
 
-    def noting(project, paths, *rest):
+    def noting(project, paths, *rest, **named):
         names.extend(path.name for path in paths)
-        return rewrite(project, paths, *rest)
+        return rewrite(project, paths, *rest, **named)
 
     monkeypatch.setattr(workspace, "rewrite", noting)
     return names

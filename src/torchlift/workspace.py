@@ -132,7 +132,7 @@ def _rewrite_in_process(task: _Task) -> dict[Path, FileResult]:
 def _rewrite(sources: Sources, rules: list[Rule], task: _Task) -> dict[Path, FileResult]:
     paths, policy, others = task
     with _without_collecting():
-        return rewrite(Project(sources), paths, rules, policy, others)
+        return rewrite(Project(sources), paths, rules, policy, others, owns_start=True)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from torchlift.analysis.arithmetic import NUMERIC
@@ -16,10 +15,12 @@ from torchlift.analysis.tree import (
     dotted,
     keyword,
     last_name,
+    line_of,
     literal,
     module_of,
     parent,
     remembered,
+    remembered_by_name,
 )
 from torchlift.analysis.usage import Role, is_loaded
 from torchlift.analysis.values import (
@@ -137,19 +138,16 @@ def _outside_stores(inference: Inference, owner: ast.ClassDef, name: str) -> lis
     if not inference.looks_around(own):
         return []
     modules, _ = project.search([f".{name} = "], own, project.sources.dependents(own.path))
-    stores = [each for module in modules for each in _foreign_stores(module.tree)[name]]
+    stores = [each for module in modules for each in _foreign_stores(module, name)]
     receivers = [(each, inference.value(each.value)) for each in stores]
     return [each for each, receiver in receivers if receiver.source is owner or receiver.kinds is Kind.UNKNOWN]
 
 
-@remembered
-def _foreign_stores(tree: ast.Module) -> dict[str, list[ast.Attribute]]:
-    """The assignments to attributes of anything but `self`."""
-    found = defaultdict(list)
-    for node in module_of(tree).nodes(ast.Attribute):
-        if type(node.ctx) is ast.Store and last_name(node.value) != "self" and not self_class(node.value):
-            found[node.attr].append(node)
-    return found
+@remembered_by_name
+def _foreign_stores(module: Module, name: str) -> list[ast.Attribute]:
+    """The assignments to this attribute of anything but `self`."""
+    stores = (node for node in module.attributes.get(name, ()) if type(node.ctx) is ast.Store)
+    return [node for node in stores if last_name(node.value) != "self" and not self_class(node.value)]
 
 
 def _setting(inference: Inference, node: ast.Attribute, base: Value) -> Value:
@@ -167,7 +165,7 @@ def _shared_setting(inference: Inference, node: ast.Attribute) -> Value:
     modules, is_complete = project.search(spellings, here, nearby) if inference.looks_around(here) else ([], False)
     modules = modules if is_complete else []
     found = [_option_value(inference, option) for module in modules if (option := find_option(module, node.attr))]
-    found += [inference.stored(each) for module in modules for each in _foreign_stores(module.tree)[node.attr]]
+    found += [inference.stored(each) for module in modules for each in _foreign_stores(module, node.attr)]
     value = join(found)
     if value.only(Kind.NUMBER | Kind.STRING):
         return value.at_most(Certainty.LIKELY)
@@ -188,7 +186,7 @@ def find_option(module: Module, name: str) -> ast.Call | None:
 @remembered
 def _options(tree: ast.Module) -> dict[object, ast.Call]:
     found: dict[object, ast.Call] = {}
-    for attribute in module_of(tree).attributes.get("add_argument", ()):
+    for attribute in sorted(module_of(tree).attributes.get("add_argument", ()), key=line_of):
         call = parent(attribute)
         if isinstance(call, ast.Call):
             flags = [flag for flag in map(literal, call.args) if isinstance(flag, str)]

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 
 from torchlift.analysis.flow import bindings_of
 from torchlift.analysis.names import Names
 from torchlift.analysis.scopes import scope_for
-from torchlift.analysis.tree import FUNCTIONS, Function, class_of, last_name, module_of, on_lines_of, parent, remembered
+from torchlift.analysis.tree import (
+    FUNCTIONS,
+    Function,
+    Module,
+    class_of,
+    last_name,
+    line_of,
+    module_of,
+    parent,
+    remembered,
+    remembered_by_name,
+)
 
 
 class Classes:
@@ -72,7 +84,13 @@ def _by_base(tree: ast.Module) -> dict[str | None, list[ast.ClassDef]]:
 
 
 def attributes_within(node: ast.ClassDef, name: str) -> list[ast.Attribute]:
-    return on_lines_of(node, module_of(node).attributes.get(name, []))
+    every = _attributes_by_line(module_of(node), name)
+    return every[bisect_left(every, node.lineno, key=line_of) : bisect_right(every, node.end_lineno or 0, key=line_of)]
+
+
+@remembered_by_name
+def _attributes_by_line(module: Module, name: str) -> list[ast.Attribute]:
+    return sorted(module.attributes.get(name, ()), key=line_of)
 
 
 def decorator_names(function: Function | ast.ClassDef) -> set[str | None]:
@@ -87,13 +105,12 @@ def receiver_of(function: ast.AST | None) -> ast.arg | None:
     return positional[0] if positional and "staticmethod" not in decorator_names(function) else None
 
 
-@remembered
 def self_class(node: ast.AST) -> ast.ClassDef | None:
     """The class, where this expression is a method's `self`, whatever it is called."""
-    if not isinstance(node, ast.Name) or class_of(node) is None:
-        return None
-    bindings = bindings_of(node)
-    if len(bindings) != 1 or not isinstance(bindings[0], ast.arg):
-        return None
-    function = parent(parent(bindings[0]) or node)
-    return class_of(bindings[0]) if receiver_of(function) is bindings[0] else None
+    bindings = bindings_of(node) if type(node) is ast.Name else []
+    return _class_given_to(bindings[0]) if len(bindings) == 1 and type(bindings[0]) is ast.arg else None
+
+
+@remembered
+def _class_given_to(parameter: ast.arg) -> ast.ClassDef | None:
+    return class_of(parameter) if receiver_of(parent(parent(parameter) or parameter)) is parameter else None

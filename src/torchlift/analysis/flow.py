@@ -15,8 +15,9 @@ from torchlift.analysis.tree import (
     contains,
     last_name,
     module_of,
-    on_lines_of,
+    names_in,
     parent,
+    part_of,
     position,
     remembered,
     statement_of,
@@ -29,6 +30,7 @@ Reach = dict[ast.AST, frozenset[Fact]]
 _State = dict[str, Reach] | None
 _NO_FACTS: frozenset[Fact] = frozenset()
 _MANY_NAMES = 200
+_TYPE_TESTS = frozenset({"isinstance", "is_tensor", "hasattr"})
 _UNCONDITIONAL = frozenset({ast.Call, ast.Attribute, ast.BinOp, ast.Subscript, ast.Tuple, ast.keyword})
 
 
@@ -38,13 +40,16 @@ def reaching(name: ast.Name) -> Reach:
     scope, owner = scope_of(name), owner_of(name)
     if owner is None:
         return {}
+    is_tested = name.id in _tested_names(part_of(name))
+    if not is_tested and len(every := owner.all_bindings(name.id)) == 1:
+        return {every[0]: _NO_FACTS}
     while scope is not owner and isinstance(scope.node, COMPREHENSIONS) and scope.outer is not None:
         scope = scope.outer
     found: Reach = {}
     if scope is owner and isinstance(owner.node, (ast.Module, ast.ClassDef, *FUNCTIONS)):
         found = _flow(owner.node).get(name, {})
     bindings = owner.outside_bindings(name.id) if found else owner.all_bindings(name.id)
-    local = frozenset(_enclosing_facts(name, statements_too=not found))
+    local = frozenset(_enclosing_facts(name, statements_too=not found) if is_tested else ())
     found = {**found, **dict.fromkeys(bindings, _NO_FACTS)} if bindings else found
     return {binding: facts | local for binding, facts in found.items()} if local else found
 
@@ -62,8 +67,8 @@ def loads_of(binding: ast.AST) -> list[ast.Name]:
     """The names that can read this binding's value, the targets of augmented assignments included."""
     name = bound_name(binding) or ""
     owner = scope_of(binding).owner(name)
-    names = module_of(binding).names.get(name, [])
-    nearby = names if owner is None or owner.outer is None else on_lines_of(owner.node, names)
+    part = part_of(owner.node) if owner else None
+    nearby = (names_in(part) if isinstance(part, FUNCTIONS) else module_of(binding).names).get(name, [])
     return sorted((node for node in nearby if is_read(node) and binding in bindings_of(node)), key=position)
 
 
@@ -147,9 +152,16 @@ def tested_name(test: ast.AST) -> str | None:
             return name
         case ast.Compare(ast.Call(ast.Name("type"), [ast.Name(name)]), [_], [_]):
             return name
-        case ast.Call(function, [ast.Name(name), *_]) if last_name(function) in ("isinstance", "is_tensor", "hasattr"):
+        case ast.Call(function, [ast.Name(name), *_]) if last_name(function) in _TYPE_TESTS:
             return name
     return None
+
+
+@remembered
+def _tested_names(part: ast.AST) -> set[str | None]:
+    nodes = module_of(part).parts[part]
+    calls = (call for call in nodes.get(ast.Call, ()) if last_name(call.func) in _TYPE_TESTS)
+    return set(map(tested_name, (*nodes.get(ast.Compare, ()), *calls)))
 
 
 def _are_in_opposite_arms(first: ast.AST, second: ast.AST) -> bool:

@@ -14,7 +14,7 @@ from torchlift.analysis.attributes import attribute_value
 from torchlift.analysis.calls import Callers, Calls
 from torchlift.analysis.classes import Classes
 from torchlift.analysis.compiled import Compiled
-from torchlift.analysis.flow import assigned_value, loads_of, reaching
+from torchlift.analysis.flow import assigned_value, bindings_of, loads_of, reaching
 from torchlift.analysis.names import Names, Origin
 from torchlift.analysis.narrowing import narrow
 from torchlift.analysis.operations import Operation
@@ -272,7 +272,7 @@ class Inference:
         if value.kinds and (not value.is_proven or value.may_be(Kind.BATCH)):
             statement = statement_of(node)
             home = statement if isinstance(statement, (*FUNCTIONS, *LOOPS)) else parent(statement)
-            alone = [load for load in loads_of(node) if len(reaching(load)) == 1]
+            alone = [load for load in loads_of(node) if len(bindings_of(load)) == 1]
             value = evidence.refine(value, self.names, alone or loads_of(node), home if alone else None)
         if value.may_be(Kind.SEQUENCE | Kind.MAPPING):
             value = self.with_additions(value, loads_of(node))

@@ -37,8 +37,10 @@ class Observations:
 
     def of(self, binding: ast.AST) -> Value | None:
         """A parameter is seen on entry. Any other variable is seen at the end, so it must have one binding."""
+        if not self.variables:
+            return None
         scope, name = scope_of(binding), bound_name(binding) or ""
-        if not self.variables or not (isinstance(binding, ast.arg) or len(scope.all_bindings(name)) == 1):
+        if not (isinstance(binding, ast.arg) or len(scope.all_bindings(name)) == 1):
             return None
         return self.variables.get((scope.module.path, qualified_name(scope.node), name))
 

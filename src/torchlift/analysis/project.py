@@ -17,6 +17,7 @@ from torchlift.analysis.spellings import Renames, renames_in_text
 from torchlift.analysis.tree import Module
 from torchlift.errors import FileError
 from torchlift.source import files
+from torchlift.source.lexing import occurs
 from torchlift.source.parsing import TooDeep
 
 #: In a larger package all files reach each other, and evidence is taken only from the nearest.
@@ -28,11 +29,12 @@ _MAX_CHARACTERS_SEARCHED_IN_PACKAGE = 200_000
 _LIBRARIES = frozenset({"torch", "numpy", "torchvision"})
 # It starts with a fixed word, which makes the search many times faster.
 _IMPORT = re.compile(r"import\b[ \t]*(\([^)]*|(?:[^\r\n\\#;]|\\\r?\n)*)")
+_WORD = re.compile(r"\w+")
 _STAR_IMPORT = r"import[\s\\]*\*"
 _PLAIN_ALL = re.compile(r"\n__all__ = \[[\w\s,\"']*\][ \t]*(?:[\r\n]|$)")
 #: A command-line flag, or an assignment to an attribute. These are searched for most, so each file's are gathered once.
 _SETTING = re.compile(r"--[\w-]+|\.\w+ = ")
-_FROM = re.compile(r"\bfrom[ \t]+(\.*)([\w.]*)[\s\\]*$")
+_FROM = re.compile(r"from(?<!\wfrom)[ \t]+(\.*)([\w.]*)[\s\\]*$")
 
 
 class Sources:
@@ -108,7 +110,7 @@ class Sources:
         if matching.isdisjoint(paths):
             for path in paths - searched:
                 searched.add(path)
-                if re.search(pattern, self._text(path)):
+                if occurs(pattern, self._text(path)):
                     matching.add(path)
                     break
         return not matching.isdisjoint(paths)
@@ -184,6 +186,8 @@ class Sources:
             start = statement.start()
             source = _FROM.search(text, max(start - 200, 0), start)
             dots, package = source.groups() if source else ("", "")
+            if not dots and self._stems.keys().isdisjoint(_WORD.findall(f"{package} {statement[1]}")):
+                continue
             prefix = f"{package}." if package else ""
             wanted.update((prefix + member, len(dots)) for member in re.findall(r"[\w.]+", statement[1]))
             wanted.add((package, len(dots)))
@@ -298,6 +302,11 @@ class Project:
         if isinstance(found, FileError):
             raise found
         return found
+
+    def unload(self, paths: Iterable[Path]) -> None:
+        """These files are parsed anew when next asked for."""
+        for path in paths:
+            self._modules.pop(path, None)
 
     def module(self, path: Path | None) -> Module | None:
         try:

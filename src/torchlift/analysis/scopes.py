@@ -7,9 +7,21 @@ import sys
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from functools import cached_property
-from operator import attrgetter
 
-from torchlift.analysis.tree import COMPREHENSIONS, FUNCTIONS, Module, contains, line_of, module_of, parent, remembered
+from torchlift.analysis.tree import (
+    COMPREHENSIONS,
+    FUNCTIONS,
+    Function,
+    Module,
+    contains,
+    forget,
+    line_of,
+    module_of,
+    parent,
+    part_of,
+    remembered,
+    start_of,
+)
 
 _SCOPES = frozenset({ast.Module, ast.ClassDef, ast.Lambda, *FUNCTIONS, *COMPREHENSIONS})
 _DEFINITIONS = (ast.ClassDef, *FUNCTIONS)
@@ -31,8 +43,11 @@ class Scope:
         bindings: dict[str, list[ast.AST]] = defaultdict(list)
         declared_global: set[str] = set()
         declared_nonlocal: set[str] = set()
-        for node in binders_in(self.node):
-            if scope_of(node) is not self:
+        # Most functions hold no other scope, and then all that they bind is their own.
+        nodes = self.module.parts.get(self.node)
+        is_flat = nodes is not None and _SCOPES.isdisjoint(nodes) and ast.NamedExpr not in nodes
+        for node in _binders(self.node) if is_flat else binders_in(self.node):
+            if not is_flat and scope_of(node) is not self:
                 continue
             if type(node) is ast.Name:
                 bindings[node.id].append(node)
@@ -81,7 +96,7 @@ class Scope:
 
 def binders_in(node: ast.AST) -> list[ast.AST]:
     """The bindings and declarations on this node's lines, in order, but for those that an inner definition holds."""
-    every = _binders(module_of(node).tree)
+    every = _binders(part_of(node))
     first, last = getattr(node, "lineno", 0), getattr(node, "end_lineno", sys.maxsize)
     found, index = [], bisect_left(every, first, key=line_of)
     while index < len(every) and line_of(binder := every[index]) <= last:
@@ -93,26 +108,20 @@ def binders_in(node: ast.AST) -> list[ast.AST]:
 
 
 @remembered
-def _binders(tree: ast.Module) -> list[ast.AST]:
-    module = module_of(tree)
-    found: list[ast.AST] = [each for each in module.nodes(ast.Name) if type(each.ctx) is not ast.Load]
+def _binders(part: ast.AST) -> list[ast.AST]:
+    nodes = module_of(part).parts[part]
+    found: list[ast.AST] = [each for each in nodes.get(ast.Name, ()) if type(each.ctx) is not ast.Load]
     for kind in _BINDERS:
-        found += module.nodes(kind)
-    return sorted(found, key=attrgetter("lineno", "col_offset"))
-
-
-def exits_of(function: ast.AST) -> list[ast.AST]:
-    """The function's own returns and yields, in order."""
-    return _exits(module_of(function).tree).get(function, [])
+        found += nodes.get(kind, ())
+    return sorted(found, key=start_of)
 
 
 @remembered
-def _exits(tree: ast.Module) -> dict[ast.AST, list[ast.AST]]:
-    module, found = module_of(tree), defaultdict(list)
-    every: list[ast.AST] = [*module.nodes(ast.Return), *module.nodes(ast.Yield), *module.nodes(ast.YieldFrom)]
-    for node in sorted(every, key=attrgetter("lineno", "col_offset")):
-        found[scope_of(node).node].append(node)
-    return found
+def exits_of(function: ast.AST) -> list[ast.AST]:
+    """The function's own returns and yields, in order."""
+    nodes = module_of(function).parts[part_of(function)]
+    every = (each for kind in (ast.Return, ast.Yield, ast.YieldFrom) for each in nodes.get(kind, ()))
+    return sorted((each for each in every if scope_of(each).node is function), key=start_of)
 
 
 def parameters(arguments: ast.arguments) -> list[ast.arg]:
@@ -154,12 +163,16 @@ def scope_of(node: ast.AST) -> Scope:
     known: Scope | None = node.__dict__.get("_scope_of")
     if known is not None:
         return known
-    below, child, above = node, node, parent(node)
+    below, child, above, is_in_header = node, node, parent(node), False
     while above is not None:
-        if type(above) in _SCOPES and (isinstance(child, ast.stmt) or _runs_inside(above, child, below, node)):
-            break
+        if type(above) in _SCOPES:
+            if isinstance(child, ast.stmt) or _runs_inside(above, child, below, node):
+                break
+            is_in_header = is_in_header or type(above) in FUNCTIONS
         below, child, above = child, above, parent(above)
-    known = node.__dict__["_scope_of"] = scope_for(above or child)
+    known = scope_for(above or child)
+    if not is_in_header:  # a header moves with its function, away from this scope
+        node.__dict__["_scope_of"] = known
     return known
 
 
@@ -167,6 +180,22 @@ def scope_of(node: ast.AST) -> Scope:
 def owner_of(name: ast.Name) -> Scope | None:
     """The scope whose variable this is; None for builtins and star-imported names."""
     return scope_of(name).owner(name.id)
+
+
+def forget_surroundings(function: Function) -> None:
+    """For an outermost function that has moved to another tree. What is known of its own variables still holds."""
+    module = module_of(function)
+    nodes = module.parts[function]
+    function.__dict__.pop("_scope_of", None)
+    openers = (function, *(each for kind in _SCOPES.intersection(nodes) for each in nodes[kind]))
+    own = {each.__dict__["_scope_for"] for each in openers if "_scope_for" in each.__dict__}
+    for scope in own:
+        scope.outer, scope.module = scope_of(scope.node), module
+    for name in nodes.get(ast.Name, ()):
+        if name.__dict__.get("_owner_of") not in own:
+            forget(name)
+    for parameter in nodes.get(ast.arg, ()):
+        forget(parameter)
 
 
 def _runs_inside(opener: ast.AST, child: ast.AST, below: ast.AST, node: ast.AST) -> bool:

@@ -46,19 +46,25 @@ def renames_in_text(text: str) -> Renames:
 def renames_in(tree: ast.Module) -> Renames:
     module = module_of(tree)
     found: Renames = defaultdict(list, {name: list(others) for name, others in module.imported_as.items()})
-    pairs = [(base, node.name) for node in module.nodes(ast.ClassDef) for base in node.bases]
-    for assignment in module.nodes(ast.Assign):
+    for part in module.parts:
+        for old, new in _renamed_in(part):
+            found[old].append(new)
+    return dict(found)
+
+
+@remembered
+def _renamed_in(part: ast.AST) -> list[tuple[str, str]]:
+    nodes = module_of(part).parts[part]
+    pairs = [(base, node.name) for node in nodes.get(ast.ClassDef, ()) for base in node.bases]
+    for assignment in nodes.get(ast.Assign, ()):
         if type(assignment.value) in _MAY_RENAME:
             pairs += [pair for target in assignment.targets for pair in _assigned(target, assignment.value)]
-    others: list[ast.AnnAssign | ast.NamedExpr] = [*module.nodes(ast.AnnAssign), *module.nodes(ast.NamedExpr)]
-    for typed in others:
+    for typed in (*nodes.get(ast.AnnAssign, ()), *nodes.get(ast.NamedExpr, ())):
         pairs += _assigned(typed.target, typed.value) if typed.value else ()
-    for given in module.nodes(ast.arguments):
-        pairs += [(value, each.arg) for value, each in zip(given.defaults[::-1], given.args[::-1], strict=False)]
-    for value, name in pairs:
-        if old := last_name(value) or _named_type(value):
-            found[old].append(name)
-    return dict(found)
+    for given in nodes.get(ast.arguments, ()):
+        if given.defaults:
+            pairs += [(value, each.arg) for value, each in zip(given.defaults[::-1], given.args[::-1], strict=False)]
+    return [(old, name) for value, name in pairs if (old := last_name(value) or _named_type(value)) and old != name]
 
 
 _MAY_RENAME = frozenset({ast.Name, ast.Attribute, ast.IfExp, ast.Tuple, ast.List, ast.Constant})

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-import sys
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
@@ -12,8 +10,9 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
+from torchlift.analysis.indexing import CHILD_FIELDS, Index, index_parts
 from torchlift.source.lines import Lines
-from torchlift.source.parsing import MAX_NESTING, TooDeep, parse
+from torchlift.source.parsing import parse
 
 N = TypeVar("N", bound=ast.AST)
 T = TypeVar("T")
@@ -22,49 +21,45 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
-# Contexts and operators are singletons shared by all trees, so they are nobody's children.
-_SHARED_FIELDS = frozenset({"ctx", "op", "ops"})
-_PLAIN_FIELDS = frozenset(
-    "id attr arg kind type_comment module level asname conversion name is_async simple rest kwd_attrs str".split()
-)
-_CHILDLESS = (ast.Constant, ast.Global, ast.Nonlocal, ast.MatchSingleton)
-_CHILD_FIELDS: dict[type, tuple[str, ...]] = {
-    kind: tuple(name for name in kind._fields if name not in _SHARED_FIELDS | _PLAIN_FIELDS)
-    for kind in vars(ast).values()
-    if isinstance(kind, type) and issubclass(kind, ast.AST) and not issubclass(kind, _CHILDLESS)
-}
-if sys.version_info >= (3, 12):
-    _CHILD_FIELDS[ast.TypeAlias] = ast.TypeAlias._fields  # its `name` is a node
+_INDEXED = frozenset({*ast.expr.__subclasses__(), *ast.stmt.__subclasses__()}) - {ast.ClassDef, *FUNCTIONS}
 _WITH_GAPS = frozenset({ast.Dict, ast.arguments})
 
 
 class Module:
     """Raises SyntaxError. Every node of the tree knows its parent, and the root knows this module."""
 
-    def __init__(self, path: Path, text: str) -> None:
+    def __init__(self, path: Path, text: str, tree: ast.Module | None = None) -> None:
         self.path = path
         self.text = text
         self.lines = Lines(text)
-        self.tree = parse(text)
+        self.tree = tree or parse(text)
         self.tree.__dict__.update(_parent=None, _module=self)
-        self._nodes = _index(self.tree)
+        #: The root's part is all that is outside functions. Each outermost function has a part of its own.
+        self.parts = index_parts(self.tree)
+        self.answers: dict[object, dict[str, Any]] = defaultdict(dict)
+
+    @cached_property
+    def _nodes(self) -> Index:
+        found: Index = defaultdict(list)
+        for part in self.parts.values():
+            for kind, nodes in part.items():
+                found[kind] += nodes
+        return found
 
     def nodes(self, kind: type[N]) -> list[N]:
         return self._nodes.get(kind, [])
 
     @cached_property
     def attributes(self) -> dict[str, list[ast.Attribute]]:
-        """Each list is in the order of lines."""
         found = defaultdict(list)
-        for node in sorted(self.nodes(ast.Attribute), key=line_of):
+        for node in self.nodes(ast.Attribute):
             found[node.attr].append(node)
         return dict(found)
 
     @cached_property
     def names(self) -> dict[str, list[ast.Name]]:
-        """Each list is in the order of lines."""
         found = defaultdict(list)
-        for node in sorted(self.nodes(ast.Name), key=line_of):
+        for node in self.nodes(ast.Name):
             found[node.id].append(node)
         return dict(found)
 
@@ -107,36 +102,10 @@ class Module:
         return self.text[start:end]
 
 
-def _index(tree: ast.Module) -> dict[type, list[Any]]:
-    """Links each node to its parent, and sorts the nodes by type. Every node of every file passes through here."""
-    found: dict[type, list[Any]] = defaultdict(list)
-    pending: list[Any] = [tree]
-    append, fields_of = pending.append, _CHILD_FIELDS.get
-    depth, level_end = 0, tree
-    for node in pending:
-        kind = type(node)
-        found[kind].append(node)
-        for field in fields_of(kind, ()):
-            value = getattr(node, field)
-            if type(value) is list:
-                for child in value:
-                    if child is not None:  # the key of `**x`, or a keyword-only parameter's missing default
-                        child._parent = node
-                        append(child)
-            elif value is not None:
-                value._parent = node
-                append(value)
-        if node is level_end:
-            depth, level_end = depth + 1, pending[-1]
-            if depth > MAX_NESTING:
-                raise TooDeep(f"nested more than {MAX_NESTING} levels deep", ("", getattr(node, "lineno", 1), 1, ""))
-    return found
-
-
 def children(node: ast.AST) -> list[ast.AST]:
     found: list[ast.AST] = []
     kind = type(node)
-    for name in _CHILD_FIELDS.get(kind, ()):
+    for name in CHILD_FIELDS.get(kind, ()):
         value = getattr(node, name, None)
         if type(value) is list:
             found += value
@@ -156,11 +125,14 @@ def walk(node: ast.AST, *, skip: tuple[type, ...] = ()) -> Iterator[ast.AST]:
 
 
 def find(node: ast.AST, kind: type[N]) -> Iterator[N]:
+    if kind in _INDEXED and isinstance(node, FUNCTIONS) and (part := module_of(node).parts.get(node)):
+        return iter(sorted(part.get(kind, ()), key=start_of))
     nodes = _all_in(node) if isinstance(node, (ast.Module, *FUNCTIONS)) else walk(node)
     return (found for found in nodes if isinstance(found, kind))
 
 
 line_of: Callable[[ast.AST], int] = attrgetter("lineno")
+start_of: Callable[[ast.AST], tuple[int, int]] = attrgetter("lineno", "col_offset")
 #: The node directly above; None for the root.
 parent: Callable[[ast.AST], ast.AST | None] = attrgetter("_parent")
 
@@ -177,6 +149,26 @@ def remembered(compute: Callable[[N], T]) -> Callable[[N], T]:
         return known[key]
 
     return recall
+
+
+def remembered_by_name(compute: Callable[[Module, str], T]) -> Callable[[Module, str], T]:
+    """Keeps each name's answer on the module."""
+
+    @wraps(compute)
+    def recall(module: Module, name: str) -> T:
+        known: dict[str, T] = module.answers[compute]
+        if name not in known:
+            known[name] = compute(module, name)
+        return known[name]
+
+    return recall
+
+
+def forget(node: ast.AST) -> None:
+    """Drops all that was remembered on the node."""
+    known = node.__dict__
+    while next(reversed(known)) != "_parent":
+        known.popitem()
 
 
 @remembered
@@ -202,6 +194,25 @@ def module_of(node: ast.AST) -> Module:
         node = above
     module: Module = node.__dict__["_module"]
     return module
+
+
+def part_of(node: ast.AST) -> ast.AST:
+    """The outermost function that is or holds this node, or else the root."""
+    function = None
+    while (above := parent(node)) is not None:
+        if type(node) in FUNCTIONS:
+            function = node
+        node = above
+    return function or node
+
+
+@remembered
+def names_in(part: ast.AST) -> dict[str, list[ast.Name]]:
+    """Those of an outermost function."""
+    found = defaultdict(list)
+    for node in module_of(part).parts[part].get(ast.Name, ()):
+        found[node.id].append(node)
+    return dict(found)
 
 
 def statement_of(node: ast.AST) -> ast.stmt:
@@ -242,11 +253,6 @@ def block_of(statement: ast.stmt) -> list[ast.stmt]:
 
 def position(node: ast.AST) -> tuple[int, int]:
     return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
-
-
-def on_lines_of(holder: Any, nodes: list[N]) -> list[N]:
-    """`nodes` are in the order of lines."""
-    return nodes[bisect_left(nodes, holder.lineno, key=line_of) : bisect_right(nodes, holder.end_lineno, key=line_of)]
 
 
 def last_name(node: ast.AST) -> str | None:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from enum import Flag, IntEnum, auto
+from collections.abc import Iterable
+from enum import IntEnum, IntFlag, auto
 from functools import cache, reduce
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 FLOATING = frozenset({"floating", "float16", "bfloat16", "float32", "float64"})
 INTEGRAL = frozenset({"integer", "uint8", "int8", "int16", "int32", "int64"})
+_DISCRETE = INTEGRAL | {"bool"}
 _MAX_NESTING = 3
 
 
-class Kind(Flag):
+class Kind(IntFlag):
     TENSOR = auto()
     ARRAY = auto()
     SIZE = auto()
@@ -37,19 +37,12 @@ class Kind(Flag):
     OBJECT = auto()
     UNKNOWN = auto()
 
-    # Flag's own operators are several times slower, and inference uses little else.
-    def __or__(self, other: Kind) -> Kind:
-        return _kind(self._value_ | other._value_)
-
-    def __bool__(self) -> bool:
-        return self._value_ != 0
-
-    def __and__(self, other: Kind) -> Kind:
-        return _kind(self._value_ & other._value_)
+    if not TYPE_CHECKING:  # Flag's own operators are several times slower, and inference uses little else
+        __or__, __and__, __invert__ = cache(IntFlag.__or__), cache(IntFlag.__and__), cache(IntFlag.__invert__)
+        __bool__, __hash__ = int.__bool__, int.__hash__
 
 
-_kind: Callable[[int], Kind] = cache(Kind)
-_TELLING = ~(Kind.UNKNOWN | Kind.NONE).value
+_UNKNOWN, _TELLING = Kind.UNKNOWN.value, ~(Kind.UNKNOWN | Kind.NONE).value
 
 
 class Certainty(IntEnum):
@@ -60,8 +53,10 @@ class Certainty(IntEnum):
     PROVEN = 2
 
 
-@dataclass(frozen=True)
-class Value:
+_PROVEN = Certainty.PROVEN
+
+
+class Value(NamedTuple):
     """The other fields hold for whichever of the `kinds` they apply to: `x > 0` is boolean whatever `x` is."""
 
     kinds: Kind
@@ -108,7 +103,7 @@ class Value:
 
     @property
     def is_proven(self) -> bool:
-        return self.certainty is Certainty.PROVEN and not self.may_be(Kind.UNKNOWN)
+        return self.certainty is _PROVEN and not self.kinds._value_ & _UNKNOWN
 
     @property
     def is_floating(self) -> bool:
@@ -120,21 +115,18 @@ class Value:
 
     @property
     def is_discrete(self) -> bool:
-        return self.dtype in INTEGRAL or self.dtype == "bool"
+        return self.dtype in _DISCRETE
 
     @property
     def is_int(self) -> bool:
         return self.kinds is Kind.NUMBER and self.is_integral
 
     def but(self, **changes: Any) -> Value:
-        value = object.__new__(Value)
-        fields = value.__dict__
-        fields.update(self.__dict__, **changes)
-        fields["grad"] = value.grad and not value.is_discrete
-        return value
+        value = tuple.__new__(Value, map(changes.get, self._fields, self))
+        return value._replace(grad=False) if value.grad and value.dtype in _DISCRETE else value
 
     def at_most(self, certainty: Certainty) -> Value:
-        if certainty is Certainty.PROVEN:
+        if certainty is _PROVEN or (self.certainty <= certainty >= self.detail and self.element is None):
             return self
         return self.but(
             certainty=min(self.certainty, certainty),
@@ -168,7 +160,7 @@ def sequence(element: Value, items: Iterable[Value] | None = None, kind: Kind = 
 
 
 def list_of(element: Value) -> Value:
-    return replace(sequence(element), is_list=True)
+    return sequence(element)._replace(is_list=True)
 
 
 def tuple_of(*items: Value) -> Value:
@@ -195,7 +187,7 @@ def _join(first: Value, second: Value) -> Value:
     if not second.kinds:
         return first
     if Kind.NONE in (first.kinds, second.kinds):
-        return replace(second if first.kinds is Kind.NONE else first, kinds=first.kinds | second.kinds)
+        return (second if first.kinds is Kind.NONE else first)._replace(kinds=first.kinds | second.kinds)
     fixed = first.items is not None and second.items is not None and len(first.items) == len(second.items)
     elements = [value.element or UNKNOWN for value in (first, second) if value.element or value.may_be(Kind.UNKNOWN)]
     return Value(
@@ -224,6 +216,6 @@ def _shallow(value: Value, depth: int) -> Value:
     if value.element is None:
         return value
     if not depth:
-        return replace(value, element=UNKNOWN, items=None)
+        return value._replace(element=UNKNOWN, items=None)
     items = value.items and tuple(_shallow(item, depth - 1) for item in value.items)
-    return replace(value, element=_shallow(value.element, depth - 1), items=items)
+    return value._replace(element=_shallow(value.element, depth - 1), items=items)

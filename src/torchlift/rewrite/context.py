@@ -35,6 +35,7 @@ from torchlift.analysis.usage import Use
 from torchlift.analysis.values import Value
 from torchlift.rewrite import layout
 from torchlift.rewrite.changes import Change, Code, code, insert_before
+from torchlift.source.lexing import occurs
 
 
 class Context:
@@ -201,7 +202,7 @@ class Context:
         if sources.search(pattern, sources.neighbourhood(path)):
             return True
         if text is not sources.text(path) and pattern not in self._written:  # a fix may have put it there
-            self._written[pattern] = re.search(pattern, text) is not None
+            self._written[pattern] = occurs(pattern, text)
         return self._written.get(pattern, False)
 
     def unused_name(self, preferred: Iterable[str], place: ast.AST) -> str:

@@ -18,9 +18,10 @@ from torchlift.rewrite.edits import Edit, EditSet, Revision
 from torchlift.rewrite.matching import Match, find_matches, is_costly, outer_first, rule_failure
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.render import render
+from torchlift.rewrite.reparsing import Reparse
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.rewrite.rules import Fix, FixClass, Rule
-from torchlift.rewrite.tidy import tidy_edits
+from torchlift.rewrite.tidy import ByName, tidy_edits
 from torchlift.source.lines import split_lines
 
 MAX_PASSES = 60
@@ -34,17 +35,19 @@ def rewrite(
     accept: Accept,
     others: Mapping[Path, str] = {},
     skip: Set[str] = frozenset(),
+    *,
+    owns_start: bool = False,
 ) -> dict[Path, FileResult]:
     """Writes nothing. The files move in step, since a fix in one can bring evidence for another.
 
     `others` are the new texts of files that were rewritten apart from these. `skip` names top-level definitions to
-    leave as they are.
+    leave as they are. With `owns_start`, nobody else holds the trees of `start`, so they may be taken apart.
     """
     results: dict[Path, FileResult] = {}
     files = []
     for path in paths:
         try:
-            files.append(_File(start.load(path), skip))
+            files.append(_File(start.load(path), skip, owns_start))
             results[path] = files[-1].result
         except FileError as error:
             results[path] = FileResult(path, errors=[error])
@@ -57,7 +60,9 @@ def rewrite(
         start.sources.reads = Reads()
         if not changed:
             return results
-        project = project.with_modules(file.module for file in changed)
+        project = project.with_modules([file.finish_round() for file in changed])
+        if owns_start:
+            start.unload(file.result.path for file in changed)
         moved = {file.result.path for file in changed}
         active = [file for file in files if not moved.isdisjoint({file.result.path, *file.result.reads.files})]
     for file in changed:
@@ -75,8 +80,11 @@ def _stages(rules: Sequence[Rule], accept: Accept) -> list[Sequence[Rule]]:
 
 
 class _File:
-    def __init__(self, module: Module, skip: Set[str]) -> None:
-        self.module = self.original = module
+    def __init__(self, module: Module, skip: Set[str], is_own: bool) -> None:
+        self.module, self.original = module, module.lines
+        self.is_own = is_own
+        self.next: Reparse | None = None
+        self.original_names: ByName = {}
         self.skip = skip
         self.result = FileResult(module.path, module.text, module.text)
         self.revisions: list[Revision] = []
@@ -87,10 +95,18 @@ class _File:
         """One round of fixes, or of tidying after them. False if the text stays as it is."""
         start.sources.reads = self.result.reads
         path = self.module.path
-        edits = [] if self.is_tidy else tidy_edits(Inference(project, path), start, self.module, self._is_touched)
+        edits = []
+        if not self.is_tidy:
+            edits = tidy_edits(Inference(project, path), start, self.module, self._is_touched, self.original_names)
         self.is_tidy = not (edits and self._revise(edits))
         # With an inference of its own, a round's findings depend neither on other files nor on earlier rounds.
         return not self.is_tidy or self._fix(Inference(project, path), rules, accept)
+
+    def finish_round(self) -> Module:
+        """Only now, since the other files read the old tree until their round is over too."""
+        if self.next is not None:
+            self.module, self.next, self.is_own = self.next.finish(), None, True
+        return self.module
 
     def _fix(self, inference: Inference, rules: Sequence[Rule], accept: Accept) -> bool:
         errors: list[FileError] = []
@@ -139,13 +155,17 @@ class _File:
 
     def _revise(self, edits: list[Edit]) -> bool:
         revision = Revision(self.module.text, edits)
+        if revision.after == revision.before:
+            return False
         try:
-            self.module = Module(self.module.path, revision.after)
+            self.next = Reparse(self.module, revision, self.is_own)
         except SyntaxError:
             return False
+        if not self.revisions:
+            self.original_names = self.module.names
         self.revisions.append(revision)
         self.result.text = revision.after
-        return revision.after != revision.before
+        return True
 
     def _snippet(self, start: int, end: int) -> str:
         return split_lines(self.module.text[start : min(end, start + 200)])[0].rstrip()
@@ -174,7 +194,7 @@ class _File:
 
     def _describe(self, match: Match, key: Key, fix: Fix | None) -> Diagnostic:
         lines, finding = self.module.lines, match.finding
-        origin = self.original.lines.position(key[2])
+        origin = self.original.position(key[2])
         extent = lines.position(match.start), lines.position(match.end)
         manual = Diagnostic(key, finding.message, finding.severity, FixClass.MANUAL, origin, *extent)
         if key in self.refused:

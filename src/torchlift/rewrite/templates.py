@@ -39,6 +39,8 @@ def lay_out(
     template: str, counts: tuple[tuple[str, int], ...], spelling: tuple[tuple[str, str], ...], unit: str
 ) -> str:
     """`counts` gives the length of each list hole, and `unit` one level of indentation."""
+    if "\n" not in template and not counts and all(name == spelled for name, spelled in spelling):
+        return _with_placeholders(template)  # there is nothing to lay out, and LibCST is slow to import
     import libcst
 
     module = libcst.parse_module(_with_placeholders(template))

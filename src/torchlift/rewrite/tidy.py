@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from torchlift.analysis.flow import assigned_value, is_read, loads_of
 from torchlift.analysis.inference import Inference
@@ -20,13 +20,19 @@ from torchlift.rewrite.removal import removal_edits
 from torchlift.rewrite.render import render
 
 Touched = Callable[[ast.AST], bool]
+ByName = Mapping[str, list[ast.Name]]
 
 
-def tidy_edits(inference: Inference, start: Project, module: Module, is_touched: Touched) -> list[Edit]:
-    """`start` is the project before any fix. Only what fixes made needless goes; what the user left, stays."""
+def tidy_edits(
+    inference: Inference, start: Project, module: Module, is_touched: Touched, original: ByName
+) -> list[Edit]:
+    """Only what fixes made needless goes; what the user left, stays.
+
+    `start` is the project before any fix, and `original` holds the names that this file had then.
+    """
     dead: set[ast.stmt] = {each for each in module.nodes(ast.Pass) if is_touched(each) and _can_go(each)}
     rewrites: list[list[Edit]] = []
-    for assignment in module.nodes(ast.Assign):
+    for assignment in filter(_may_be_idle, module.nodes(ast.Assign)):
         pairs = _pairs(assignment)
         needed = [(target, value) for target, value in pairs if not (dotted(value) and same_tree(target, value))]
         if len(needed) < len(pairs) and is_touched(assignment) and not isinstance(parent(assignment), ast.ClassDef):
@@ -35,7 +41,7 @@ def tidy_edits(inference: Inference, start: Project, module: Module, is_touched:
             else:
                 dead.add(assignment)
     rewrites += _merged_blocks(module, is_touched)
-    unused = list(_unused_bindings(inference, start, module))
+    unused = list(_unused_bindings(inference, start, module, original))
     for statement in dict.fromkeys(map(statement_of, unused)):
         if isinstance(statement, ast.Import | ast.ImportFrom) and any(each not in unused for each in statement.names):
             rewrites.append([without_aliases(module, statement, unused)])
@@ -64,6 +70,11 @@ def _can_go(statement: ast.Pass) -> bool:
     return len(block_of(statement)) > 1 or isinstance(parent(statement), ast.If | ast.Module)
 
 
+def _may_be_idle(assignment: ast.Assign) -> bool:
+    kind = type(assignment.value)
+    return kind in (ast.Name, ast.Attribute, ast.Tuple) and kind is type(assignment.targets[0])
+
+
 def _pairs(assignment: ast.Assign) -> list[tuple[ast.expr, ast.expr]]:
     match assignment:
         case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
@@ -85,10 +96,9 @@ def _reduced(
         return []
 
 
-def _unused_bindings(inference: Inference, start: Project, module: Module) -> Iterator[ast.AST]:
-    original = start.load(module.path)
+def _unused_bindings(inference: Inference, start: Project, module: Module, original: ByName) -> Iterator[ast.AST]:
     now = module.names
-    changed = ((name, nodes) for name, nodes in original.names.items() if len(now.get(name, ())) != len(nodes))
+    changed = ((name, nodes) for name, nodes in original.items() if len(now.get(name, ())) != len(nodes))
     fewer = {name for name, nodes in changed if _reads(now.get(name, [])) < _reads(nodes)}
     stores = [node for name in sorted(fewer) for node in module.names.get(name, ()) if _is_type_alias(inference, node)]
     for binding in (*(alias for alias in module.nodes(ast.alias) if bound_name(alias) in fewer), *stores):

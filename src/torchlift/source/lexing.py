@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 _COMMENT_OR_STRING = re.compile(
     r"""(?P<comment>\#[^\r\n]*)
@@ -43,3 +44,15 @@ def logical_line_end(text: str, start: int) -> int:
         if match["end"] and depth <= 0:
             return match.end()
     return len(text)
+
+
+def occurs(pattern: str, text: str) -> bool:
+    """Whether the regular expression matches anywhere."""
+    return any(each.search(text) for each in _alternatives(pattern))
+
+
+@lru_cache(maxsize=1024)
+def _alternatives(pattern: str) -> list[re.Pattern[str]]:
+    """`re` finds a fixed beginning ten times as fast as one of several, so a plain `a|b` is searched in turn."""
+    is_plain = re.fullmatch(r"(?:[^\\(\[]|\\[^|])*", pattern)
+    return [re.compile(each) for each in (pattern.split("|") if is_plain else [pattern])]
