@@ -110,5 +110,5 @@ def _is_exported(data: ast.Attribute) -> bool:
 
 def _is_changed_in_place(tensor: ast.expr) -> bool:
     name = dotted(tensor)
-    same = (each for each in find(body_around(tensor), ast.expr) if name and dotted(each) == name)
+    same = (each for each in find(body_around(tensor), type(tensor)) if dotted(each) == name) if name else ()
     return any(writer(each) is not None for each in same)

@@ -6,6 +6,7 @@ import ast
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -280,6 +281,7 @@ def _is_atom(piece: _Piece) -> bool:
     return is_tight and (piece.text.isidentifier() or not isinstance(piece.tree, ast.Name))
 
 
+@lru_cache(maxsize=256)  # a rule's skeletons come again and again; nothing changes the trees
 def _parse_statements(text: str, indent: str) -> list[ast.stmt] | None:
     try:
         body = parse(f"if 1:\n{indent}{text}" if indent else text).body
