@@ -1,13 +1,15 @@
 """torchlift against TorchFix, Ruff and `ast.parse`, on the same files in one run.
 
-usage: speed.py PARITYBENCH_CHECKOUT TORCHFIX_EXECUTABLE
+usage: speed.py PARITYBENCH_CHECKOUT TORCHFIX_EXECUTABLE [REPOSITORY...]
 
 Times are CPU seconds of whole commands, start-up included, except for `--jobs`, which is judged by the clock. TorchFix
-is slow, so the comparison takes every 40th file of the half whose name has an even CRC-32. Commands that take only
-seconds are run several times, and the median counts.
+is slow, so the comparison takes four samples, each of every 40th file of the half whose name has an even CRC-32, and
+then each repository. Commands that take only seconds are run several times, before and after TorchFix, and the median
+counts.
 """
 
 import ast
+import contextlib
 import os
 import re
 import shutil
@@ -18,12 +20,14 @@ import tempfile
 import time
 import warnings
 import zlib
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 TORCHLIFT = [sys.executable, "-m", "torchlift"]
 COLD = [*TORCHLIFT, "check", "--no-cache", "--jobs", "1"]
-MAX_REPEATS, ENOUGH_SECONDS = 9, 20
+MAX_REPEATS, ENOUGH_SECONDS = 5, 10
+Files = dict[str, str]
 
 
 @dataclass
@@ -45,41 +49,45 @@ def run(folder: Path, *command: str) -> Run:
         return Run(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss >> 10, output.read())
 
 
-def project(scratch: str, texts: list[str]) -> Path:
+def numbered(texts: list[str]) -> Files:
+    return {f"file{number}.py": text for number, text in enumerate(texts)}
+
+
+def project(scratch: str, files: Files) -> Path:
     folder = Path(tempfile.mkdtemp(dir=scratch))
     (folder / ".git").mkdir()
-    for number, text in enumerate(texts):
-        (folder / f"file{number}.py").write_text(text)
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
     return folder
 
 
-def typical_cpu(scratch: str, texts: list[str], command: list[str]) -> float:
+def cpu_times(scratch: str, files: Files, command: list[str]) -> list[float]:
     times: list[float] = []
     while len(times) < MAX_REPEATS and sum(times) < ENOUGH_SECONDS:
-        times.append(run(project(scratch, texts), *command).cpu)
-    return statistics.median(times)
+        times.append(run(project(scratch, files), *command).cpu)
+    return times
 
 
 def parse_seconds(texts: list[str]) -> float:
     start = time.process_time()
     for text in texts:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), contextlib.suppress(SyntaxError):
             warnings.simplefilter("ignore")
             ast.parse(text)
     return time.process_time() - start
 
 
-def compare(scratch: str, texts: list[str], torchfix: str) -> None:
-    commands = {
-        "ruff check": [shutil.which("ruff") or "ruff", "check", "--no-cache", "--isolated"],
-        "torchlift check": COLD,
-        "torchfix": [torchfix, "--select", "ALL", "-j", "1"],
-        "torchlift fix": [*TORCHLIFT, "fix", "--jobs", "1"],
-        "torchfix --fix": [torchfix, "--select", "ALL", "-j", "1", "--fix"],
-    }
-    parsing = parse_seconds(texts)
-    seconds = {name: typical_cpu(scratch, texts, command) for name, command in commands.items()}
-    print(f"{len(texts)} files, {sum(text.count(chr(10)) for text in texts)} lines; ast.parse takes {parsing:.2f} s")
+def compare(scratch: str, title: str, files: Files, torchfix: str) -> None:
+    check, fix = ("torchlift check", COLD), ("torchlift fix", [*TORCHLIFT, "fix", "--jobs", "1"])
+    theirs = [torchfix, "--select", "ALL", "-j", "1"]
+    ruff = "ruff check", [shutil.which("ruff") or "ruff", "check", "--no-cache", "--isolated"]
+    times = defaultdict(list)
+    for name, command in (ruff, check, ("torchfix", theirs), check, fix, ("torchfix --fix", [*theirs, "--fix"]), fix):
+        times[name] += cpu_times(scratch, files, command)
+    seconds = {name: statistics.median(each) for name, each in times.items()}
+    parsing, lines = parse_seconds(list(files.values())), sum(text.count("\n") for text in files.values())
+    print(f"{title}: {len(files)} files, {lines} lines; ast.parse takes {parsing:.2f} s")
     for name, cpu in seconds.items():
         print(f"  {name}: {cpu:.2f} s, {cpu / parsing:.1f} times ast.parse")
     print(f"check is {seconds['torchfix'] / seconds['torchlift check']:.0f} times as fast as TorchFix, ", end="")
@@ -87,7 +95,7 @@ def compare(scratch: str, texts: list[str], torchfix: str) -> None:
 
 
 def whole_half(scratch: str, texts: list[str]) -> None:
-    folder = project(scratch, texts)
+    folder = project(scratch, numbered(texts))
     alone, together = run(folder, *COLD), run(folder, *TORCHLIFT, "check", "--jobs", "2")
     lines = sum(text.count("\n") for text in texts)
     print(f"all {len(texts)} files, {lines} lines: {alone.cpu:.0f} s, {alone.megabytes} MB")
@@ -110,18 +118,22 @@ def growth(scratch: str, texts: list[str]) -> None:
 
     layouts = {"many files": lambda n: texts * n, "one file": lambda n: ["\n".join(map(copy, range(n)))]}
     for name, layout in layouts.items():
-        small, large = (typical_cpu(scratch, layout(times), COLD) for times in (1, 10))
+        small, large = (statistics.median(cpu_times(scratch, numbered(layout(n)), COLD)) for n in (1, 10))
         print(f"ten times the input, as {name}: {large / small:.1f} times the time", flush=True)
 
 
-def main(checkout: Path, torchfix: str) -> None:
+def main(checkout: Path, torchfix: str, repositories: list[Path]) -> None:
     paths = sorted((checkout / "generated").glob("test_*.py"))
     texts = [path.read_text() for path in paths if zlib.crc32(path.name.encode()) % 2 == 0]
     with tempfile.TemporaryDirectory() as scratch:
-        compare(scratch, texts[::40], torchfix)
+        for first in range(0, 40, 10):
+            compare(scratch, f"ParityBench from file {first}", numbered(texts[first::40]), torchfix)
+        for folder in repositories:
+            files = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.py")}
+            compare(scratch, folder.name, files, torchfix)
         growth(scratch, [text for text in texts[::40] if len(text) < 60_000])
         whole_half(scratch, texts)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2]) if len(sys.argv) == 3 else sys.exit(__doc__)
+    main(Path(sys.argv[1]), sys.argv[2], [*map(Path, sys.argv[3:])]) if len(sys.argv) > 2 else sys.exit(__doc__)
