@@ -151,3 +151,18 @@ def test_a_function_is_followed_through_its_holders_but_not_its_results(use, kin
 @pytest.mark.parametrize(("bindings", "kinds"), [(64, Kind.NUMBER), (65, Kind.UNKNOWN)])
 def test_a_name_with_very_many_values_is_not_followed(bindings, kinds):
     assert probed("size = 1\n" * bindings + "def f():\n    probe(size)").kinds == kinds
+
+
+@pytest.mark.parametrize(
+    ("body", "kinds"),
+    [
+        ("x = 1\nx = [1]\nprobe(x)\nx = 'a'", Kind.SEQUENCE),
+        ("x = 1; probe(x); x = 'a'", Kind.NUMBER),
+        ("x = 1\nif c:\n    x = [1]\nif d:\n    probe(x)\nx = 'a'", Kind.NUMBER | Kind.SEQUENCE),
+        ("x = 1\nfor _ in c:\n    probe(x)\n    x = [1]\nx = 'a'", Kind.NUMBER | Kind.SEQUENCE),
+        ("x = 1\nif c:\n    x = None\nassert x is not None\nprobe(x)", Kind.NUMBER),
+    ],
+)
+def test_a_scope_of_very_many_names_is_followed_like_any_other(body, kinds):
+    others = "".join(f"other{number} = 0\n" for number in range(300))
+    assert probed(others + body).kinds == probed(body).kinds == kinds

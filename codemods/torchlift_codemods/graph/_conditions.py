@@ -20,7 +20,7 @@ def may_read_tensor(node: ast.expr | None, context: Context, depth: int = 3) -> 
     """A cheap look at the surface, which spares most tests any inference."""
     inner: list[ast.expr] = []
     match node:
-        case ast.Name() if depth:
+        case ast.Name() if depth and not context.resolve(node):
             declared = (getattr(each, "annotation", None) for each in context.bindings(node))
             if any(last_name(each) == "Tensor" for each in declared if each):
                 return True

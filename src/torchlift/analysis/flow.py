@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from torchlift.analysis.scopes import binders_in, bound_name, owner_of, parameters, scope_for, scope_of
+from torchlift.analysis.scopes import Scope, binders_in, bound_name, owner_of, parameters, scope_for, scope_of
 from torchlift.analysis.tree import (
     COMPREHENSIONS,
     FUNCTIONS,
@@ -29,6 +31,7 @@ Reach = dict[ast.AST, frozenset[Fact]]
 #: None stands for code that cannot be reached.
 _State = dict[str, Reach] | None
 _NO_FACTS: frozenset[Fact] = frozenset()
+_UNREACHED: dict[str, Reach] = {}
 _MANY_NAMES = 200
 _TYPE_TESTS = frozenset({"isinstance", "is_tensor", "hasattr"})
 _UNCONDITIONAL = frozenset({ast.Call, ast.Attribute, ast.BinOp, ast.Subscript, ast.Tuple, ast.keyword})
@@ -37,17 +40,13 @@ _UNCONDITIONAL = frozenset({ast.Call, ast.Attribute, ast.BinOp, ast.Subscript, a
 @remembered
 def reaching(name: ast.Name) -> Reach:
     """The bindings whose value this name can have here. Empty for builtins and star-imported names."""
-    scope, owner = scope_of(name), owner_of(name)
+    owner = owner_of(name)
     if owner is None:
         return {}
     is_tested = name.id in _tested_names(part_of(name))
     if not is_tested and len(every := owner.all_bindings(name.id)) == 1:
         return {every[0]: _NO_FACTS}
-    while scope is not owner and isinstance(scope.node, COMPREHENSIONS) and scope.outer is not None:
-        scope = scope.outer
-    found: Reach = {}
-    if scope is owner and isinstance(owner.node, (ast.Module, ast.ClassDef, *FUNCTIONS)):
-        found = _flow(owner.node).get(name, {})
+    found = (_flow(owner.node).before(statement_of(name), name.id) if _runs_in(owner, name) else None) or {}
     bindings = owner.outside_bindings(name.id) if found else owner.all_bindings(name.id)
     local = frozenset(_enclosing_facts(name, statements_too=not found) if is_tested else ())
     found = {**found, **dict.fromkeys(bindings, _NO_FACTS)} if bindings else found
@@ -59,7 +58,7 @@ def bindings_of(name: ast.Name) -> list[ast.AST]:
     """As `reaching`, without the facts, and without the cost where a name is bound once."""
     owner = owner_of(name)
     every = owner.all_bindings(name.id) if owner else []
-    return every if len(every) < 2 else list(reaching(name))
+    return list(reaching(name)) if owner and len(every) > 1 and _runs_in(owner, name) else every
 
 
 @remembered
@@ -110,19 +109,16 @@ def definition(name: ast.expr) -> ast.expr | None:
 
 def bindings_at(name: str, place: ast.AST) -> list[ast.AST]:
     """The bindings that the name would have if it were read in this node's place."""
-    scope = scope_of(place)
-    owner = scope.owner(name)
+    owner = scope_of(place).owner(name)
     if owner is None:
         return []
     every = owner.all_bindings(name)
-    while scope is not owner and isinstance(scope.node, COMPREHENSIONS) and scope.outer is not None:
-        scope = scope.outer
-    if scope is not owner or not isinstance(owner.node, (ast.Module, ast.ClassDef, *FUNCTIONS)):
+    if not _runs_in(owner, place):
         return every
     if not _flow(owner.node).follows(name):
         return [each for each in every if position(each) < position(statement_of(place))]
-    state = _flow(owner.node).states.get(statement_of(place))
-    return [*state.get(name, ()), *owner.outside_bindings(name)] if state is not None else every
+    reach = _flow(owner.node).before(statement_of(place), name)
+    return [*reach, *owner.outside_bindings(name)] if reach is not None else every
 
 
 def dominates(first: ast.AST, second: ast.AST) -> bool:
@@ -162,6 +158,14 @@ def _tested_names(part: ast.AST) -> set[str | None]:
     nodes = module_of(part).parts[part]
     calls = (call for call in nodes.get(ast.Call, ()) if last_name(call.func) in _TYPE_TESTS)
     return set(map(tested_name, (*nodes.get(ast.Compare, ()), *calls)))
+
+
+def _runs_in(owner: Scope, node: ast.AST) -> bool:
+    """Whether the node runs in the order of that scope's statements, as against whenever something calls it."""
+    scope = scope_of(node)
+    while scope is not owner and isinstance(scope.node, COMPREHENSIONS) and scope.outer is not None:
+        scope = scope.outer
+    return scope is owner and isinstance(owner.node, (ast.Module, ast.ClassDef, *FUNCTIONS))
 
 
 def _are_in_opposite_arms(first: ast.AST, second: ast.AST) -> bool:
@@ -236,16 +240,43 @@ class _Flow:
         self._breaks: list[_State] = []
         self._continues: list[_State] = []
         self._trails: list[list[_State]] = []
+        #: In a huge scope: what reaches each name after each of the outermost statements that change it.
+        self._history: dict[str, list[tuple[ast.AST, Reach]]] = defaultdict(list)
         given = parameters(opener.args) if isinstance(opener, FUNCTIONS) else []
-        self._block(opener.body, {node.arg: {node: _NO_FACTS} for node in given})  # type: ignore[attr-defined]
+        run = self._block if len(self.scope.bindings) <= _MANY_NAMES else self._huge_body
+        run(opener.body, {node.arg: {node: _NO_FACTS} for node in given})  # type: ignore[attr-defined]
 
-    def get(self, name: ast.Name, default: Reach) -> Reach:
-        return self.states.get(statement_of(name), {}).get(name.id, default)
+    def before(self, statement: ast.stmt, name: str) -> Reach | None:
+        """None for a statement that the pass never met."""
+        state = self.states.get(statement)
+        if state is None:
+            return None
+        if name in state or name not in self._history or state is _UNREACHED:
+            return state.get(name, {})
+        changes = self._history[name]
+        count = bisect_right(changes, position(statement), key=lambda change: _end_of(change[0]))
+        return changes[count - 1][1] if count else {}
+
+    def _huge_body(self, body: list[ast.stmt], state: dict[str, Reach]) -> _State:
+        """Hands each statement only the names that it may change, since whole states would take quadratic space."""
+        for name, reach in state.items():
+            self._history[name].append((next(iter(reach)), reach))
+        tested = _tested_names(part_of(self.scope.node))
+        for index, statement in enumerate(body):
+            names = tested.union(map(bound_name, binders_in(statement)))
+            after = self._block([statement], {name: state[name] for name in names if name and name in state})
+            if after is None:
+                return self._block(body[index + 1 :], None)
+            for name, reach in after.items():
+                if reach is not state.get(name):
+                    state[name] = reach
+                    self._history[name].append((statement, reach))
+        return state
 
     def _block(self, block: list[ast.stmt], state: _State) -> _State:
         for statement in block:
             if state is None:
-                self.states.setdefault(statement, {})
+                self.states.setdefault(statement, _UNREACHED)
                 continue
             self.states[statement] = state
             state = self._statement(statement, state)
@@ -344,6 +375,10 @@ class _Flow:
         """Each statement has a state of its own, so a huge scope follows only the names that are bound again."""
         bindings = self.scope.bindings
         return len(bindings) <= _MANY_NAMES or len(bindings.get(name, ())) != 1
+
+
+def _end_of(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "end_lineno", 0), getattr(node, "end_col_offset", 0)
 
 
 def _assume(test: ast.expr, holds: bool, state: dict[str, Reach]) -> dict[str, Reach]:

@@ -91,7 +91,9 @@ class Scope:
         return [binding for scope in inner for binding in scope.bindings.get(name, ())]
 
     def all_bindings(self, name: str) -> list[ast.AST]:
-        return [*self.bindings.get(name, ()), *self.outside_bindings(name)]
+        """The list may be the scope's own, and is not to be changed."""
+        own, outside = self.bindings.get(name, []), self.outside_bindings(name)
+        return own + outside if outside else own
 
 
 def binders_in(node: ast.AST) -> list[ast.AST]:

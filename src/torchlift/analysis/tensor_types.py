@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from torchlift.analysis.classes import Classes, self_class
 from torchlift.analysis.flow import assigned_value, bindings_of
-from torchlift.analysis.scopes import default_of
+from torchlift.analysis.scopes import default_of, owner_of
 from torchlift.analysis.tree import block_of, last_name, module_of, parent, position, statement_of
 from torchlift.analysis.vocabulary import TENSOR_TYPES
 
@@ -87,7 +87,7 @@ def _options(classes: Classes, node: ast.expr, depth: int) -> list[_Option] | No
         values = [node.body, node.orelse]
     elif isinstance(node, ast.Constant) and isinstance(node.value, str):
         return [(node.value, node)]
-    elif isinstance(node, ast.Name):
+    elif isinstance(node, ast.Name) and not classes.names.imported(owner_of(node), node.id):
         values = [assigned_value(binding) for binding in bindings_of(node)]
     elif isinstance(node, ast.Attribute) and (owner := self_class(node.value)):
         stores = [each for each in classes.mentions(owner, node.attr) if isinstance(each.ctx, ast.Store)]

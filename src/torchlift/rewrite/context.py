@@ -104,11 +104,11 @@ class Context:
 
     def bindings(self, name: ast.Name) -> list[ast.AST]:
         """The stored names, parameters and imports whose value this name can have."""
-        return flow.bindings_of(name)
+        return list(flow.bindings_of(name))
 
     def bindings_at(self, name: str, place: ast.AST) -> list[ast.AST]:
         """The bindings that a name would have if it were read in this node's place."""
-        return flow.bindings_at(name, place)
+        return list(flow.bindings_at(name, place))
 
     def readers(self, node: ast.AST) -> list[ast.expr] | None:
         """Where the value is read: the node itself, or the reads of the names it is assigned to.
