@@ -58,10 +58,7 @@ class Module:
 
     @cached_property
     def names(self) -> dict[str, list[ast.Name]]:
-        found = defaultdict(list)
-        for node in self.nodes(ast.Name):
-            found[node.id].append(node)
-        return dict(found)
+        return _by_id(self.nodes(ast.Name))
 
     @cached_property
     def calls(self) -> dict[str | None, list[ast.Call]]:
@@ -209,8 +206,12 @@ def part_of(node: ast.AST) -> ast.AST:
 @remembered
 def names_in(part: ast.AST) -> dict[str, list[ast.Name]]:
     """Those of an outermost function."""
+    return _by_id(module_of(part).parts[part].get(ast.Name, []))
+
+
+def _by_id(names: list[ast.Name]) -> dict[str, list[ast.Name]]:
     found = defaultdict(list)
-    for node in module_of(part).parts[part].get(ast.Name, ()):
+    for node in names:
         found[node.id].append(node)
     return dict(found)
 
