@@ -21,7 +21,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from torchlift.analysis.project import Project, Sources
+from torchlift.analysis.project.files import Project, Sources
 from torchlift.lsp.buffers import DEBOUNCE_SECONDS
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy

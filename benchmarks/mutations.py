@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from paritybench_cases import behaviours, development_half
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.project import Project, Sources
-from torchlift.analysis.tree import Module, find
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.files import Project, Sources
+from torchlift.analysis.syntax.tree import Module, find
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import FixClass, installed_rules

@@ -11,8 +11,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.project import Project
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.files import Project
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import FixClass
 from torchlift.verify.session import Options, Session

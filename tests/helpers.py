@@ -9,8 +9,8 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.project import Project, Sources
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.files import Project, Sources
 from torchlift.cli import main
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy

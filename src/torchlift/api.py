@@ -1,9 +1,11 @@
 """The public Python API: all that a rule needs. Nothing outside this module is promised to stay."""
 
-from torchlift.analysis import vocabulary
-from torchlift.analysis.observations import Operator
-from torchlift.analysis.tensor_types import Choice, TensorType
-from torchlift.analysis.tree import (
+from torchlift.analysis.infer.usage import Role, Use
+from torchlift.analysis.infer.values import Certainty, Kind, Value
+from torchlift.analysis.libraries import vocabulary
+from torchlift.analysis.libraries.tensor_types import Choice, TensorType
+from torchlift.analysis.project.observations import Operator
+from torchlift.analysis.syntax.tree import (
     ancestors,
     block_of,
     call_taking,
@@ -20,8 +22,6 @@ from torchlift.analysis.tree import (
     same_tree,
     statement_of,
 )
-from torchlift.analysis.usage import Role, Use
-from torchlift.analysis.values import Certainty, Kind, Value
 from torchlift.rewrite.changes import Change, Code, code, insert_before, remove, replace
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.rules import Finding, Fix, FixClass, Proof, Reference, Rule, Severity, rule

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import torchlift
-from torchlift.analysis.reads import Edited, Reads
+from torchlift.analysis.project.reads import Edited, Reads
 from torchlift.errors import FileError
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import Diagnostic, FileResult

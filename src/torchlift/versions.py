@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlift.analysis.project import Project, Sources
+from torchlift.analysis.project.files import Project, Sources
 from torchlift.config import load_config
 from torchlift.errors import FileError, UsageError
 from torchlift.source import files, git

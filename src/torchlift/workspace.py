@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlift.analysis.project import Project, Sources
-from torchlift.analysis.requirements import parse_version
+from torchlift.analysis.project.files import Project, Sources
+from torchlift.analysis.project.requirements import parse_version
 from torchlift.config import Config, load_config
 from torchlift.errors import FileError, UsageError
 from torchlift.rewrite.engine import rewrite

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchlift.analysis.project import Sources
+from torchlift.analysis.project.files import Sources
 from torchlift.errors import FileError, UsageError
 from torchlift.source import files
 from torchlift.source.discovery import is_excluded

@@ -37,7 +37,7 @@ def migrate(
     This runs your code, in a scratch folder. A fix that changes a result is rolled back, and an unsafe one is kept
     only once a run has confirmed it.
     """
-    from torchlift.migrate import Migrator
+    from torchlift.migrate.migrator import Migrator
     from torchlift.verify.session import Options, Session
 
     workspace = open_workspace(paths, select, ignore, from_torch)

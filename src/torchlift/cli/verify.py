@@ -22,7 +22,7 @@ def verify(paths: tuple[Path, ...], base: str | None, verbose: bool, reports: tu
 
     OLD and NEW are two files or two folders. This runs your code, in a scratch folder, and changes no file.
     """
-    from torchlift.analysis.inference import Inference
+    from torchlift.analysis.infer.inference import Inference
     from torchlift.verify.recording import record
     from torchlift.verify.session import Options, Session
     from torchlift.verify.verifier import Verifier

@@ -7,12 +7,12 @@ from typing import Any
 
 from lsprotocol import types
 
-from torchlift.analysis.observations import TOP_LEVEL
+from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.lsp.checking import Checked, rewritten
 from torchlift.lsp.diagnostics import diagnostic
 from torchlift.lsp.documents import Document, edits_between
 from torchlift.rewrite.edits import Edit
-from torchlift.rewrite.ignoring import ignore_comment_edit
+from torchlift.rewrite.ignore_edits import ignore_comment_edit
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import Diagnostic
 from torchlift.rewrite.rules import FixClass

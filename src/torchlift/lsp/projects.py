@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchlift.analysis.project import Project, Sources
-from torchlift.analysis.tree import Module
+from torchlift.analysis.project.files import Project, Sources
+from torchlift.analysis.syntax.tree import Module
 from torchlift.config import Config
 from torchlift.lsp.reuse import ReusingProject
 from torchlift.rewrite.rules import Rule, select_rules

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from torchlift.analysis.project import Project, Sources
-from torchlift.analysis.tree import Module
+from torchlift.analysis.project.files import Project, Sources
+from torchlift.analysis.syntax.tree import Module
 
 
 class ReusingProject(Project):

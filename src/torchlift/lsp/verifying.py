@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.observations import TOP_LEVEL
-from torchlift.analysis.project import Project, Sources
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.files import Project, Sources
+from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.errors import FileError, UsageError
 from torchlift.lsp.documents import Document
 from torchlift.lsp.projects import Snapshot

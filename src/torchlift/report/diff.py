@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from torchlift.analysis.project import Sources
+from torchlift.analysis.project.files import Sources
 from torchlift.rewrite.results import FileResult
 from torchlift.source import git
 from torchlift.source.cells import is_notebook, split_cells

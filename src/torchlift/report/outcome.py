@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchlift.analysis.project import Sources
+from torchlift.analysis.project.files import Sources
 from torchlift.errors import FileError
 from torchlift.report.places import Place, place_in
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
@@ -15,7 +15,7 @@ from torchlift.source.cells import is_notebook
 from torchlift.verify.verdicts import Compiled, FunctionResult, Verdict
 
 if TYPE_CHECKING:
-    from torchlift.migrate import HeldBack
+    from torchlift.migrate.migrator import HeldBack
 
 
 @dataclass

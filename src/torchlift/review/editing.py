@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from torchlift.analysis.tree import Module
+from torchlift.analysis.syntax.tree import Module
 from torchlift.errors import FileError
 from torchlift.report.diff import changed_parts
 from torchlift.review.alignment import Alignment

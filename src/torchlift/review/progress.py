@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from torchlift.analysis.project import Project
-from torchlift.analysis.tree import Module
+from torchlift.analysis.project.files import Project
+from torchlift.analysis.syntax.tree import Module
 from torchlift.errors import FileError
 from torchlift.review.alignment import Alignment
 from torchlift.rewrite.edits import apply_edits
 from torchlift.rewrite.engine import Accept, rewrite
-from torchlift.rewrite.ignoring import ignore_comment_edit
+from torchlift.rewrite.ignore_edits import ignore_comment_edit
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.rewrite.rules import FixClass

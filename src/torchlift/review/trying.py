@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.project import Project
-from torchlift.analysis.tree import Module
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.files import Project
+from torchlift.analysis.syntax.tree import Module
 from torchlift.report.places import place_in
 from torchlift.report.text import Line, counted
 from torchlift.review.progress import Offer

@@ -7,16 +7,18 @@ import re
 from collections.abc import Iterable
 from itertools import count
 
-from torchlift.analysis import flow
-from torchlift.analysis.calls import bind
-from torchlift.analysis.classes import self_class
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.observations import Operator
-from torchlift.analysis.operators import operator_key
-from torchlift.analysis.purity import is_pure, is_pure_call
-from torchlift.analysis.scopes import owner_of, scope_of
-from torchlift.analysis.tensor_types import TensorType, default_type, tensor_type
-from torchlift.analysis.tree import (
+from torchlift.analysis.infer.calls import bind
+from torchlift.analysis.infer.custom_operators import operator_key
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.infer.purity import is_pure, is_pure_call
+from torchlift.analysis.infer.usage import Use
+from torchlift.analysis.infer.values import Value
+from torchlift.analysis.libraries.tensor_types import TensorType, default_type, tensor_type
+from torchlift.analysis.project.classes import self_class
+from torchlift.analysis.project.observations import Operator
+from torchlift.analysis.syntax import flow
+from torchlift.analysis.syntax.scopes import owner_of, scope_of
+from torchlift.analysis.syntax.tree import (
     COMPREHENSIONS,
     Function,
     Module,
@@ -31,10 +33,8 @@ from torchlift.analysis.tree import (
     statement_of,
     walk,
 )
-from torchlift.analysis.usage import Use
-from torchlift.analysis.values import Value
-from torchlift.rewrite import layout
 from torchlift.rewrite.changes import Change, Code, code, insert_before
+from torchlift.rewrite.render import layout
 from torchlift.source.lexing import occurs
 
 

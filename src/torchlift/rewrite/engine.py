@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.project import Project
-from torchlift.analysis.reads import Reads
-from torchlift.analysis.tree import Module
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.files import Project
+from torchlift.analysis.project.reads import Reads
+from torchlift.analysis.syntax.tree import Module
 from torchlift.errors import FileError
 from torchlift.rewrite.changes import CannotFix
 from torchlift.rewrite.edits import Edit, EditSet, Revision
 from torchlift.rewrite.matching import Match, find_matches, is_costly, outer_first, rule_failure
 from torchlift.rewrite.policy import Policy
-from torchlift.rewrite.render import render
+from torchlift.rewrite.render.fixes import render
 from torchlift.rewrite.reparsing import Reparse
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.rewrite.rules import Fix, FixClass, Rule

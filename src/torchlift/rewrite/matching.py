@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from torchlift import __version__
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.names import Names
-from torchlift.analysis.tree import Module, ancestors, last_name
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.names import Names
+from torchlift.analysis.syntax.tree import Module, ancestors, last_name
 from torchlift.errors import FileError
 from torchlift.rewrite.context import Context
+from torchlift.rewrite.ignore_comments import Suppressions
 from torchlift.rewrite.rules import Finding, Rule
-from torchlift.rewrite.suppression import Suppressions
 
 _HAVE_NAMES = (ast.Call, ast.Attribute, ast.Name, ast.Subscript, ast.keyword, ast.arg)
 

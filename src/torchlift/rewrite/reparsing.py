@@ -9,9 +9,9 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from torchlift.analysis.indexing import Index
-from torchlift.analysis.scopes import forget_surroundings
-from torchlift.analysis.tree import FUNCTIONS, Function, Module, ancestors, block_of, parent
+from torchlift.analysis.syntax.linking import Index
+from torchlift.analysis.syntax.scopes import forget_surroundings
+from torchlift.analysis.syntax.tree import FUNCTIONS, Function, Module, ancestors, block_of, parent
 from torchlift.rewrite.edits import Revision
 from torchlift.source.lines import Lines
 from torchlift.source.parsing import parse

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlift.analysis.reads import Reads
+from torchlift.analysis.project.reads import Reads
 from torchlift.errors import FileError
 from torchlift.rewrite.rules import FixClass, Proof, Reference, Severity
 

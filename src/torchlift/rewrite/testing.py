@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from torchlift.analysis.project import Project, Sources
+from torchlift.analysis.project.files import Project, Sources
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.examples import examples
 from torchlift.rewrite.policy import Policy

@@ -6,18 +6,18 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from torchlift.analysis.flow import assigned_value, is_read, loads_of
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.project import Project
-from torchlift.analysis.scopes import bound_name, scope_of
-from torchlift.analysis.tensor_types import tensor_type
-from torchlift.analysis.tree import Module, block_of, dotted, parent, same_tree, statement_of
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.libraries.tensor_types import tensor_type
+from torchlift.analysis.project.files import Project
+from torchlift.analysis.syntax.flow import assigned_value, is_read, loads_of
+from torchlift.analysis.syntax.scopes import bound_name, scope_of
+from torchlift.analysis.syntax.tree import Module, block_of, dotted, parent, same_tree, statement_of
 from torchlift.rewrite.changes import CannotFix, replace
 from torchlift.rewrite.edits import Edit, EditSet
-from torchlift.rewrite.imports import without_aliases
-from torchlift.rewrite.layout import indentation
-from torchlift.rewrite.removal import removal_edits
-from torchlift.rewrite.render import render
+from torchlift.rewrite.render.fixes import render
+from torchlift.rewrite.render.imports import without_aliases
+from torchlift.rewrite.render.layout import indentation
+from torchlift.rewrite.render.removal import removal_edits
 
 Touched = Callable[[ast.AST], bool]
 ByName = Mapping[str, list[ast.Name]]

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, pairwise
 
-from torchlift.analysis.tree import FUNCTIONS, LOOPS, Module, blocks, find, remembered
+from torchlift.analysis.syntax.tree import FUNCTIONS, LOOPS, Module, blocks, find, remembered
 from torchlift.rewrite.edits import Edit
 from torchlift.source.cells import is_notebook
 

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from torchlift.analysis.tree import (
+from torchlift.analysis.syntax.tree import (
     COMPREHENSIONS,
     FUNCTIONS,
     Module,

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.observations import TOP_LEVEL
-from torchlift.analysis.project import Project
-from torchlift.analysis.tree import FUNCTIONS, class_of
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.files import Project
+from torchlift.analysis.project.observations import TOP_LEVEL
+from torchlift.analysis.syntax.tree import FUNCTIONS, class_of
 from torchlift.source.cells import is_notebook, named_line
 from torchlift.verify import fragments
 from torchlift.verify.advice import advice

@@ -7,10 +7,11 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from torchlift.analysis.flow import bindings_of, is_read, loads_of
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.scopes import owner_of, scope_of
-from torchlift.analysis.tree import (
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.infer.values import Kind
+from torchlift.analysis.syntax.flow import bindings_of, is_read, loads_of
+from torchlift.analysis.syntax.scopes import owner_of, scope_of
+from torchlift.analysis.syntax.tree import (
     COMPREHENSIONS,
     FUNCTIONS,
     LOOPS,
@@ -24,7 +25,6 @@ from torchlift.analysis.tree import (
     position,
     statement_of,
 )
-from torchlift.analysis.values import Kind
 from torchlift.verify.coverage import conditional_changes
 from torchlift.verify.slicing import is_training_loop
 from torchlift.verify.units import Hunk, Unit, differing_expressions, header, paired_statements, stored_names

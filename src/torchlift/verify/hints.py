@@ -7,15 +7,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from torchlift.analysis import vocabulary as words
-from torchlift.analysis.attributes import find_option
-from torchlift.analysis.calls import bind
-from torchlift.analysis.classes import attributes_within, receiver_of, self_class
-from torchlift.analysis.flow import assigned_targets, loads_of
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.scopes import default_of, parameters, scope_of
-from torchlift.analysis.tensor_types import tensor_type
-from torchlift.analysis.tree import (
+from torchlift.analysis.infer.attributes import find_option
+from torchlift.analysis.infer.calls import bind
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.infer.values import Certainty, Kind, Value
+from torchlift.analysis.libraries import vocabulary as words
+from torchlift.analysis.libraries.tensor_types import tensor_type
+from torchlift.analysis.project.classes import attributes_within, receiver_of, self_class
+from torchlift.analysis.syntax.flow import assigned_targets, loads_of
+from torchlift.analysis.syntax.scopes import default_of, parameters, scope_of
+from torchlift.analysis.syntax.tree import (
     Function,
     call_taking,
     class_of,
@@ -27,7 +28,6 @@ from torchlift.analysis.tree import (
     module_of,
     parent,
 )
-from torchlift.analysis.values import Certainty, Kind, Value
 
 Spec = dict[str, Any]
 #: Gives the import name of a file, and has one of its globals loaded.

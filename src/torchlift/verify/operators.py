@@ -6,10 +6,10 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.observations import Operator
-from torchlift.analysis.operators import operator_key
-from torchlift.analysis.tree import Module, find
+from torchlift.analysis.infer.custom_operators import operator_key
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.observations import Operator
+from torchlift.analysis.syntax.tree import Module, find
 from torchlift.verify.examination import Calls
 from torchlift.verify.naming import path_from_worker
 from torchlift.verify.replies import Job

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.scopes import bound_name, owner_of, scope_for, scope_of
-from torchlift.analysis.tree import (
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.syntax.scopes import bound_name, owner_of, scope_for, scope_of
+from torchlift.analysis.syntax.tree import (
     FUNCTIONS,
     LOOPS,
     Module,

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlift.analysis.observations import TOP_LEVEL
-from torchlift.analysis.scopes import bound_name
-from torchlift.analysis.tree import (
+from torchlift.analysis.project.observations import TOP_LEVEL
+from torchlift.analysis.syntax.scopes import bound_name
+from torchlift.analysis.syntax.tree import (
     FUNCTIONS,
     Function,
     Module,

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from torchlift.analysis.inference import Inference
-from torchlift.analysis.observations import TOP_LEVEL
-from torchlift.analysis.project import Project
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.files import Project
+from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.verify.breaks import why_no_gain
 from torchlift.verify.examination import Calls, Examination
 from torchlift.verify.session import Session

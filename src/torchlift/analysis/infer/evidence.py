@@ -1,0 +1,153 @@
+"""What the way a value is used says about it, where its origin says too little."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+
+from torchlift.analysis.infer.values import INT, MODULE, Certainty, Kind, Value
+from torchlift.analysis.libraries import vocabulary as words
+from torchlift.analysis.project.names import Names
+from torchlift.analysis.syntax.flow import assigned_targets, loads_of, tested_name
+from torchlift.analysis.syntax.tree import ancestors, call_taking, last_name, literal, method_call, parent, statement_of
+
+#: A kind, and how sure one use makes it.
+Hint = tuple[Kind, Certainty]
+
+_MODULE_METHODS = words.words("parameters named_parameters modules named_modules children state_dict zero_grad")
+_TAKE_SIZES = words.words("zeros ones empty rand randn view reshape expand repeat resize_ new new_zeros new_ones")
+_TAKE_DATA = words.words("tensor as_tensor from_numpy is_tensor einsum") | words.JOINING | words.FACTORIES
+_ONLY_FUNCTIONS = words.words("array asarray zeros ones arange linspace zeros_like ones_like") | words.JOINING
+_TAKE_TENSOR = (words.TENSOR_METHODS | words.LIKE_FACTORIES) - _TAKE_DATA
+_SIZED_LAYERS = ("Linear", "Conv", "Embedding", "BatchNorm", "LSTM", "GRU", "RNN")
+
+
+def hint(names: Names, node: ast.AST) -> Hint | None:
+    """What this one use of an expression requires it to be."""
+    if called := method_call(node):
+        return _method_hint(*called)
+    above = parent(node)
+    if isinstance(above, ast.Attribute):
+        return (Kind.TENSOR, Certainty.PROVEN) if above.attr in words.TENSOR_ATTRIBUTES else None
+    is_nested = isinstance(above, ast.Tuple | ast.List) and isinstance(above.ctx, ast.Load)
+    taker = call_taking(above if is_nested and above else node)
+    if taker is None or not isinstance(taker[1], int):
+        return None
+    call, place = taker[0], taker[1]
+    name, short = names.resolve(call.func) or "", last_name(call.func) or ""
+    takes_sizes = short in _TAKE_SIZES or short in words.TENSOR_TYPES or name == "torch.Tensor"
+    if is_nested:
+        is_shape = short in _TAKE_SIZES - {"new"} and (place == 0 or name == "") and name != "torch.reshape"
+        return (Kind.NUMBER, Certainty.PROVEN) if is_shape else None
+    if name in ("builtins.range", "builtins.xrange"):
+        return Kind.NUMBER, Certainty.PROVEN
+    if takes_sizes and len(call.args) > 1 and not name.startswith("numpy.") and name != "torch.reshape":
+        return Kind.NUMBER, Certainty.PROVEN
+    if name.startswith("torch.nn.") and short.startswith(_SIZED_LAYERS) and place < 2:
+        return Kind.NUMBER, Certainty.PROVEN
+    if place == 0 and name == "torch.from_numpy":
+        return Kind.ARRAY, Certainty.PROVEN
+    takes_tensor = name.startswith(("torch.nn.functional.", "torch.nn.init.")) or name == "torch.autograd.Variable"
+    takes_tensor |= name == f"torch.{short}" and short in _TAKE_TENSOR
+    return (Kind.TENSOR, Certainty.PROVEN) if place == 0 and takes_tensor and short != "calculate_gain" else None
+
+
+def refine(value: Value, names: Names, uses: Iterable[ast.AST], home: ast.AST | None) -> Value:
+    """The value, narrowed by its uses. One that always runs, directly in `home`, is proof."""
+    uses = list(uses)
+    if any(tested_name(above) for use in uses for above in _tests_around(use) if not _is_none_test(above)):
+        return value  # the code itself expects several kinds
+    hints = [(use, found) for use in uses if (found := hint(names, use))]
+    if hints and any(_is_function_call(*called) for use in uses if (called := method_call(use))):
+        hints = [each for each in hints if each[1][0] is not Kind.TENSOR]
+    kinds = {kind for _, (kind, _) in hints}
+    if kinds == {Kind.TENSOR, Kind.MODULE} and all(
+        sure < Certainty.PROVEN for _, (k, sure) in hints if k is Kind.TENSOR
+    ):
+        kinds, hints = {Kind.MODULE}, [each for each in hints if each[1][0] is Kind.MODULE]
+    if len(kinds) != 1:
+        return value
+    certainty = max(sure if _always_runs(use, home) else min(sure, Certainty.LIKELY) for use, (_, sure) in hints)
+    return narrowed(value, (kinds.pop(), certainty))
+
+
+def narrowed(value: Value, found: Hint) -> Value:
+    kind, certainty = found
+    others = value.kinds & ~(kind | Kind.UNKNOWN | Kind.NONE | Kind.BATCH)
+    if others and (value.certainty > Certainty.ASSUMED or certainty < Certainty.PROVEN):
+        return value
+    if value.kinds & ~Kind.NONE in (kind, Kind.BATCH):
+        # A convention and a use that agree are as good as proof.
+        is_backed = value.certainty is Certainty.ASSUMED and certainty is Certainty.LIKELY
+        certainty = Certainty.PROVEN if is_backed else max(certainty, value.certainty)
+    kinds = kind | (value.kinds & Kind.NONE)
+    if kind is Kind.NUMBER:
+        return INT.but(kinds=kinds, certainty=certainty)
+    if kind is Kind.MODULE:
+        return MODULE.but(kinds=kinds, certainty=certainty, source=value.source)
+    return value.but(
+        kinds=kinds, certainty=certainty, grad=value.grad and kind is Kind.TENSOR, element=None, items=None
+    )
+
+
+def is_backpropagated(node: ast.AST, depth: int = 3) -> bool:
+    """Whether `backward()` is called on this value, or on a sum that it is part of: either takes one element."""
+    while isinstance(above := parent(node), ast.BinOp | ast.UnaryOp) and not isinstance(above.op, ast.MatMult):
+        node = above
+    if called := method_call(node):
+        return called[0] == "backward" and not called[1].args and all(k.arg != "gradient" for k in called[1].keywords)
+    later = [load for target in assigned_targets(node) if isinstance(target, ast.Name) for load in loads_of(target)]
+    return depth > 0 and any(is_backpropagated(load, depth - 1) for load in later)
+
+
+def _method_hint(method: str, call: ast.Call) -> Hint | None:
+    if method in _MODULE_METHODS - {"zero_grad", "state_dict"}:
+        return Kind.MODULE, Certainty.PROVEN
+    if method == "astype":
+        return Kind.ARRAY, Certainty.LIKELY
+    if _is_function_call(method, call) or _may_be_function_call(method, call):
+        return None
+    by_keyword = method in words.TENSOR_METHODS and any(
+        given.arg in ("dim", "keepdim", "start_dim", "end_dim") for given in call.keywords
+    )
+    by_arguments = (method == "view" and len(call.args) > 1) or (method == "size" and len(call.args) == 1)
+    if words.is_tensor_only(method) or by_keyword or by_arguments:
+        return Kind.TENSOR, Certainty.PROVEN
+    if method in ("cuda", "cpu", "float", "double", "half"):
+        return Kind.TENSOR, Certainty.ASSUMED
+    return (Kind.TENSOR, Certainty.LIKELY) if method in words.TENSOR_LIKELY else None
+
+
+def _is_function_call(name: str, call: ast.Call) -> bool:
+    """Whether the receiver only holds functions, like the `xp` or `backend` of code that serves several libraries."""
+    operands = len(call.args)
+    return name in _ONLY_FUNCTIONS or (name in words.UNARY and operands > 0) or (name in words.BINARY and operands > 1)
+
+
+def _may_be_function_call(name: str, call: ast.Call) -> bool:
+    needed = words.FUNCTION_ARITY.get(name)
+    return needed is not None and len(call.args) >= needed and not _is_setting(call.args[0])
+
+
+def _is_setting(node: ast.expr) -> bool:
+    """A number, or a tuple of them, is no array."""
+    return isinstance(node, ast.Tuple | ast.List) or isinstance(literal(node), int | float)
+
+
+def _tests_around(use: ast.AST) -> list[ast.AST]:
+    above = parent(use)
+    return [node for node in (above, above and parent(above)) if node is not None]
+
+
+def _is_none_test(test: ast.AST) -> bool:
+    return isinstance(test, ast.Compare) and isinstance(test.comparators[0], ast.Constant)
+
+
+def _always_runs(use: ast.AST, home: ast.AST | None) -> bool:
+    statement = statement_of(use)
+    for above in ancestors(use):
+        if above is statement:
+            break
+        if isinstance(above, ast.IfExp | ast.BoolOp | ast.Lambda):
+            return False
+    return home is not None and parent(statement) is home

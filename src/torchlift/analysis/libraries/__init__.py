@@ -1,0 +1,1 @@
+"""What the names in PyTorch and NumPy do."""

@@ -1,0 +1,1 @@
+"""The modules of a project, their imports, and what a name refers to across them."""

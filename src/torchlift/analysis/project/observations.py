@@ -1,0 +1,52 @@
+"""What runs of the user's code showed, as evidence for inference and for rules."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchlift.analysis.infer.values import Value
+from torchlift.analysis.syntax.scopes import bound_name, scope_of
+from torchlift.analysis.syntax.tree import FUNCTIONS, ancestors
+
+TOP_LEVEL = "<module>"
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A custom operator that the compiler cannot see through, and the fake kernel that its calls suggest."""
+
+    #: As in `torch.library`: `namespace::name`.
+    name: str
+    #: The schema without the name: `(Tensor points, float reach) -> Tensor`.
+    schema: str
+    parameters: str
+    #: The fake kernel's statements. Empty where its results could not be described.
+    body: tuple[str, ...]
+    #: Its kernel is CompositeImplicitAutograd, which takes no fake kernel.
+    is_composite: bool = False
+
+
+@dataclass
+class Observations:
+    #: By file, function and variable.
+    variables: dict[tuple[Path, str, str], Value] = field(default_factory=dict)
+    #: By the outside name that the project calls, or the name of the project's own custom operator.
+    operators: dict[str, list[Operator]] = field(default_factory=dict)
+
+    def of(self, binding: ast.AST) -> Value | None:
+        """A parameter is seen on entry. Any other variable is seen at the end, so it must have one binding."""
+        if not self.variables:
+            return None
+        scope, name = scope_of(binding), bound_name(binding) or ""
+        if not (isinstance(binding, ast.arg) or len(scope.all_bindings(name)) == 1):
+            return None
+        return self.variables.get((scope.module.path, qualified_name(scope.node), name))
+
+
+def qualified_name(node: ast.AST) -> str:
+    openers = [each for each in (node, *ancestors(node)) if isinstance(each, (ast.ClassDef, *FUNCTIONS))]
+    if not isinstance(node, (ast.Module, ast.ClassDef, *FUNCTIONS)):
+        return ""
+    return ".".join(each.name for each in reversed(openers)) or TOP_LEVEL

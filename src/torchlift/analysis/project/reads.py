@@ -1,0 +1,41 @@
+"""What the analysis of one file asked about the others, so that an edit outdates only the findings that it touches."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchlift.analysis.syntax.spellings import renames_in_text
+
+
+@dataclass
+class Reads:
+    #: The files whose text was parsed or read.
+    files: set[Path] = field(default_factory=set)
+    #: The files whose aliases and subclasses were taken over.
+    renames: set[Path] = field(default_factory=set)
+    #: What other files were searched for.
+    words: set[str] = field(default_factory=set)
+    patterns: set[str] = field(default_factory=set)
+
+
+@dataclass
+class Edited:
+    """One file's old and new text, and whether a search would tell them apart."""
+
+    path: Path
+    old: str
+    new: str
+    _searches: dict[str, bool] = field(default_factory=dict)
+    _has_other_renames: bool | None = None
+
+    def outdates(self, reads: Reads) -> bool:
+        if self.path in reads.files or any((word in self.old) != (word in self.new) for word in reads.words):
+            return True
+        for pattern in reads.patterns - self._searches.keys():
+            self._searches[pattern] = bool(re.search(pattern, self.old)) != bool(re.search(pattern, self.new))
+        if self.path in reads.renames and self._has_other_renames is None:
+            self._has_other_renames = renames_in_text(self.old) != renames_in_text(self.new)
+        is_renamed = self.path in reads.renames and bool(self._has_other_renames)
+        return is_renamed or any(self._searches[pattern] for pattern in reads.patterns)

@@ -1,0 +1,1 @@
+"""Trees, scopes and the flow of bindings. Knows no library."""

@@ -1,0 +1,1 @@
+"""Rewrite, verify, and keep what holds. Writes nothing."""

@@ -1,0 +1,56 @@
+"""Writes the `# torchlift: ignore[rule]` comment for one finding."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from torchlift.analysis.syntax.tree import Module, children, statement_of
+from torchlift.rewrite.edits import Edit
+from torchlift.source.lexing import comments, string_spans
+
+_LISTED_NAMES = re.compile(r"#\s*torchlift:\s*ignore\s*\[[^\]]*[^\]\s,](?=[\s,]*\])")
+
+
+def ignore_comment_edit(module: Module, offset: int, rule_name: str) -> Edit | None:
+    """The edit that silences the finding that starts at this offset; None where no line can take the comment."""
+    node = _innermost_at(module, offset)
+    if node is None:
+        return None
+    lines = module.lines
+    covering = sorted(_covering_lines(node), key=lambda line: line < lines.line(offset))
+    commented = {lines.line(start): (start, comment) for start, comment in comments(module.text)}
+    for start, comment in (commented[line] for line in covering if line in commented):
+        if listed := _LISTED_NAMES.search(comment):
+            return Edit(start + listed.end(), start + listed.end(), f", {rule_name}")
+    strings = string_spans(module.text)
+    for line in covering:
+        start, text = lines.starts[line - 1], lines.line_text(line)
+        end = start + len(text)
+        is_continued = text.endswith("\\") and line not in commented
+        if not is_continued and not any(first < end < last for first, last in strings):
+            return Edit(start + len(text.rstrip(" \t")), end, f"  # torchlift: ignore[{rule_name}]")
+    return None
+
+
+def _innermost_at(module: Module, offset: int) -> ast.AST | None:
+    found, pending = None, children(module.tree)
+    while pending:
+        node = pending.pop()
+        if hasattr(node, "lineno"):
+            start, end = module.span(node)
+            if not start <= offset < end:
+                continue
+            found = node
+        pending += children(node)
+    return found
+
+
+def _covering_lines(node: ast.AST) -> range:
+    """The lines on which a comment covers this node, and so every node that starts where it does."""
+    statement = statement_of(node)
+    extent = node if hasattr(statement, "body") else statement
+    first, last = getattr(extent, "lineno", statement.lineno), getattr(extent, "end_lineno", statement.lineno)
+    if isinstance(body := getattr(extent, "body", None), list):  # a comment in the block belongs to another finding
+        last = max(first, body[0].lineno - 1)
+    return range(first, last + 1)

@@ -1,0 +1,1 @@
+"""Turns a fix into text edits: templates, layout and imports."""
