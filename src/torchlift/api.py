@@ -24,7 +24,7 @@ from torchlift.analysis.syntax.tree import (
 )
 from torchlift.rewrite.changes import Change, Code, code, insert_before, remove, replace
 from torchlift.rewrite.context import Context
-from torchlift.rewrite.rules import Finding, Fix, FixClass, Proof, Reference, Rule, Severity, rule
+from torchlift.rewrite.rules import Cost, Finding, Fix, FixClass, Proof, Reference, Rule, Severity, rule
 from torchlift.rewrite.testing import apply_rule, check_examples
 from torchlift.source.parsing import ASYNC_NAME
 
@@ -35,6 +35,7 @@ __all__ = [
     "Choice",
     "Code",
     "Context",
+    "Cost",
     "Finding",
     "Fix",
     "FixClass",

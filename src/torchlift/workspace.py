@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchlift import interpreter
 from torchlift.analysis.project.files import Project, Sources
 from torchlift.analysis.project.requirements import parse_version
 from torchlift.config import Config, load_config
@@ -23,8 +22,6 @@ from torchlift.source.discovery import discover, find_root
 #: Below this much text, starting processes costs more than it saves.
 _PARALLEL_FROM_CHARACTERS = 400_000
 _BATCH_CHARACTERS = 600_000
-#: How many objects may pile up before the cycle collector runs: about 150 MB.
-_GARBAGE_OBJECTS = 1_000_000
 _Task = tuple[list[Path], Policy, dict[Path, str]]
 
 
@@ -109,11 +106,6 @@ def open_workspace(
     return Workspace(root, config, rules, found.targets, sources, found.errors)
 
 
-def collect_between_batches_only() -> None:
-    """For a command that ends after its last batch, whose garbage is then not worth collecting."""
-    gc.set_threshold(0)
-
-
 def default_jobs() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -122,6 +114,7 @@ _process_state: list[tuple[Sources, list[Rule]]] = []
 
 
 def _start_process(sources: Sources, rule_names: list[str]) -> None:
+    interpreter.prepare_for_batches()
     _process_state.append((sources, select_rules(rule_names) if rule_names else []))
 
 
@@ -131,19 +124,5 @@ def _rewrite_in_process(task: _Task) -> dict[Path, FileResult]:
 
 def _rewrite(sources: Sources, rules: list[Rule], task: _Task) -> dict[Path, FileResult]:
     paths, policy, others = task
-    with _without_collecting():
-        return rewrite(Project(sources), paths, rules, policy, others, owns_start=True)
-
-
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Left on, the cycle collector would walk the growing trees again and again, and double the time."""
-    if gc.get_count()[0] > _GARBAGE_OBJECTS:
-        gc.collect(0)  # all that earlier batches made is still in the youngest generation
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    interpreter.collect_between_batches()
+    return rewrite(Project(sources), paths, rules, policy, others, owns_start=True)

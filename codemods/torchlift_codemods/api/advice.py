@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Context, Finding, keyword, literal, rule
+from torchlift.api import Context, Cost, Finding, keyword, literal, rule
 
 _SUCCESSORS = {
     "torch.norm": "`torch.linalg.vector_norm` or `matrix_norm`",
@@ -10,7 +10,7 @@ _SUCCESSORS = {
 _VISION_PACKAGES = ("torchvision.datasets", "torchvision.models", "torchvision.transforms")
 
 
-@rule(ast.Call, ast.BinOp, ast.alias, by_default=False)
+@rule(ast.Call, ast.BinOp, ast.alias, by_default=False, cost=Cost.HIGH)
 def api_advice(node: ast.Call | ast.BinOp | ast.alias, context: Context) -> Finding | None:
     """Code that is right as it stands, and could be better. Off unless selected by name.
 

@@ -3,6 +3,7 @@ import ast
 from torchlift.api import (
     Change,
     Context,
+    Cost,
     Finding,
     Fix,
     FixClass,
@@ -25,7 +26,7 @@ _DROPOUTS = ("dropout", "dropout2d", "dropout3d", "alpha_dropout")
 _NAMES = frozenset({*_DROPOUTS, *(name.rpartition(".")[2] for name in (*_RESIZERS, *_SAMPLERS))})
 
 
-@rule(ast.Call, ast.BinOp, ast.AugAssign, named=_NAMES)
+@rule(ast.Call, ast.BinOp, ast.AugAssign, named=_NAMES, cost=Cost.HIGH)
 def api_changed_default(node: ast.Call | ast.BinOp | ast.AugAssign, context: Context) -> Finding | None:
     """Some calls still run, and silently compute something else than when they were written.
 

@@ -5,6 +5,7 @@ from torchlift.api import (
     Change,
     Code,
     Context,
+    Cost,
     Finding,
     Fix,
     FixClass,
@@ -37,7 +38,7 @@ _BOTH_RUN = "both arms now run; the result is a new tensor, of the dtype that th
 _COND = "eager runs are as before; once compiled, the arm not taken gets zero gradients, and no arm may write state"
 
 
-@rule(ast.If, ast.IfExp, ast.While)
+@rule(ast.If, ast.IfExp, ast.While, cost=Cost.HIGH)
 def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Finding | None:
     """A branch on a tensor's value breaks the graph.
 

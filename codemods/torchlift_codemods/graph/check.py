@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Code, Context, Finding, Severity, ancestors, code, find, replace, rule
+from torchlift.api import Code, Context, Cost, Finding, Severity, ancestors, code, find, replace, rule
 from torchlift_codemods.graph._conditions import as_tensor, is_tensor, reads_tensor
 from torchlift_codemods.graph._messages import is_message
 from torchlift_codemods.graph._syntax import graph_fix, is_scripted
@@ -8,7 +8,7 @@ from torchlift_codemods.graph._syntax import graph_fix, is_scripted
 _NOTE = "once compiled, a failure is a RuntimeError with a fixed message, and on a GPU it ends the process"
 
 
-@rule(ast.Assert, ast.If)
+@rule(ast.Assert, ast.If, cost=Cost.HIGH)
 def graph_check(node: ast.Assert | ast.If, context: Context) -> Finding | None:
     """A check on a tensor's values breaks the graph, unless it is `assert tensor, "fixed text"`.
 

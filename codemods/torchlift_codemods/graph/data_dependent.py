@@ -1,6 +1,18 @@
 import ast
 
-from torchlift.api import Context, Finding, Kind, Severity, ancestors, keyword, last_name, method_call, parent, rule
+from torchlift.api import (
+    Context,
+    Cost,
+    Finding,
+    Kind,
+    Severity,
+    ancestors,
+    keyword,
+    last_name,
+    method_call,
+    parent,
+    rule,
+)
 from torchlift_codemods.graph._conditions import is_tensor, may_read_tensor
 from torchlift_codemods.graph._syntax import operation
 
@@ -14,7 +26,7 @@ _ADVICE = {
 }
 
 
-@rule(ast.Call, named=_ADVICE)
+@rule(ast.Call, named=_ADVICE, cost=Cost.HIGH)
 def graph_data_dependent(call: ast.Call, context: Context) -> Finding | None:
     """Some operations break the graph, and have no general rewrite: their shapes or loops depend on values.
 

@@ -1,10 +1,10 @@
 import ast
 
-from torchlift.api import Context, Finding, Fix, Severity, parent, replace, rule
+from torchlift.api import Context, Cost, Finding, Fix, Severity, parent, replace, rule
 from torchlift_codemods._shared import all_arguments
 
 
-@rule(ast.Call, named=["explain"])
+@rule(ast.Call, named=["explain"], cost=Cost.HIGH)
 def graph_explain(call: ast.Call, context: Context) -> Finding | None:
     """`torch._dynamo.explain(f, *args)` is deprecated, and its result is no longer a tuple.
 

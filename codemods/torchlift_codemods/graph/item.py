@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Code, Context, Finding, Severity, ancestors, code, parent, replace, rule, statement_of
+from torchlift.api import Code, Context, Cost, Finding, Severity, ancestors, code, parent, replace, rule, statement_of
 from torchlift_codemods._shared import is_constant, receiver
 from torchlift_codemods.graph._conditions import is_tensor, may_read_tensor, tensor_behind
 from torchlift_codemods.graph._messages import is_message
@@ -8,7 +8,7 @@ from torchlift_codemods.graph._numbers import MATH, adaptations, math_function
 from torchlift_codemods.graph._syntax import builtin, graph_fix, operation
 
 
-@rule(ast.Call, named=["item", "float", "int", "nonzero", "tolist", *MATH])
+@rule(ast.Call, named=["item", "float", "int", "nonzero", "tolist", *MATH], cost=Cost.HIGH)
 def graph_item(call: ast.Call, context: Context) -> Finding | None:
     """Reading a tensor into a Python number splits the graph, and waits for the GPU.
 

@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Context, Finding, Severity, replace, rule, same_tree
+from torchlift.api import Context, Cost, Finding, Severity, replace, rule, same_tree
 from torchlift_codemods.graph._gradients import carries_gradient
 from torchlift_codemods.graph._selected import Selected, has_selection, selection
 from torchlift_codemods.graph._syntax import graph_fix
@@ -8,7 +8,7 @@ from torchlift_codemods.graph._syntax import graph_fix
 _SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 
 
-@rule(ast.Assign, ast.AugAssign)
+@rule(ast.Assign, ast.AugAssign, cost=Cost.HIGH)
 def graph_mask_assignment(statement: ast.Assign | ast.AugAssign, context: Context) -> Finding | None:
     """`x[mask] = y[mask]` and `x[mask] *= c` select by a mask, which splits the graph. `x[mask] = 0` does not.
 

@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Change, Code, Context, Finding, Severity, keyword, last_name, literal, replace, rule
+from torchlift.api import Change, Code, Context, Cost, Finding, Severity, keyword, last_name, literal, replace, rule
 from torchlift_codemods._shared import all_arguments
 from torchlift_codemods.graph._selected import Selected, has_selection
 from torchlift_codemods.graph._syntax import Operation, graph_fix, operation
@@ -13,7 +13,7 @@ _NOTES = {
 }
 
 
-@rule(ast.Call, named=["sum", "mean", *_EXTREMES, *_LOSSES])
+@rule(ast.Call, named=["sum", "mean", *_EXTREMES, *_LOSSES], cost=Cost.HIGH)
 def graph_mask_reduction(call: ast.Call, context: Context) -> Finding | None:
     """How many elements a mask selects depends on the data, so `x[mask].mean()` splits the graph.
 

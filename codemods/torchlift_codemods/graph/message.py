@@ -1,7 +1,7 @@
 import ast
 import re
 
-from torchlift.api import Context, Finding, Kind, Severity, block_of, find, last_name, parent, replace, rule
+from torchlift.api import Context, Cost, Finding, Kind, Severity, block_of, find, last_name, parent, replace, rule
 from torchlift_codemods._shared import all_arguments
 from torchlift_codemods.graph._conditions import reads_tensor
 from torchlift_codemods.graph._messages import LEVELS, is_message, message_function
@@ -11,7 +11,7 @@ from torchlift_codemods.graph._syntax import graph_fix, is_scripted
 _LOST = "the message is no longer shown once the function is compiled"
 
 
-@rule(ast.Call, named=["print", *LEVELS])
+@rule(ast.Call, named=["print", *LEVELS], cost=Cost.HIGH)
 def graph_message(call: ast.Call, context: Context) -> Finding | None:
     """Printing, logging and warnings break the graph.
 

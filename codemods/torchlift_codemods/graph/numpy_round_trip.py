@@ -3,6 +3,7 @@ import ast
 from torchlift.api import (
     Code,
     Context,
+    Cost,
     Finding,
     Fix,
     FixClass,
@@ -25,7 +26,7 @@ _OPERATORS: tuple[type, ...] = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, as
 _OPERATORS += (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 
 
-@rule(ast.Call, named=["from_numpy", "as_tensor", "tensor"], if_text=r"\.numpy\(\)")
+@rule(ast.Call, named=["from_numpy", "as_tensor", "tensor"], if_text=r"\.numpy\(\)", cost=Cost.HIGH)
 def graph_numpy_round_trip(call: ast.Call, context: Context) -> Finding | None:
     """A trip through NumPy and back moves the data to the CPU, and `torch.jit.trace` freezes its value.
 

@@ -1,13 +1,26 @@
 import ast
 
-from torchlift.api import Change, Context, Finding, Fix, Kind, Severity, call_taking, last_name, parent, replace, rule
+from torchlift.api import (
+    Change,
+    Context,
+    Cost,
+    Finding,
+    Fix,
+    Kind,
+    Severity,
+    call_taking,
+    last_name,
+    parent,
+    replace,
+    rule,
+)
 from torchlift_codemods._shared import receiver
 from torchlift_codemods.graph._syntax import builtin, graph_fix, is_scripted
 
 _IN_MATH = ("ceil", "floor", "sqrt", "log", "log2", "log10", "exp")
 
 
-@rule(ast.Call, named=["prod", "product", "finfo", *_IN_MATH])
+@rule(ast.Call, named=["prod", "product", "finfo", *_IN_MATH], cost=Cost.HIGH)
 def graph_numpy_scalar(call: ast.Call, context: Context) -> Finding | None:
     """The compiler traces NumPy's scalars as tensors, so a size or a test made from one depends on data.
 

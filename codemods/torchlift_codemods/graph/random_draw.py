@@ -4,6 +4,7 @@ from typing import NamedTuple
 from torchlift.api import (
     Code,
     Context,
+    Cost,
     Finding,
     Fix,
     FixClass,
@@ -37,7 +38,7 @@ _MANY = Kind.ARRAY | Kind.SEQUENCE | Kind.TENSOR
 _NOTE = "draws from torch's generator: the same distribution, other numbers, and `torch.manual_seed` now seeds it"
 
 
-@rule(ast.Call, named=[name.rpartition(".")[2] for name in (*_SAMPLERS, *_OTHERS)], if_text="random")
+@rule(ast.Call, named=[name.rpartition(".")[2] for name in (*_SAMPLERS, *_OTHERS)], if_text="random", cost=Cost.HIGH)
 def graph_random(call: ast.Call, context: Context) -> Finding | None:
     """Python's and NumPy's random numbers break the graph, or come from another generator once compiled.
 

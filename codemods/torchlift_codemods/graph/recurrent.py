@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Context, Finding, Severity, ancestors, dotted, find, last_name, parent, rule
+from torchlift.api import Context, Cost, Finding, Severity, ancestors, dotted, find, last_name, parent, rule
 from torchlift_codemods._shared import body_around
 from torchlift_codemods.graph._settings import setting_fix
 from torchlift_codemods.graph._syntax import is_scripted
@@ -10,7 +10,7 @@ _LAYERS = tuple(f"torch.nn.{kind}" for kind in _KINDS)
 _OWN_OPTIONS = ("bidirectional", "batch_first", "num_layers")
 
 
-@rule(ast.Call, named=[*_KINDS, "getattr"])
+@rule(ast.Call, named=[*_KINDS, "getattr"], cost=Cost.HIGH)
 def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
     """The compiler leaves `nn.LSTM`, `nn.GRU` and `nn.RNN` out of the graph unless it is told otherwise.
 

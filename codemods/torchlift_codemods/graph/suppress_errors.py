@@ -1,11 +1,11 @@
 import ast
 
-from torchlift.api import Context, Finding, Severity, last_name, literal, parent, rule
+from torchlift.api import Context, Cost, Finding, Severity, last_name, literal, parent, rule
 
 _VARIABLE = "TORCHDYNAMO_SUPPRESS_ERRORS"
 
 
-@rule(ast.Assign, ast.keyword, if_text="suppress_errors|SUPPRESS_ERRORS")
+@rule(ast.Assign, ast.keyword, if_text="suppress_errors|SUPPRESS_ERRORS", cost=Cost.HIGH)
 def graph_suppress_errors(node: ast.Assign | ast.keyword, context: Context) -> Finding | None:
     """With `suppress_errors`, a compiler that does not work falls back to eager mode, and nothing is compiled at all.
 

@@ -1,12 +1,12 @@
 import ast
 
-from torchlift.api import Context, Finding, Kind, Severity, code, keyword, replace, rule
+from torchlift.api import Context, Cost, Finding, Kind, Severity, code, keyword, replace, rule
 from torchlift_codemods._shared import is_constant, receiver
 from torchlift_codemods.graph._conditions import tensor_behind
 from torchlift_codemods.graph._syntax import graph_fix
 
 
-@rule(ast.Call, named=["tensor"])
+@rule(ast.Call, named=["tensor"], cost=Cost.HIGH)
 def graph_tensor_of_items(call: ast.Call, context: Context) -> Finding | None:
     """Building a tensor from the items of others reads each into Python; `torch.stack` keeps them in the graph.
 

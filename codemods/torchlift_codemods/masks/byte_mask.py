@@ -3,6 +3,7 @@ import ast
 from torchlift.api import (
     Change,
     Context,
+    Cost,
     Finding,
     Fix,
     FixClass,
@@ -30,7 +31,7 @@ from torchlift_codemods.masks._uses import (
 _ZERO_OR_ONE = vocabulary.words("ones zeros eye ones_like zeros_like new_ones new_zeros bernoulli bernoulli_")
 
 
-@rule(ast.Call, ast.Subscript, if_text=r"\.byte\(|ByteTensor|uint8")
+@rule(ast.Call, ast.Subscript, if_text=r"\.byte\(|ByteTensor|uint8", cost=Cost.HIGH)
 def masks_byte(node: ast.Call | ast.Subscript, context: Context) -> Finding | None:
     """A uint8 mask makes `masked_fill` and `x[mask] = v` raise, and other indexing warn.
 

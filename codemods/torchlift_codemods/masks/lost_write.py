@@ -2,6 +2,7 @@ import ast
 
 from torchlift.api import (
     Context,
+    Cost,
     Finding,
     Fix,
     FixClass,
@@ -19,7 +20,7 @@ from torchlift_codemods.masks._write_back import LostWrite, write_back
 _COPYING_METHODS = ("masked_select", "index_select", "gather", "take")
 
 
-@rule(ast.Expr, ast.Assign, ast.AugAssign)
+@rule(ast.Expr, ast.Assign, ast.AugAssign, cost=Cost.HIGH)
 def masks_lost_write(statement: ast.Expr | ast.Assign | ast.AugAssign, context: Context) -> Finding | None:
     """`x[mask].fill_(v)` fills a copy and throws it away; so does any write through a mask, list or index tensor.
 

@@ -1,11 +1,11 @@
 import ast
 
-from torchlift.api import Context, Finding, Kind, Severity, last_name, method_call, parent, replace, rule
+from torchlift.api import Context, Cost, Finding, Kind, Severity, last_name, method_call, parent, replace, rule
 from torchlift_codemods._shared import fix_by_evidence, is_sure
 from torchlift_codemods.masks._uses import STRICT_TAKERS, final_readers, inverted, is_built_as_mask, mask_taker
 
 
-@rule(ast.BinOp)
+@rule(ast.BinOp, cost=Cost.HIGH)
 def masks_subtraction(node: ast.BinOp, context: Context) -> Finding | None:
     """`1 - mask` and `a - b` raise on boolean masks, which comparisons have given since PyTorch 1.2.
 

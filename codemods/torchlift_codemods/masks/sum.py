@@ -2,6 +2,7 @@ import ast
 
 from torchlift.api import (
     Context,
+    Cost,
     Finding,
     Fix,
     FixClass,
@@ -24,7 +25,7 @@ _MIRRORED = {ast.Gt: ast.Lt, ast.Lt: ast.Gt, ast.GtE: ast.LtE, ast.LtE: ast.GtE}
 _BLIND_AT_ONE = (ast.GtE, ast.Lt)
 
 
-@rule(ast.BinOp)
+@rule(ast.BinOp, cost=Cost.HIGH)
 def masks_sum(node: ast.BinOp, context: Context) -> Finding | None:
     """Adding comparison masks used to count. Now it is a logical or, so `== 2` is never true.
 

@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Certainty, Context, Finding, Fix, FixClass, Severity, code, replace, rule, vocabulary
+from torchlift.api import Certainty, Context, Cost, Finding, Fix, FixClass, Severity, code, replace, rule, vocabulary
 from torchlift_codemods._shared import fix_by_evidence, is_in_forward
 from torchlift_codemods.numpy._elementwise import RENAMED, elementwise, tensor_operand
 from torchlift_codemods.numpy._operands import (
@@ -13,7 +13,7 @@ from torchlift_codemods.numpy._operands import (
 )
 
 
-@rule(ast.Call, named=[*vocabulary.NUMPY_ELEMENTWISE, "where"])
+@rule(ast.Call, named=[*vocabulary.NUMPY_ELEMENTWISE, "where"], cost=Cost.HIGH)
 def numpy_elementwise(call: ast.Call, context: Context) -> Finding | None:
     """`np.exp(x)` and its like raise on a tensor that needs a gradient or is on the GPU.
 

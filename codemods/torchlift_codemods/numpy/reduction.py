@@ -5,6 +5,7 @@ from torchlift.api import (
     Change,
     Code,
     Context,
+    Cost,
     Finding,
     Fix,
     FixClass,
@@ -40,7 +41,7 @@ from torchlift_codemods.numpy._reductions import (
 _CASTS = {"float64": "double", "float32": "float", "float": "double", "int64": "long", "int": "long"}
 
 
-@rule(ast.Call, named=[name.rpartition(".")[2] for name in PARAMETERS])
+@rule(ast.Call, named=[name.rpartition(".")[2] for name in PARAMETERS], cost=Cost.HIGH)
 def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
     """NumPy's reductions raise on a tensor, or on one that needs a gradient or is on the GPU.
 

@@ -22,7 +22,7 @@ from torchlift.api import (
 _REGISTRATIONS = ("register_fake", "impl_abstract")
 
 
-@rule(ast.Call, if_text=r"torch\.ops|import .*\bops|custom_op|import torch_|from torch_")
+@rule(ast.Call, if_text=r"torch\.ops|import .*\bops|custom_op|import torch_|from torch_", needs_run=True)
 def operators_fake_kernel(call: ast.Call, context: Context) -> Finding | None:
     """An operator without a fake kernel breaks the graph, since the compiler cannot tell the shape of its result.
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from torchlift import interpreter
 from torchlift.cache import cached_findings
 from torchlift.cli import options
 from torchlift.cli.inputs import open_inputs
@@ -14,7 +15,6 @@ from torchlift.report.outcome import Outcome
 from torchlift.report.text import check_lines, concise_lines
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import Rule
-from torchlift.workspace import collect_between_batches_only
 
 
 @click.command()
@@ -43,7 +43,7 @@ def check(
 
     With `-` as the path, it reads one file from standard input.
     """
-    collect_between_batches_only()
+    interpreter.prepare_for_batches()
     workspace, piped = open_inputs(paths, select, ignore, from_torch, stdin_filename, force_exclude)
     is_cached = bool(workspace.targets) and not no_cache and not piped
     results = cached_findings(workspace, jobs) if is_cached else workspace.rewrite(Policy(), jobs)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from torchlift import interpreter
 from torchlift.cli import options
 from torchlift.cli.inputs import open_inputs
 from torchlift.cli.output import deliver, entry_limit, finish
@@ -11,7 +12,6 @@ from torchlift.report.outcome import Outcome
 from torchlift.report.text import Summary
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import FixClass
-from torchlift.workspace import collect_between_batches_only
 
 
 @click.command()
@@ -36,7 +36,7 @@ def fix(
 
     With `-` as the path, it reads one file from standard input and prints it, fixed.
     """
-    collect_between_batches_only()
+    interpreter.prepare_for_batches()
     workspace, piped = open_inputs(paths, select, ignore, from_torch, stdin_filename, force_exclude)
     policy = Policy(frozenset({FixClass.SAFE, *[FixClass.UNSAFE] * unsafe, *[FixClass.REPAIR] * repair}))
     results = workspace.rewrite(policy, jobs)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import importlib
 import sys
 
 import click
 
-from torchlift import __version__
+from torchlift import __version__, interpreter
 from torchlift.errors import FileError, UsageError
 
 INTERRUPTED = 130
@@ -30,9 +28,7 @@ class _Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if hasattr(stream, "reconfigure"):  # a name that the locale cannot show is no reason to fail
                 stream.reconfigure(errors="backslashreplace")
-        # At its usual pace, the cycle collector spends more time on the syntax trees than the analysis does.
-        gc.set_threshold(200_000, 30, 30)
-        atexit.register(gc.freeze)  # and on the way out it would walk them all once more
+        interpreter.prepare_for_command()
         try:
             return super().invoke(ctx)
         except (UsageError, FileError) as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import hashlib
 import os
 from collections.abc import Callable, Iterable
@@ -14,6 +13,7 @@ from typing import TypeVar
 
 from pygls.uris import to_fs_path
 
+from torchlift import interpreter
 from torchlift.lsp.checking import Checked, Checker
 from torchlift.lsp.documents import Document
 
@@ -22,7 +22,6 @@ T = TypeVar("T")
 DEBOUNCE_SECONDS = 0.05
 #: The other documents wait for a longer pause, so that they never stand in the way of the edited one.
 _OTHERS_SECONDS = 0.5
-_CHECKS_PER_FULL_COLLECTION = 5
 
 
 class OpenBuffers:
@@ -85,17 +84,12 @@ class OpenBuffers:
         async def check() -> None:
             await asyncio.sleep(delay)
             self._publish(await self.ask(uri, lambda checked: checked))
-            self._engine.submit(_collect_garbage)
+            self._engine.submit(interpreter.collect_between_checks)
 
         # Cancelling drops a check that still waits for the engine, and the answer of one that is under way.
         if uri in self._pending:
             self._pending[uri].cancel()
         self._pending[uri] = asyncio.create_task(check())
-
-
-def _collect_garbage() -> None:
-    """Trees are cycles. Now that the answer is out, collecting keeps nobody waiting."""
-    gc.collect(2 if gc.get_count()[2] >= _CHECKS_PER_FULL_COLLECTION else 1)
 
 
 def _local_path(uri: str) -> Path | None:

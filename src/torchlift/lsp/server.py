@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import gc
 import logging
 import os
 import sys
@@ -15,7 +14,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcContentModified, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
 
-from torchlift import __version__
+from torchlift import __version__, interpreter
 from torchlift.errors import FileError, UsageError
 from torchlift.lsp import actions
 from torchlift.lsp.buffers import OpenBuffers
@@ -79,9 +78,7 @@ def serve(options: Options) -> None:
         os.dup2(nothing.fileno(), 0)
     os.dup2(sys.stderr.fileno(), 1)
     logging.getLogger("pygls").setLevel(logging.ERROR)  # it warns of every cancellation that comes too late
-    # By default the collector would go over each growing tree again and again during one check.
-    gc.freeze()
-    gc.set_threshold(500_000, 3, 3)
+    interpreter.prepare_for_editor()
     server.start_io(incoming, outgoing)
 
 

@@ -97,7 +97,7 @@ class Migrator:
             self.recording = record(self.session, Project(workspace.sources, texts), data, wanted)
             observed.variables = self.recording.variables
             self.policy = replace(self.policy, best_proof=Proof.REAL_INPUTS)
-        if any(rule.family == "operators" for rule in workspace.rules):
+        if any(rule.needs_run for rule in workspace.rules):
             planner = Planner(self.original, self.original, {})
             observed.operators = observe_operators(self.session, planner, workspace.targets, self.recording.calls)
 

@@ -15,12 +15,12 @@ from torchlift.analysis.syntax.tree import Module
 from torchlift.errors import FileError
 from torchlift.rewrite.changes import CannotFix
 from torchlift.rewrite.edits import Edit, EditSet, Revision
-from torchlift.rewrite.matching import Match, find_matches, is_costly, outer_first, rule_failure
+from torchlift.rewrite.matching import Match, find_matches, outer_first, rule_failure
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.render.fixes import render
 from torchlift.rewrite.reparsing import Reparse
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
-from torchlift.rewrite.rules import Fix, FixClass, Rule
+from torchlift.rewrite.rules import Cost, Fix, FixClass, Rule
 from torchlift.rewrite.tidy import ByName, tidy_edits
 from torchlift.source.lines import split_lines
 
@@ -76,7 +76,7 @@ def _stages(rules: Sequence[Rule], accept: Accept) -> list[Sequence[Rule]]:
     """Any fix calls for another round. Where only safe ones are made, the costly rules wait for the last."""
     if not isinstance(accept, Policy) or accept.classes != {FixClass.SAFE}:
         return [rules]
-    return [[each for each in rules if not is_costly(each)], [each for each in rules if is_costly(each)]]
+    return [[each for each in rules if each.cost is cost] for cost in Cost]
 
 
 class _File:

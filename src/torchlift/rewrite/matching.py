@@ -39,7 +39,7 @@ def find_matches(
     context, suppressions = Context(inference, module), Suppressions(module)
     skipped = {each for each in module.tree.body if getattr(each, "name", None) in skip}
     matches = []
-    for rule in sorted(rules, key=is_costly):
+    for rule in sorted(rules, key=lambda rule: rule.cost):
         if rule.if_text and not context.project_has(rule.if_text):
             continue
         for node in _candidates(inference.names, module, rule):
@@ -57,11 +57,6 @@ def find_matches(
 
 def outer_first(matches: list[Match]) -> list[Match]:
     return sorted(matches, key=lambda match: (match.start, -match.end, match.rule.name))
-
-
-def is_costly(rule: Rule) -> bool:
-    """These rules ask what ordinary expressions are, which is half of all the work, and seldom have a safe fix."""
-    return rule.family in ("graph", "masks", "numpy") or ast.BinOp in rule.node_types
 
 
 def rule_failure(rule: Rule, path: Path, line: int | None, error: Exception) -> FileError:

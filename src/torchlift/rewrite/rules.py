@@ -69,6 +69,15 @@ class Reference(Enum):
     OLD_PYTORCH = "old-pytorch"
 
 
+class Cost(IntEnum):
+    """How much inference a rule asks for. It decides when the rule runs, and cheaper rules go first."""
+
+    #: It looks at a few uncommon names or statements.
+    LOW = 0
+    #: It asks what everyday expressions hold. Where only safe fixes are made, it waits until the others are done.
+    HIGH = 1
+
+
 @dataclass(frozen=True)
 class Fix:
     """Changes that are made together or not at all."""
@@ -113,6 +122,9 @@ class Rule:
     if_text: str = ""
     #: False for a rule that runs only when it is selected by its own name.
     by_default: bool = True
+    cost: Cost = Cost.LOW
+    #: The rule asks what a run saw of custom operators, so `migrate` runs their callers before it rewrites.
+    needs_run: bool = False
 
     @property
     def family(self) -> str:
@@ -128,11 +140,20 @@ class Rule:
 
 
 def rule(
-    *node_types: type[ast.AST], named: Iterable[str] = (), if_text: str = "", by_default: bool = True
+    *node_types: type[ast.AST],
+    named: Iterable[str] = (),
+    if_text: str = "",
+    by_default: bool = True,
+    cost: Cost = Cost.LOW,
+    needs_run: bool = False,
 ) -> Callable[[Callable[[Any, Context], Finding | None]], Rule]:
     """Makes a function a rule. `legacy_variable` is the rule `legacy-variable`, of the family `legacy`."""
     names = frozenset(named)
-    return lambda check: Rule(check.__name__.replace("_", "-"), node_types, check, names, if_text, by_default)
+
+    def decorate(check: Callable[[Any, Context], Finding | None]) -> Rule:
+        return Rule(check.__name__.replace("_", "-"), node_types, check, names, if_text, by_default, cost, needs_run)
+
+    return decorate
 
 
 @cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from torchlift import interpreter
 from torchlift.analysis.project.files import Project, Sources
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.examples import examples
@@ -42,6 +43,7 @@ def check_examples(rule: Rule, imports: str = USUAL_IMPORTS) -> None:
 
 
 def _rewritten(rule: Rule, source: str) -> FileResult:
+    interpreter.allow_deep_code()
     path = Path("/example/example.py").resolve()
     project = Project(Sources(path.parent, [], {path: source}))
     result = rewrite(project, [path], [rule], Policy(frozenset(FixClass)))[path]

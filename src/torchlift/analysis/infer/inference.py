@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import sys
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 
@@ -53,8 +52,8 @@ from torchlift.analysis.syntax.tree import (
     parent,
     statement_of,
 )
-from torchlift.source.parsing import MAX_NESTING
 
+#: With `MAX_NESTING`, this decides the recursion limit that the fronts set.
 _MAX_DEPTH = 120
 _MAX_ROUNDS = 6
 #: A name that may hold more values than this tells nothing, and following each for each use takes quadratic time.
@@ -86,7 +85,6 @@ class Inference:
         self._unsettled: list[Hashable] = []
         #: How often a value was used that a later round may change.
         self._provisional_uses = 0
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), 20 * _MAX_DEPTH + 4 * MAX_NESTING))
 
     def value(self, node: ast.AST) -> Value:
         known = self._settled.get(node)
