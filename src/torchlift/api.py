@@ -1,9 +1,8 @@
 """The public Python API: all that a rule needs. Nothing outside this module is promised to stay."""
 
+from torchlift.analysis.infer.tensor_types import Choice, TensorType
 from torchlift.analysis.infer.usage import Role, Use
-from torchlift.analysis.infer.values import Certainty, Kind, Value
 from torchlift.analysis.libraries import vocabulary
-from torchlift.analysis.libraries.tensor_types import Choice, TensorType
 from torchlift.analysis.project.observations import Operator
 from torchlift.analysis.syntax.tree import (
     ancestors,
@@ -22,6 +21,7 @@ from torchlift.analysis.syntax.tree import (
     same_tree,
     statement_of,
 )
+from torchlift.analysis.values import Certainty, Kind, Value
 from torchlift.rewrite.changes import Change, Code, code, insert_before, remove, replace
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.rules import Cost, Finding, Fix, FixClass, Proof, Reference, Rule, Severity, rule

@@ -7,13 +7,12 @@ import re
 from collections.abc import Iterable
 from itertools import count
 
-from torchlift.analysis.infer.calls import bind
 from torchlift.analysis.infer.custom_operators import operator_key
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.infer.purity import is_pure, is_pure_call
+from torchlift.analysis.infer.tensor_types import TensorType, default_type, tensor_type
 from torchlift.analysis.infer.usage import Use
-from torchlift.analysis.infer.values import Value
-from torchlift.analysis.libraries.tensor_types import TensorType, default_type, tensor_type
+from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import self_class
 from torchlift.analysis.project.observations import Operator
 from torchlift.analysis.syntax import flow
@@ -33,6 +32,7 @@ from torchlift.analysis.syntax.tree import (
     statement_of,
     walk,
 )
+from torchlift.analysis.values import Value
 from torchlift.rewrite.changes import Change, Code, code, insert_before
 from torchlift.rewrite.render import layout
 from torchlift.source.lexing import occurs
@@ -184,7 +184,7 @@ class Context:
 
     def callee(self, call: ast.Call) -> Function | None:
         """The project function that a call runs."""
-        callee = self._inference.calls.callee(call)
+        callee = self._inference.call_graph.callee(call)
         return callee if callee is None or bind(callee, call) is not None else None
 
     def operator_name(self, call: ast.Call) -> str | None:

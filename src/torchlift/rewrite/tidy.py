@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from torchlift.analysis.infer.inference import Inference
-from torchlift.analysis.libraries.tensor_types import tensor_type
+from torchlift.analysis.infer.tensor_types import tensor_type
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.syntax.flow import assigned_value, is_read, loads_of
 from torchlift.analysis.syntax.scopes import bound_name, scope_of

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from torchlift.analysis.infer.inference import Inference
-from torchlift.analysis.infer.values import Kind
 from torchlift.analysis.syntax.flow import bindings_of, is_read, loads_of
 from torchlift.analysis.syntax.scopes import owner_of, scope_of
 from torchlift.analysis.syntax.tree import (
@@ -25,6 +24,7 @@ from torchlift.analysis.syntax.tree import (
     position,
     statement_of,
 )
+from torchlift.analysis.values import Kind
 from torchlift.verify.coverage import conditional_changes
 from torchlift.verify.slicing import is_training_loop
 from torchlift.verify.units import Hunk, Unit, differing_expressions, header, paired_statements, stored_names

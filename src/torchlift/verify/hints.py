@@ -7,13 +7,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from torchlift.analysis.infer.attributes import find_option
-from torchlift.analysis.infer.calls import bind
 from torchlift.analysis.infer.inference import Inference
-from torchlift.analysis.infer.values import Certainty, Kind, Value
+from torchlift.analysis.infer.tensor_types import tensor_type
 from torchlift.analysis.libraries import vocabulary as words
-from torchlift.analysis.libraries.tensor_types import tensor_type
+from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import attributes_within, receiver_of, self_class
+from torchlift.analysis.project.options import find_option
 from torchlift.analysis.syntax.flow import assigned_targets, loads_of
 from torchlift.analysis.syntax.scopes import default_of, parameters, scope_of
 from torchlift.analysis.syntax.tree import (
@@ -28,6 +27,7 @@ from torchlift.analysis.syntax.tree import (
     module_of,
     parent,
 )
+from torchlift.analysis.values import Certainty, Kind, Value
 
 Spec = dict[str, Any]
 #: Gives the import name of a file, and has one of its globals loaded.

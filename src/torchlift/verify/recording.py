@@ -15,10 +15,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from torchlift.analysis.infer import values
-from torchlift.analysis.infer.values import Certainty, Kind, Value
+from torchlift.analysis import values
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.observations import TOP_LEVEL, qualified_name
+from torchlift.analysis.values import Certainty, Kind, Value
 from torchlift.errors import UsageError
 from torchlift.verify.scenarios import Scenario
 from torchlift.verify.scratch import mirror

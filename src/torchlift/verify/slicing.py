@@ -254,7 +254,7 @@ def _starts_work(inference: Inference, statement: ast.stmt) -> bool:
     if isinstance(statement, LOOPS):  # only a loop that fills a table
         is_plain = (inference.names.resolve(c.func) or last_name(c.func) in ("append", "items", "add") for c in calls)
         return isinstance(statement, ast.While) or not all(is_plain)
-    callees = (inference.calls.callee(call) for call in calls)
+    callees = (inference.call_graph.callee(call) for call in calls)
     is_named_so = any(last_name(call.func) in _STARTS_WORK for call in calls)
     return is_named_so or any(is_training_loop(callee) for callee in callees if callee)
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchlift.analysis.infer.inference import Inference
-from torchlift.analysis.infer.values import Kind
 from torchlift.analysis.project.classes import decorator_names, receiver_of
 from torchlift.analysis.syntax.scopes import owner_of, parameters
 from torchlift.analysis.syntax.tree import Function, class_of, find, last_name, module_of
+from torchlift.analysis.values import Kind
 from torchlift.verify import fragments
 from torchlift.verify.coverage import marking_edits
 from torchlift.verify.hints import Hints

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from torchlift.analysis.infer.values import (
+from torchlift.analysis.syntax.tree import literal
+from torchlift.analysis.values import (
     FLOATING,
     INT,
     STRING,
@@ -16,7 +17,6 @@ from torchlift.analysis.infer.values import (
     join,
     sequence,
 )
-from torchlift.analysis.syntax.tree import literal
 
 NUMERIC = Kind.TENSOR | Kind.ARRAY | Kind.BATCH
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor)

@@ -8,7 +8,21 @@ from typing import TYPE_CHECKING
 from torchlift.analysis.infer.arithmetic import NUMERIC
 from torchlift.analysis.infer.evidence import refine
 from torchlift.analysis.infer.usage import Role, is_loaded
-from torchlift.analysis.infer.values import (
+from torchlift.analysis.project.classes import decorator_names, self_class
+from torchlift.analysis.project.options import find_option
+from torchlift.analysis.syntax.scopes import scope_for
+from torchlift.analysis.syntax.tree import (
+    FUNCTIONS,
+    Module,
+    dotted,
+    keyword,
+    last_name,
+    literal,
+    module_of,
+    parent,
+    remembered_by_name,
+)
+from torchlift.analysis.values import (
     BOOL,
     DEVICE,
     FLOAT,
@@ -24,21 +38,6 @@ from torchlift.analysis.infer.values import (
     Value,
     join,
     sequence,
-)
-from torchlift.analysis.project.classes import decorator_names, self_class
-from torchlift.analysis.syntax.scopes import scope_for
-from torchlift.analysis.syntax.tree import (
-    FUNCTIONS,
-    Module,
-    dotted,
-    keyword,
-    last_name,
-    line_of,
-    literal,
-    module_of,
-    parent,
-    remembered,
-    remembered_by_name,
 )
 
 if TYPE_CHECKING:
@@ -152,7 +151,7 @@ def _foreign_stores(module: Module, name: str) -> list[ast.Attribute]:
 
 def _setting(inference: Inference, node: ast.Attribute, base: Value) -> Value:
     """A command-line option, or an entry of a configuration object that the project fills in."""
-    parsed_in = module_of(base.source) if is_parsed_options(base) and base.source else None
+    parsed_in = module_of(base.source) if _is_parsed_options(base) and base.source else None
     if parsed_in and (option := find_option(parsed_in, node.attr)):
         return _option_value(inference, option)
     return inference.memoised((module_of(node), node.attr, dotted(node)), lambda: _shared_setting(inference, node))
@@ -174,26 +173,8 @@ def _shared_setting(inference: Inference, node: ast.Attribute) -> Value:
     return refine(UNKNOWN, inference.names, same, None)
 
 
-def is_parsed_options(value: Value) -> bool:
+def _is_parsed_options(value: Value) -> bool:
     return isinstance(value.source, ast.Call) and last_name(value.source.func) == "parse_args"
-
-
-def find_option(module: Module, name: str) -> ast.Call | None:
-    """The `add_argument` call that defines this attribute of the parsed options."""
-    return _options(module.tree).get(name)
-
-
-@remembered
-def _options(tree: ast.Module) -> dict[object, ast.Call]:
-    found: dict[object, ast.Call] = {}
-    for attribute in sorted(module_of(tree).attributes.get("add_argument", ()), key=line_of):
-        call = parent(attribute)
-        if isinstance(call, ast.Call):
-            flags = [flag for flag in map(literal, call.args) if isinstance(flag, str)]
-            flag = next((each for each in flags if each.startswith("--")), flags[0] if flags else "")
-            given = keyword(call, "dest")
-            found.setdefault(literal(given) if given else flag.lstrip("-").replace("-", "_"), call)
-    return found
 
 
 def _option_value(inference: Inference, option: ast.Call) -> Value:

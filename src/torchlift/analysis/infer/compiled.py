@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from torchlift.analysis.infer.values import Certainty, Kind, Value
 from torchlift.analysis.project.classes import decorator_names, receiver_of
 from torchlift.analysis.syntax.scopes import parameters
 from torchlift.analysis.syntax.tree import (
@@ -18,6 +17,7 @@ from torchlift.analysis.syntax.tree import (
     module_of,
     parent,
 )
+from torchlift.analysis.values import Certainty, Kind, Value
 
 if TYPE_CHECKING:
     from torchlift.analysis.infer.inference import Inference

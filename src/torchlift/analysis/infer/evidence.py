@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from torchlift.analysis.infer.values import INT, MODULE, Certainty, Kind, Value
 from torchlift.analysis.libraries import vocabulary as words
 from torchlift.analysis.project.names import Names
 from torchlift.analysis.syntax.flow import assigned_targets, loads_of, tested_name
 from torchlift.analysis.syntax.tree import ancestors, call_taking, last_name, literal, method_call, parent, statement_of
+from torchlift.analysis.values import INT, MODULE, Certainty, Kind, Value
 
 #: A kind, and how sure one use makes it.
 Hint = tuple[Kind, Certainty]

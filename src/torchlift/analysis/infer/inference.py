@@ -10,13 +10,31 @@ from torchlift.analysis.infer import arithmetic, evidence
 from torchlift.analysis.infer import library_calls as libraries
 from torchlift.analysis.infer.arithmetic import NUMERIC, element_of, elementwise
 from torchlift.analysis.infer.attributes import attribute_value
-from torchlift.analysis.infer.calls import Callers, Calls
+from torchlift.analysis.infer.call_graph import Callers, CallGraph
 from torchlift.analysis.infer.compiled import Compiled
 from torchlift.analysis.infer.narrowing import narrow
 from torchlift.analysis.infer.parameters import annotated, instance_of, parameter_value
+from torchlift.analysis.infer.tensor_types import named_type, tensor_type
 from torchlift.analysis.infer.torch_calls import Operation
 from torchlift.analysis.infer.usage import Role, Usage
-from torchlift.analysis.infer.values import (
+from torchlift.analysis.libraries import vocabulary as words
+from torchlift.analysis.project.classes import Classes
+from torchlift.analysis.project.files import Project
+from torchlift.analysis.project.names import Names, Origin
+from torchlift.analysis.syntax.flow import assigned_value, bindings_of, loads_of, reaching
+from torchlift.analysis.syntax.scopes import exits_of, owner_of
+from torchlift.analysis.syntax.tree import (
+    FUNCTIONS,
+    LOOPS,
+    Function,
+    Module,
+    literal,
+    method_call,
+    module_of,
+    parent,
+    statement_of,
+)
+from torchlift.analysis.values import (
     BOOL,
     FLOAT,
     INT,
@@ -33,24 +51,6 @@ from torchlift.analysis.infer.values import (
     join,
     sequence,
     tuple_of,
-)
-from torchlift.analysis.libraries import vocabulary as words
-from torchlift.analysis.libraries.tensor_types import named_type, tensor_type
-from torchlift.analysis.project.classes import Classes
-from torchlift.analysis.project.files import Project
-from torchlift.analysis.project.names import Names, Origin
-from torchlift.analysis.syntax.flow import assigned_value, bindings_of, loads_of, reaching
-from torchlift.analysis.syntax.scopes import exits_of, owner_of
-from torchlift.analysis.syntax.tree import (
-    FUNCTIONS,
-    LOOPS,
-    Function,
-    Module,
-    literal,
-    method_call,
-    module_of,
-    parent,
-    statement_of,
 )
 
 #: With `MAX_NESTING`, this decides the recursion limit that the fronts set.
@@ -74,7 +74,7 @@ class Inference:
         self.home = home
         self.names = Names(project)
         self.classes = Classes(self.names)
-        self.calls = Calls(self)
+        self.call_graph = CallGraph(self)
         self.usage = Usage(self)
         self.compiled = Compiled(self)
         self._settled: dict[Hashable, Value] = {}
@@ -101,7 +101,7 @@ class Inference:
             return Callers(incomplete=True)
         if function not in self._callers:
             self._callers[function] = Callers(incomplete=True)
-            self._callers[function] = self.calls.callers(function)
+            self._callers[function] = self.call_graph.callers(function)
         return self._callers[function]
 
     def looks_around(self, module: Module) -> bool:
@@ -358,7 +358,7 @@ class Inference:
         origins = self.names.origins(function)
         if origins and all(isinstance(origin, ast.ClassDef) for origin in origins):
             return join(instance_of(self, origin) for origin in origins if isinstance(origin, ast.ClassDef))
-        if callee := self.calls.callee(call):
+        if callee := self.call_graph.callee(call):
             return self.returns(callee)
         target = self.value(function)
         if not target.kinds:

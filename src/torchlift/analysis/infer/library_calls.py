@@ -7,9 +7,11 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from torchlift.analysis.infer.arithmetic import NUMERIC, element_of, elementwise, stacked
-from torchlift.analysis.infer.calls import WRAPPERS
+from torchlift.analysis.infer.call_graph import WRAPPERS
 from torchlift.analysis.infer.torch_calls import Operation
-from torchlift.analysis.infer.values import (
+from torchlift.analysis.libraries import vocabulary as words
+from torchlift.analysis.syntax.tree import argument, keyword, last_name, literal
+from torchlift.analysis.values import (
     ARRAY,
     BATCH,
     BOOL,
@@ -30,8 +32,6 @@ from torchlift.analysis.infer.values import (
     sequence,
     tuple_of,
 )
-from torchlift.analysis.libraries import vocabulary as words
-from torchlift.analysis.syntax.tree import argument, keyword, last_name, literal
 
 if TYPE_CHECKING:
     from torchlift.analysis.infer.inference import Inference

@@ -6,9 +6,9 @@ import ast
 from typing import TYPE_CHECKING
 
 from torchlift.analysis.infer.parameters import annotated
-from torchlift.analysis.infer.values import NONE, NOTHING, TENSOR, Certainty, Kind, Value, join
 from torchlift.analysis.syntax.flow import Fact
 from torchlift.analysis.syntax.tree import last_name
+from torchlift.analysis.values import NONE, NOTHING, TENSOR, Certainty, Kind, Value, join
 
 if TYPE_CHECKING:
     from torchlift.analysis.infer.inference import Inference

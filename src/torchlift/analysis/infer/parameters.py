@@ -5,8 +5,13 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from torchlift.analysis.infer.calls import bind
-from torchlift.analysis.infer.values import (
+from torchlift.analysis.infer.tensor_types import named_type
+from torchlift.analysis.project.arguments import bind
+from torchlift.analysis.project.classes import decorator_names, receiver_of
+from torchlift.analysis.syntax.flow import loads_of
+from torchlift.analysis.syntax.scopes import default_of
+from torchlift.analysis.syntax.tree import FUNCTIONS, Function, last_name, parent
+from torchlift.analysis.values import (
     ARRAY,
     BATCH,
     BOOL,
@@ -27,11 +32,6 @@ from torchlift.analysis.infer.values import (
     sequence,
     tuple_of,
 )
-from torchlift.analysis.libraries.tensor_types import named_type
-from torchlift.analysis.project.classes import decorator_names, receiver_of
-from torchlift.analysis.syntax.flow import loads_of
-from torchlift.analysis.syntax.scopes import default_of
-from torchlift.analysis.syntax.tree import FUNCTIONS, Function, last_name, parent
 
 if TYPE_CHECKING:
     from torchlift.analysis.infer.inference import Inference

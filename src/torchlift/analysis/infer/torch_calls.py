@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from torchlift.analysis.infer.arithmetic import elementwise, promoted, stacked
-from torchlift.analysis.infer.values import (
+from torchlift.analysis.infer.tensor_types import TensorType, tensor_type
+from torchlift.analysis.libraries import vocabulary as words
+from torchlift.analysis.syntax.tree import keyword, literal
+from torchlift.analysis.values import (
     ARRAY,
     BOOL,
     INT,
@@ -23,9 +26,6 @@ from torchlift.analysis.infer.values import (
     sequence,
     tuple_of,
 )
-from torchlift.analysis.libraries import vocabulary as words
-from torchlift.analysis.libraries.tensor_types import TensorType, tensor_type
-from torchlift.analysis.syntax.tree import keyword, literal
 
 if TYPE_CHECKING:
     from torchlift.analysis.infer.inference import Inference

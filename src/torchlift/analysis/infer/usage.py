@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from torchlift.analysis.infer.calls import bind
-from torchlift.analysis.infer.values import Kind
+from torchlift.analysis.infer.tensor_types import tensor_type
 from torchlift.analysis.libraries import vocabulary as words
-from torchlift.analysis.libraries.tensor_types import tensor_type
+from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import self_class
 from torchlift.analysis.syntax.flow import assigned_targets, assigned_value, bindings_of, loads_of, may_precede
 from torchlift.analysis.syntax.scopes import owner_of, scope_of
@@ -24,6 +23,7 @@ from torchlift.analysis.syntax.tree import (
     method_call,
     parent,
 )
+from torchlift.analysis.values import Kind
 
 if TYPE_CHECKING:
     from torchlift.analysis.infer.inference import Inference
@@ -237,7 +237,7 @@ class Usage:
             yield Use(Role.ESCAPE if short in _HOLDING_BUILTINS else Role.READ, node)
         elif self.inference.value(call.func).only(Kind.MODULE):
             yield Use(Role.SHARE, node)
-        elif callee := self.inference.calls.callee(call):
+        elif callee := self.inference.call_graph.callee(call):
             bound = bind(callee, call) or {}
             parameters = [parameter for parameter, given in bound.items() if given is node]
             yield from loads_of(parameters[0]) if parameters else [Use(Role.ESCAPE, node)]

@@ -13,7 +13,7 @@ from pathlib import Path
 from torchlift.analysis.project.observations import Observations
 from torchlift.analysis.project.reads import Reads
 from torchlift.analysis.project.requirements import Version, required_torch
-from torchlift.analysis.syntax.spellings import Renames, renames_in_text
+from torchlift.analysis.project.spellings import Renames, renames_in_text
 from torchlift.analysis.syntax.tree import Module
 from torchlift.errors import FileError
 from torchlift.source import files

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from torchlift.analysis.libraries.vocabulary import SAME_AS, STAR_EXPORTS
 from torchlift.analysis.project.files import Project
+from torchlift.analysis.project.spellings import Renames, renames_in, spellings
 from torchlift.analysis.syntax.flow import assigned_value, bindings_of
 from torchlift.analysis.syntax.scopes import Scope, owner_of, scope_for
-from torchlift.analysis.syntax.spellings import Renames, renames_in, spellings
 from torchlift.analysis.syntax.tree import Module, literal, module_of, parent
 
 #: A dotted name from outside the project, a project module or package, or a binding in the project.

@@ -6,9 +6,9 @@ import ast
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlift.analysis.infer.values import Value
 from torchlift.analysis.syntax.scopes import bound_name, scope_of
 from torchlift.analysis.syntax.tree import FUNCTIONS, ancestors
+from torchlift.analysis.values import Value
 
 TOP_LEVEL = "<module>"
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlift.analysis.syntax.spellings import renames_in_text
+from torchlift.analysis.project.spellings import renames_in_text
 
 
 @dataclass

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from torchlift.analysis.infer.values import Kind
+from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import attributes_within, receiver_of, self_class
 from torchlift.analysis.syntax.flow import assigned_targets, loads_of
 from torchlift.analysis.syntax.tree import (
@@ -21,6 +21,7 @@ from torchlift.analysis.syntax.tree import (
     parent,
     remembered,
 )
+from torchlift.analysis.values import Kind
 
 if TYPE_CHECKING:
     from torchlift.analysis.infer.inference import Inference
@@ -51,7 +52,7 @@ class Callers:
     incomplete: bool = False
 
 
-class Calls:
+class CallGraph:
     def __init__(self, inference: Inference) -> None:
         self.inference = inference
         self.names = inference.names
@@ -186,29 +187,3 @@ def _holders(node: ast.AST, is_class: bool) -> list[ast.expr]:
     while isinstance(above := parent(node), ast.Call | ast.Attribute):
         node = above
     return [target for target in assigned_targets(node) if last_name(target)]
-
-
-def bind(function: Function, call: ast.Call) -> dict[ast.arg, ast.expr | None] | None:
-    """The argument for each parameter that the call gives one; None for one that a `*` may fill. None on a misfit."""
-    arguments = function.args
-    positional = [*arguments.posonlyargs, *arguments.args]
-    if receiver_of(function):
-        positional = positional[1:]
-    bound: dict[ast.arg, ast.expr | None] = {}
-    for index, given in enumerate(call.args):
-        if isinstance(given, ast.Starred):
-            bound.update(dict.fromkeys(positional[index:]))
-            break
-        if index < len(positional):
-            bound[positional[index]] = given
-        elif arguments.vararg is None:
-            return None
-    by_name = {parameter.arg: parameter for parameter in (*positional, *arguments.kwonlyargs)}
-    for named in call.keywords:
-        if named.arg is None:
-            bound = {**dict.fromkeys(by_name.values()), **bound}
-        elif named.arg in by_name:
-            bound[by_name[named.arg]] = named.value
-        elif arguments.kwarg is None:
-            return None
-    return bound
