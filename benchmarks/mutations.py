@@ -20,7 +20,8 @@ from torchlift.analysis.project.files import Project, Sources
 from torchlift.analysis.syntax.tree import Module, find
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
-from torchlift.rewrite.rules import FixClass, installed_rules
+from torchlift.rewrite.registry import installed_rules
+from torchlift.rewrite.rules import FixClass
 from torchlift.verify.session import Options, Session
 from torchlift.verify.units import Unit, changed_units
 from torchlift.verify.verdicts import Verdict

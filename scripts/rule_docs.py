@@ -19,7 +19,7 @@ The examples assume `import numpy as np`, `import torch`, `from torch import nn`
 
 def page() -> str:
     from torchlift.rewrite.examples import SECTION
-    from torchlift.rewrite.rules import installed_rules
+    from torchlift.rewrite.registry import installed_rules
 
     def fenced(section: re.Match[str]) -> str:
         title = section.group().partition("\n")[0]

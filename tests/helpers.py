@@ -14,7 +14,8 @@ from torchlift.analysis.project.files import Project, Sources
 from torchlift.cli import main
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
-from torchlift.rewrite.rules import FixClass, select_rules
+from torchlift.rewrite.registry import select_rules
+from torchlift.rewrite.rules import FixClass
 from torchlift.verify.session import Options, Session
 from torchlift.verify.verifier import Verifier
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchlift.errors import UsageError
-from torchlift.rewrite.rules import suggestion
+from torchlift.rewrite.registry import suggestion
 
 CONFIG_FORMAT = 1
 _LISTS = ("select", "ignore", "exclude")

@@ -15,8 +15,9 @@ from torchlift.config import Config, load_config
 from torchlift.errors import FileError, UsageError
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
+from torchlift.rewrite.registry import select_rules
 from torchlift.rewrite.results import FileResult
-from torchlift.rewrite.rules import Rule, select_rules
+from torchlift.rewrite.rules import Rule
 from torchlift.source.discovery import discover, find_root
 
 #: Below this much text, starting processes costs more than it saves.

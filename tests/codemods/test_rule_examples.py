@@ -6,7 +6,7 @@ import pytest
 
 from helpers import IMPORTS, rewrite_text, run_process, without_imports, write_files
 from torchlift.rewrite.examples import examples
-from torchlift.rewrite.rules import installed_rules
+from torchlift.rewrite.registry import installed_rules
 
 EXAMPLES = {
     f"{rule.name}-{number}".replace("-", "_"): (rule, example)

@@ -8,7 +8,7 @@ from helpers import EVERYTHING, IMPORTS, ROOT, SAFE, fixed, project_of, rewrite_
 from torchlift.api import Finding, Fix, replace, rule
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
-from torchlift.rewrite.rules import select_rules
+from torchlift.rewrite.registry import select_rules
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,9 @@ from torchlift.rewrite.edits import Edit, Revision
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.matching import find_matches
 from torchlift.rewrite.policy import Policy
+from torchlift.rewrite.registry import select_rules
 from torchlift.rewrite.reparsing import Reparse
-from torchlift.rewrite.rules import FixClass, select_rules
+from torchlift.rewrite.rules import FixClass
 
 PATH = ROOT / "a.py"
 VARIED = source('''

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from torchlift.errors import UsageError
-from torchlift.rewrite.rules import installed_rules
+from torchlift.rewrite.registry import installed_rules
 from torchlift.workspace import default_jobs
 
 F = TypeVar("F", bound=Callable[..., Any])

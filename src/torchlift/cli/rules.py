@@ -5,7 +5,7 @@ import click
 from torchlift.cli.options import complete_rule_names
 from torchlift.cli.output import show
 from torchlift.report.text import Line
-from torchlift.rewrite.rules import installed_rules, select_rules
+from torchlift.rewrite.registry import installed_rules, select_rules
 
 
 @click.command()

@@ -12,7 +12,7 @@ from torchlift.lsp.checking import Checked, rewritten
 from torchlift.lsp.diagnostics import diagnostic
 from torchlift.lsp.documents import Document, edits_between
 from torchlift.rewrite.edits import Edit
-from torchlift.rewrite.ignore_edits import ignore_comment_edit
+from torchlift.rewrite.ignore_comments import ignore_comment_edit
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import Diagnostic
 from torchlift.rewrite.rules import FixClass

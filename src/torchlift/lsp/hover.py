@@ -9,8 +9,9 @@ from lsprotocol import types
 from torchlift.lsp.checking import Checked
 from torchlift.lsp.diagnostics import underlined
 from torchlift.rewrite.examples import SECTION, examples
+from torchlift.rewrite.registry import installed_rules
 from torchlift.rewrite.results import Diagnostic
-from torchlift.rewrite.rules import FixClass, installed_rules
+from torchlift.rewrite.rules import FixClass
 
 _CLASSES = {
     FixClass.SAFE: "The fix is safe",

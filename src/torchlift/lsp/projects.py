@@ -11,7 +11,8 @@ from torchlift.analysis.project.files import Project, Sources
 from torchlift.analysis.syntax.tree import Module
 from torchlift.config import Config
 from torchlift.lsp.reuse import ReusingProject
-from torchlift.rewrite.rules import Rule, select_rules
+from torchlift.rewrite.registry import select_rules
+from torchlift.rewrite.rules import Rule
 from torchlift.source.discovery import find_root, is_marked
 from torchlift.workspace import Workspace, open_workspace
 

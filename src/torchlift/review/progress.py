@@ -17,7 +17,7 @@ from torchlift.errors import FileError
 from torchlift.review.alignment import Alignment
 from torchlift.rewrite.edits import apply_edits
 from torchlift.rewrite.engine import Accept, rewrite
-from torchlift.rewrite.ignore_edits import ignore_comment_edit
+from torchlift.rewrite.ignore_comments import ignore_comment_edit
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.rewrite.rules import FixClass

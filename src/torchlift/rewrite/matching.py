@@ -15,7 +15,7 @@ from torchlift.analysis.project.names import Names
 from torchlift.analysis.syntax.tree import Module, ancestors, last_name
 from torchlift.errors import FileError
 from torchlift.rewrite.context import Context
-from torchlift.rewrite.ignore_comments import Suppressions
+from torchlift.rewrite.ignore_comments import IgnoreComments
 from torchlift.rewrite.rules import Finding, Rule
 
 _HAVE_NAMES = (ast.Call, ast.Attribute, ast.Name, ast.Subscript, ast.keyword, ast.arg)
@@ -36,7 +36,7 @@ def find_matches(
 
     A rule that raises costs that one finding, and adds to `errors`.
     """
-    context, suppressions = Context(inference, module), Suppressions(module)
+    context, ignore_comments = Context(inference, module), IgnoreComments(module)
     skipped = {each for each in module.tree.body if getattr(each, "name", None) in skip}
     matches = []
     for rule in sorted(rules, key=lambda rule: rule.cost):
@@ -50,7 +50,7 @@ def find_matches(
             except Exception as error:
                 errors.append(rule_failure(rule, module.path, getattr(node, "lineno", None), error))
                 continue
-            if finding is not None and not suppressions.covers(rule, finding.at or node):
+            if finding is not None and not ignore_comments.cover(rule, finding.at or node):
                 matches.append(Match(rule, finding, *module.span(finding.at or node)))
     return outer_first(matches)
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import IMPORTS, ROOT, rewrite_text
 from torchlift.analysis.syntax.tree import Module
 from torchlift.rewrite.edits import apply_edits
-from torchlift.rewrite.ignore_edits import ignore_comment_edit
+from torchlift.rewrite.ignore_comments import ignore_comment_edit
 
 COMMENT = "  # torchlift: ignore[legacy-variable]"
 
