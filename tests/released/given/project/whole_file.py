@@ -1,0 +1,4 @@
+# torchlift: ignore-file
+import torch
+
+y = torch.Tensor(1, 2)
