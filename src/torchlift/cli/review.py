@@ -40,8 +40,9 @@ def review(
     Unsafe fixes and repairs are offered too. The files are saved when you finish, quit or press Ctrl-C. Your code is
     run only when you press `v`.
     """
+    from torchlift.review.answers import Review
     from torchlift.review.dialogue import Dialogue
-    from torchlift.review.progress import Offer, Review
+    from torchlift.review.offers import Offer
     from torchlift.review.screen import Screen
     from torchlift.review.trying import Trials
     from torchlift.verify.session import Options, Session

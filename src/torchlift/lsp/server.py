@@ -21,7 +21,7 @@ from torchlift.lsp.buffers import OpenBuffers
 from torchlift.lsp.checking import Checked
 from torchlift.lsp.diagnostics import diagnostics
 from torchlift.lsp.hover import hover
-from torchlift.lsp.progress import shown_progress
+from torchlift.lsp.progress_bar import shown_progress
 from torchlift.lsp.verifying import Report, Verification
 from torchlift.report.text import Line
 from torchlift.verify.session import Options

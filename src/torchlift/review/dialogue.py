@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from torchlift.errors import FileError, UsageError
 from torchlift.report.text import Line, counted
+from torchlift.review.answers import Review
 from torchlift.review.editing import Draft, EditRefused
-from torchlift.review.progress import Offer, Review
+from torchlift.review.offers import Offer
 from torchlift.review.screen import Screen
 
 KEYS = {

@@ -14,7 +14,7 @@ from torchlift.analysis.syntax.tree import Module
 from torchlift.errors import FileError
 from torchlift.report.diff import changed_parts
 from torchlift.review.alignment import Alignment
-from torchlift.review.progress import Offer
+from torchlift.review.offers import Offer
 from torchlift.source import files
 from torchlift.source.cells import join_cells, locate, named_line, split_cells
 from torchlift.source.lines import Lines
@@ -33,14 +33,14 @@ class Draft:
     """The file with the fix made, or a notebook's changed cells. A refused edit stays here, to be mended."""
 
     def __init__(self, source: files.SourceFile, offer: Offer) -> None:
-        self.source, self.offer = source, offer
-        self.line = Lines(offer.after).line(Alignment(offer.before, offer.after).nearest(offer.fix.key[2]))
-        self.cells = {cell: new for cell, _, new in changed_parts(source.path, offer.before, offer.after) if cell}
+        self.source, self.before, self.after = source, offer.before[source.path], offer.texts[source.path]
+        self.line = Lines(self.after).line(Alignment(self.before, self.after).nearest(offer.fix.key[2]))
+        self.cells = {cell: new for cell, _, new in changed_parts(source.path, self.before, self.after) if cell}
         if source.notebook is None:
-            self.data = source.encode(offer.after)
+            self.data = source.encode(self.after)
             return
         shown = "".join(f"# %% cell {cell}\n{text}" for cell, text in self.cells.items())
-        cell, line = locate(offer.after, self.line)
+        cell, line = locate(self.after, self.line)
         self.line = Lines(shown).line(max(shown.find(f"# %% cell {cell}\n"), 0)) + line
         self.data = shown.encode(errors="backslashreplace")
 
@@ -69,7 +69,7 @@ class Draft:
         if before.strip() or [*map(int, parts[::2])] != list(self.cells):
             raise FileError(path, "the `# %% cell` lines have to stay as they are, with nothing above the first")
         sources = (text.removesuffix("\n") for text in parts[1::2])
-        return join_cells(split_cells(self.offer.after) | dict(zip(self.cells, sources, strict=True)))
+        return join_cells(split_cells(self.after) | dict(zip(self.cells, sources, strict=True)))
 
     def _checked(self, text: str) -> str:
         path = self.source.path
@@ -77,7 +77,7 @@ class Draft:
             module = Module(path, text)
         except SyntaxError as error:
             raise FileError(path, f"{named_line(text, error.lineno or 1)} is not valid Python: {error.msg}") from None
-        for version in (self.offer.before, self.offer.after):
+        for version in (self.before, self.after):
             for name, is_imported in sorted(import_changes(Module(path, version), module).items()):
                 if not is_imported:
                     raise FileError(path, f"`{name}` is still used, but no longer imported")

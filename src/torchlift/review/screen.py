@@ -13,7 +13,7 @@ from torchlift.report.diff import changed_parts
 from torchlift.report.places import place_in
 from torchlift.report.text import Line
 from torchlift.review.hunks import diff_rows
-from torchlift.review.progress import Offer
+from torchlift.review.offers import Offer
 from torchlift.rewrite.rules import FixClass
 
 _CLASSES = {
@@ -33,7 +33,7 @@ class Screen:
     def offer(self, offer: Offer, number: int, total: int) -> None:
         fix, console = offer.fix, self.console
         colour, meaning = _CLASSES[fix.fix_class]
-        place = place_in(fix.path, offer.before, fix.start[0])
+        place = place_in(fix.path, offer.before[fix.path], fix.start[0])
         console.print()
         console.print(Text(("─" if console.encoding.startswith("utf") else "-") * min(console.width, _WIDEST), "dim"))
         self.say([Line(f"{number} of {total}  {place}  {fix.rule}", "bold")])
@@ -43,7 +43,7 @@ class Screen:
         self.say(
             [Line(f"{fix.fix_class.value}: {meaning}", colour), *[Line(f"note: {fix.note}", colour)] * bool(fix.note)]
         )
-        for cell, before, after in changed_parts(fix.path, offer.before, offer.after):
+        for cell, before, after in changed_parts(fix.path, offer.before[fix.path], offer.texts[fix.path]):
             console.print()
             self.say([Line(f"cell {cell}", "cyan")] * (cell is not None))
             for row in diff_rows(console, before, after):

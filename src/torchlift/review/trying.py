@@ -10,7 +10,7 @@ from torchlift.analysis.project.files import Project
 from torchlift.analysis.syntax.tree import Module
 from torchlift.report.places import place_in
 from torchlift.report.text import Line, counted
-from torchlift.review.progress import Offer
+from torchlift.review.offers import Offer
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import FixClass, Proof
@@ -37,11 +37,15 @@ class Trials:
             self._recording = Recording()  # a command that fails is reported once, and not run again
             self._recording = self._record(old)
             lines += map(Line, self._recording.remarks)
-        new, calls = old.with_modules([Module(fix.path, offer.after)]), self._recording.calls
-        repaired = dict.fromkeys(range(fix.start[0], fix.end[0] + 1), fix.reference.value if fix.reference else "")
-        repairs = {fix.path: repaired} if fix.fix_class is FixClass.REPAIR else {}
+        new, calls = old.with_modules(Module(*each) for each in offer.texts.items()), self._recording.calls
+        repairs: dict[Path, dict[int, str]] = {}
+        for repair in (each for each in offer.fixes if each.fix_class is FixClass.REPAIR):
+            meaning = repair.reference.value if repair.reference else ""
+            repairs.setdefault(repair.path, {}).update(
+                dict.fromkeys(range(repair.start[0], repair.end[0] + 1), meaning)
+            )
         verifier = Verifier(self.session, Inference(old), new, repairs, progress)
-        units = [unit for unit in verifier.units([fix.path]) if unit.old and unit.new]
+        units = [unit for unit in verifier.units(offer.texts) if unit.old and unit.new]
         results = verifier.compare(units, calls)
         verifier.compile()
         # Not told that it is a repair, the verifier finds an input on which the result changes.

@@ -15,6 +15,7 @@ from torchlift.analysis.project.files import Project
 from torchlift.analysis.syntax.tree import Module
 from torchlift.errors import FileError
 from torchlift.review.alignment import Alignment
+from torchlift.review.offers import Offer
 from torchlift.rewrite.edits import apply_edits
 from torchlift.rewrite.engine import Accept, rewrite
 from torchlift.rewrite.ignore_comments import ignore_comment_edit
@@ -23,16 +24,6 @@ from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.rewrite.rules import FixClass
 from torchlift.source.lines import Lines
 from torchlift.workspace import Workspace
-
-
-@dataclass(frozen=True)
-class Offer:
-    #: Its key and positions refer to `before`.
-    fix: Diagnostic
-    before: str
-    after: str
-    #: It is the rule's milder fix for a finding whose first was declined.
-    is_second_choice: bool
 
 
 @dataclass(frozen=True)
@@ -101,7 +92,7 @@ class Review:
 
     def accept(self, offer: Offer) -> None:
         self._answer()
-        self._take(offer.fix.path, offer.after, [offer.fix])
+        self._take(offer.fix.path, offer.texts[offer.fix.path], [offer.fix])
 
     def decline(self, offer: Offer) -> None:
         self._answer()
@@ -126,7 +117,7 @@ class Review:
 
     def accept_edited(self, offer: Offer, text: str) -> None:
         """The text must parse."""
-        if text == offer.after:
+        if text == offer.texts[offer.fix.path]:
             self.accept(offer)
             return
         self._answer()
@@ -140,7 +131,7 @@ class Review:
         edit = ignore_comment_edit(self.project.load(path), offset, rule_name)
         if edit is not None:
             self._answer()
-            self._take(path, apply_edits(offer.before, [edit]), [])
+            self._take(path, apply_edits(offer.before[path], [edit]), [])
             self._change(ignored=self._state.ignored + 1)
         return edit is not None
 
@@ -190,7 +181,7 @@ class Review:
         result = self._rewrite(self.project, finding.path, lambda fix: fix.key == key and fix.fix_class not in declined)
         refusal = self._why_unsavable(result)
         if result.applied and result.is_changed and not refusal:
-            return Offer(result.applied[0], result.original, result.text, bool(declined))
+            return Offer(result.applied[:1], {result.path: result.text}, {result.path: result.original}, bool(declined))
         refused = (each.note for each in result.remaining if each.key == key and each.fix_class is FixClass.MANUAL)
         refusal = refusal or next(refused, "not rewritten, because its fix changes nothing")
         self._pass(key, has_no_other_fix=True, refusal="" if declined else refusal)
