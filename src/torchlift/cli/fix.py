@@ -5,11 +5,13 @@ from pathlib import Path
 import click
 
 from torchlift import interpreter
+from torchlift.analysis.project.files import Project
 from torchlift.cli import options
 from torchlift.cli.inputs import open_inputs
 from torchlift.cli.output import deliver, entry_limit, finish
 from torchlift.report.outcome import Outcome
 from torchlift.report.text import Summary
+from torchlift.rewrite.groups import Groups
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import FixClass
 
@@ -39,7 +41,8 @@ def fix(
     interpreter.prepare_for_batches()
     workspace, piped = open_inputs(paths, select, ignore, from_torch, stdin_filename, force_exclude)
     policy = Policy(frozenset({FixClass.SAFE, *[FixClass.UNSAFE] * unsafe, *[FixClass.REPAIR] * repair}))
-    results = workspace.rewrite(policy, jobs)
+    groups = Groups(Project(workspace.sources), workspace.rules)
+    results = groups.keep_whole(lambda allowed: workspace.rewrite(allowed, jobs), policy)
     outcome = Outcome(workspace.root, results, other_errors=workspace.errors, sources=workspace.sources)
     deliver(workspace, outcome, as_diff=diff, piped=piped)
     finish(outcome, Summary(outcome, entry_limit(verbose)).of_fixing(), to_stderr=diff or piped is not None)

@@ -198,7 +198,7 @@ class _File:
         extent = lines.position(match.start), lines.position(match.end)
         manual = Diagnostic(key, finding.message, finding.severity, FixClass.MANUAL, origin, *extent)
         if key in self.refused:
-            return replace(manual, note=f"not rewritten, because {self.refused[key]}")
+            return replace(manual, note=f"not rewritten, because {self.refused[key]}", group=fix.group if fix else "")
         if fix is None:
             return manual
         shared = ("note", "needs", "reference", "operator", "for_graph", "setting", "group")

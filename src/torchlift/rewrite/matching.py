@@ -27,10 +27,17 @@ class Match:
     finding: Finding
     start: int
     end: int
+    is_ignored: bool
 
 
 def find_matches(
-    inference: Inference, module: Module, rules: Sequence[Rule], errors: list[FileError], skip: Set[str] = frozenset()
+    inference: Inference,
+    module: Module,
+    rules: Sequence[Rule],
+    errors: list[FileError],
+    skip: Set[str] = frozenset(),
+    *,
+    with_ignored: bool = False,
 ) -> list[Match]:
     """Outer nodes first, but none in the top-level definitions that `skip` names.
 
@@ -50,9 +57,10 @@ def find_matches(
             except Exception as error:
                 errors.append(rule_failure(rule, module.path, getattr(node, "lineno", None), error))
                 continue
-            if finding is not None and not ignore_comments.cover(rule, finding.at or node):
-                matches.append(Match(rule, finding, *module.span(finding.at or node)))
-    return outer_first(matches)
+            if finding is not None:
+                place = finding.at or node
+                matches.append(Match(rule, finding, *module.span(place), ignore_comments.cover(rule, place)))
+    return outer_first([each for each in matches if with_ignored or not each.is_ignored])
 
 
 def outer_first(matches: list[Match]) -> list[Match]:

@@ -18,9 +18,10 @@ class Policy:
     #: Single findings, whatever their class.
     granted: frozenset[Key] = frozenset()
     denied: frozenset[Key] = frozenset()
+    denied_groups: frozenset[str] = frozenset()
 
     def __call__(self, diagnostic: Diagnostic) -> bool:
-        if diagnostic.key in self.denied:
+        if diagnostic.key in self.denied or diagnostic.group in self.denied_groups:
             return False
         is_provable = diagnostic.fix_class is not FixClass.UNSAFE or diagnostic.needs <= self.best_proof
         return diagnostic.key in self.granted or (diagnostic.fix_class in self.classes and is_provable)
