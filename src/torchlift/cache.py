@@ -10,6 +10,8 @@ import sqlite3
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ from torchlift.rewrite.rules import FixClass, Proof, Reference, Severity
 from torchlift.source.writing import state_folder
 from torchlift.workspace import Workspace
 
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 _TABLES = """
 CREATE TABLE IF NOT EXISTS state (fingerprint TEXT);
 CREATE TABLE IF NOT EXISTS files (number INTEGER PRIMARY KEY, digest TEXT, imports BLOB, text BLOB);
@@ -66,41 +68,50 @@ class _Cache:
     def load(self) -> dict[Path, FileResult]:
         """Brings the stored files up to date, drops the results that this outdates, and gives the others."""
         with self._transaction() as database:
-            if database.execute("SELECT fingerprint FROM state").fetchall() != [(self.fingerprint,)]:
+            if not self._is_ours(database):
                 for table in ("state", "files", "results"):
                     database.execute(f"DELETE FROM {table}")
                 database.execute("INSERT INTO state VALUES (?)", [self.fingerprint])
-            stored = {row[0]: row[1:] for row in database.execute("SELECT number, digest, imports FROM files")}
-            old_imports = {self.paths[n]: {self.paths[i] for i in _unpack(row[1])} for n, row in stored.items()}
-            changed = [n for n, digest in enumerate(self.digests) if stored.get(n, [None])[0] != digest]
-            edited = {self.paths[number] for number in changed}
-            imports = self.sources.imports_given({p: each for p, each in old_imports.items() if p not in edited})
-            for number in changed:
-                path = self.paths[number]
-                if stored:
-                    self._drop_outdated(database, path, old_imports[path])
-                row = _pack(sorted(self.numbers[each] for each in imports[path])), _pack(self.sources.text(path))
-                database.execute("REPLACE INTO files VALUES (?, ?, ?, ?)", [number, self.digests[number], *row])
+            self._update_files(database)
             targets = set(self.workspace.targets)
             rows = database.execute("SELECT number, findings FROM results")
             return {self.paths[n]: self._result(self.paths[n], data) for n, data in rows if self.paths[n] in targets}
 
     def save(self, results: Iterable[FileResult]) -> None:
         # A file that cannot be read or parsed is cheap to try again, and its cause may lie outside its text.
-        rows = [(self.numbers[r.path], self._packed_reads(r.reads), _pack(_rows(r))) for r in results if not r.errors]
+        rows = [
+            (self.numbers[each.path], self._packed_reads(each.reads), _pack([*map(_row, each.remaining)]))
+            for each in results
+            if not each.errors
+        ]
         if rows:
             with self._transaction() as database:
                 digests = [row[0] for row in database.execute("SELECT digest FROM files ORDER BY number")]
-                state = database.execute("SELECT fingerprint FROM state").fetchall()
-                if digests == self.digests and state == [(self.fingerprint,)]:  # no other run has moved on meanwhile
+                if digests == self.digests and self._is_ours(database):  # no other run has moved on meanwhile
                     database.executemany("REPLACE INTO results VALUES (?, ?, ?)", rows)
+
+    def _is_ours(self, database: sqlite3.Connection) -> bool:
+        return database.execute("SELECT fingerprint FROM state").fetchall() == [(self.fingerprint,)]
+
+    def _update_files(self, database: sqlite3.Connection) -> None:
+        old_digests, old_imports = {}, {}
+        for number, digest, imported in database.execute("SELECT number, digest, imports FROM files"):
+            old_digests[number] = digest
+            old_imports[self.paths[number]] = {self.paths[each] for each in _unpack(imported)}
+        changed = [number for number, digest in enumerate(self.digests) if old_digests.get(number) != digest]
+        edited = {self.paths[number] for number in changed}
+        imports = self.sources.imports_given({path: each for path, each in old_imports.items() if path not in edited})
+        for number in changed:
+            path = self.paths[number]
+            if old_digests:
+                self._drop_outdated(database, path, old_imports[path])
+            row = _pack(sorted(self.numbers[each] for each in imports[path])), _pack(self.sources.text(path))
+            database.execute("REPLACE INTO files VALUES (?, ?, ?, ?)", [number, self.digests[number], *row])
 
     def _drop_outdated(self, database: sqlite3.Connection, path: Path, old_imports: set[Path]) -> None:
         (old,) = database.execute("SELECT text FROM files WHERE number = ?", [self.numbers[path]]).fetchone()
-        edit, is_relinked = (
-            Edited(path, _unpack(old), self.sources.text(path)),
-            old_imports != self.sources.imports[path],
-        )
+        edit = Edited(path, _unpack(old), self.sources.text(path))
+        is_relinked = old_imports != self.sources.imports[path]
         # Evidence travels only along imports, those of before the edit or those of now.
         for other in {each for start in (path, *old_imports) for each in self.sources.cluster(start)}:
             key = [self.numbers[other]]
@@ -136,7 +147,7 @@ class _Cache:
 
     def _result(self, path: Path, data: bytes) -> FileResult:
         text = self.sources.text(path)
-        return FileResult(path, text, text, remaining=[_diagnostic(path, *row) for row in _unpack(data)])
+        return FileResult(path, text, text, remaining=[_diagnostic(path, row) for row in _unpack(data)])
 
 
 def _fingerprint(workspace: Workspace, paths: list[Path]) -> str:
@@ -161,23 +172,25 @@ def _stamp(name: str) -> tuple[int, int]:
     return status.st_mtime_ns, status.st_size
 
 
-def _rows(result: FileResult) -> list[list[Any]]:
-    return [
-        [
-            [each.key[1:], each.origin, each.start, each.end],
-            [each.severity, each.fix_class.value, each.needs, each.reference and each.reference.value],
-            [each.message, each.note, each.operator, each.setting, each.for_graph],
-        ]
-        for each in result.remaining
-    ]
+def _row(finding: Diagnostic) -> dict[str, Any]:
+    """Every field, so that a new one cannot be forgotten. JSON has no paths, and the table tells the file."""
+    row = {field.name: getattr(finding, field.name) for field in fields(finding)}
+    row["key"] = finding.key[1:]
+    return {name: value.value if isinstance(value, Enum) else value for name, value in row.items()}
 
 
-def _diagnostic(path: Path, places: list[Any], kinds: list[Any], texts: list[Any]) -> Diagnostic:
-    key, origin, start, end = map(tuple, places)
-    message, note, operator, setting, for_graph = texts
-    reference = kinds[3] and Reference(kinds[3])
-    head = (path, *key), message, Severity(kinds[0]), FixClass(kinds[1]), origin, start, end
-    return Diagnostic(*head, note, Proof(kinds[2]), reference, operator, for_graph, setting)  # type: ignore[arg-type]
+def _diagnostic(path: Path, row: dict[str, Any]) -> Diagnostic:
+    typed: dict[str, Any] = {
+        "key": (path, *row["key"]),
+        "severity": Severity(row["severity"]),
+        "fix_class": FixClass(row["fix_class"]),
+        "origin": tuple(row["origin"]),
+        "start": tuple(row["start"]),
+        "end": tuple(row["end"]),
+        "needs": Proof(row["needs"]),
+        "reference": Reference(row["reference"]) if row["reference"] else None,
+    }
+    return Diagnostic(**(row | typed))
 
 
 def _pack(value: object) -> bytes:

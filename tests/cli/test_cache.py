@@ -5,8 +5,9 @@ import random
 
 import pytest
 
+from grouped import OLD_FUNCTION
 from helpers import run, write_files
-from torchlift import workspace
+from torchlift import cache, workspace
 
 HEAD = "import numpy as np\nimport torch\n"
 VERSIONS = {
@@ -80,6 +81,24 @@ def test_a_damaged_cache_is_rebuilt(here, analysed, damage):
     assert checked() == expected
     analysed.clear()
     assert checked() == expected and analysed == []
+
+
+def test_a_cached_finding_has_all_its_fields(here, analysed):
+    write_files(here, OLD_FUNCTION | {"lost.py": HEAD + "x = torch.ones(3)\nx[x < 0].zero_()\n"})
+    fresh = cache.cached_findings(workspace.open_workspace([]), 1)
+    analysed.clear()
+    assert cache.cached_findings(workspace.open_workspace([]), 1) == fresh and analysed == []
+    assert fresh[here / "net.py"].remaining[0].group and fresh[here / "lost.py"].remaining[0].reference
+
+
+def test_a_cache_of_the_format_without_groups_is_not_believed(here, analysed, monkeypatch):
+    write_files(here, OLD_FUNCTION)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(cache, "CACHE_FORMAT", 1)
+        checked()
+    analysed.clear()
+    checked()
+    assert sorted(analysed) == ["net.py", "other.py", "scale.py"]
 
 
 def test_without_a_place_for_the_cache_check_still_works(here):
