@@ -38,7 +38,9 @@ def rewritten_names(folder):
 
 @rule(ast.Constant)
 def private_grouped(node, context):
-    """Capitalises the name of a fix class, by a fix of that class. The fix for `'impossible'` does not parse."""
+    """Capitalises the name of a fix class, by a fix of that class. `'impossible'` fails; `'alone'` has no group."""
+    if node.value == "alone":
+        return Finding("no part", fix=Fix([replace(node, "'ALONE'")]))
     if node.value == "impossible":
         return Finding("a part", fix=Fix([replace(node, "(")], group="words"))
     if node.value in ("safe", "unsafe", "repair"):

@@ -38,7 +38,8 @@ def test_the_files_other_fixes_are_still_made(here):
 
 
 @pytest.mark.parametrize(
-    ("word", "reason"), [("repair", "which is not chosen (repair)"), ("impossible", "which is not rewritten, because")]
+    ("word", "reason"),
+    [("repair", "has the class repair and was not chosen"), ("impossible", "which is not rewritten, because")],
 )
 def test_a_member_that_is_not_made_holds_back_the_others(word, reason):
     project, rules = project_of({"a.py": "x = 'safe'\n", "b.py": f"y = {word!r}\n"}), [private_grouped]

@@ -41,7 +41,9 @@ class Alignment:
 
     def nearest(self, offset: int) -> int:
         stretch = self._at(offset)
-        return stretch.new.start + (offset - stretch.old.start) * stretch.is_same
+        if not stretch.is_same:
+            return stretch.new.start
+        return stretch.new.start + offset - stretch.old.start
 
     def _at(self, offset: int) -> Stretch:
         return self.stretches[bisect_right(self.stretches, offset, key=lambda each: each.old.start) - 1]

@@ -1,64 +1,30 @@
-"""Which fix comes next, and what the answers so far have made of the files. Writes nothing.
-
-Each offer is the engine's rewrite of the file as it now stands, with one finding granted. So an accepted fix is
-exactly the diff that was shown, with its imports, and fixes and the user's own edits can follow in any order.
-"""
+"""Which offer comes next, and what each answer makes of the files. Writes nothing."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.syntax.tree import Module
-from torchlift.errors import FileError
 from torchlift.review.alignment import Alignment
-from torchlift.review.offers import Offer
-from torchlift.rewrite.edits import apply_edits
+from torchlift.review.offers import NoOffer, Offer, offer_for, offer_of, with_ignore_comments
+from torchlift.review.state import State
 from torchlift.rewrite.engine import Accept, rewrite
-from torchlift.rewrite.ignore_comments import ignore_comment_edit
 from torchlift.rewrite.policy import Policy
-from torchlift.rewrite.results import Diagnostic, FileResult, Key
+from torchlift.rewrite.results import Diagnostic, FileResult
 from torchlift.rewrite.rules import FixClass
 from torchlift.source.lines import Lines
 from torchlift.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class _Passed:
-    """A finding whose fix was not made."""
-
-    declined: frozenset[FixClass] = frozenset()
-    has_no_other_fix: bool = False
-    #: Why the engine could not make it.
-    refusal: str = ""
-
-
-@dataclass(frozen=True)
-class _State:
-    #: Each file's present text, with the findings in it.
-    scans: Mapping[Path, FileResult]
-    #: Files whose evidence has changed since they were scanned.
-    stale: frozenset[Path] = frozenset()
-    passed: Mapping[Key, _Passed] = field(default_factory=dict)
-    #: Each with its origin in the file on disk.
-    made: tuple[Diagnostic, ...] = ()
-    accepted_rules: frozenset[tuple[str, FixClass]] = frozenset()
-    declined_rules: frozenset[str] = frozenset()
-    answered: int = 0
-    edited: int = 0
-    ignored: int = 0
-    #: The index of the file under review.
-    at: int = 0
-
-
 class Review:
     def __init__(self, workspace: Workspace, scans: Mapping[Path, FileResult]) -> None:
         self.workspace = workspace
-        self._state = _State(scans)
-        self._earlier: list[_State] = []
+        self._state = State(scans)
+        self._earlier: list[State] = []
         self._project = Project(workspace.sources)
 
     @property
@@ -72,14 +38,14 @@ class Review:
     def next_offer(self) -> Offer | None:
         """It goes round once more at the end, since a fix can bring evidence for a file that was already seen."""
         paths = self.workspace.targets
-        while self._state.stale or any(self._open_in(path) for path in paths):
+        while self._state.stale or any(self._state.open_in(path) for path in paths):
             path = paths[self._state.at]
             if path in self._state.stale:
                 scans = {**self._state.scans, path: self._rewrite(self.project, path, Policy())}
                 self._change(scans=scans, stale=self._state.stale - {path})
-            if self._take_accepted_rules(path):
+            if self._take_accepted(path):
                 continue
-            for finding in self._open_in(path):
+            for finding in self._state.open_in(path):
                 if offer := self._offer(finding):
                     return offer
             self._change(at=(self._state.at + 1) % len(paths))
@@ -88,52 +54,56 @@ class Review:
     def count(self, offer: Offer) -> tuple[int, int]:
         """The offer's number, and the total so far as it is known: one fix can settle others, or reveal them."""
         answered = self._state.answered
-        return answered + 1, answered + self._unseen() + offer.is_second_choice
+        return answered + 1, answered + self._offers_left(offer)
 
     def accept(self, offer: Offer) -> None:
         self._answer()
-        self._take(offer.fix.path, offer.texts[offer.fix.path], [offer.fix])
+        self._take(offer.texts, offer.fixes)
 
     def decline(self, offer: Offer) -> None:
         self._answer()
-        declined = self._state.passed.get(offer.fix.key, _Passed()).declined
-        self._pass(offer.fix.key, declined=declined | {offer.fix.fix_class})
+        self._state = self._state.declining(offer.fixes)
 
-    def accept_rule(self, offer: Offer) -> int:
-        """Accepts the rule's fixes of this class, and its safe ones. Returns how many it made."""
+    def accept_rule(self, offer: Offer) -> Sequence[Diagnostic]:
+        """Accepts the rule's fixes of this class and its safe ones, with their groups. Returns those that it made."""
         made = len(self._state.made)
         self.accept(offer)
         kinds = {(offer.fix.rule, kind) for kind in (offer.fix.fix_class, FixClass.SAFE)}
         self._change(accepted_rules=self._state.accepted_rules | kinds)
         for path in self.workspace.targets:
-            self._take_accepted_rules(path)
-        return len(self._state.made) - made
+            while self._take_accepted(path):
+                pass
+        return self._state.made[made:]
 
     def decline_rule(self, offer: Offer) -> None:
-        self._answer()
-        unseen = self._unseen() + offer.is_second_choice
-        self._change(declined_rules=self._state.declined_rules | {offer.fix.rule})
-        self._change(answered=self._state.answered + unseen - self._unseen() - 1)
+        """The groups that have one of its fixes go with it."""
+        state, rule = self._state, offer.fix.rule
+        total = state.answered + self._offers_left(offer)
+        groups = {each.group for each in state.findings() if each.rule == rule and each.group}
+        later = state.settling(each for each in state.findings() if each.group in groups and state.is_open(each))
+        later = replace(later, declined_rules=state.declined_rules | {rule})
+        self._earlier.append(state)
+        self._state = replace(later, answered=total - later.unseen_offers())
 
-    def accept_edited(self, offer: Offer, text: str) -> None:
-        """The text must parse."""
-        if text == offer.texts[offer.fix.path]:
+    def accept_edited(self, offer: Offer, texts: Mapping[Path, str]) -> None:
+        """The texts must parse."""
+        if texts == offer.texts:
             self.accept(offer)
             return
         self._answer()
-        self._pass(offer.fix.key, has_no_other_fix=True)
-        self._take(offer.fix.path, text, [])
-        self._change(edited=self._state.edited + 1)
+        self._state = self._state.settling(offer.fixes)
+        self._take(texts, [])
+        self._change(edited=self._state.edited + len(offer.fixes))
 
     def ignore(self, offer: Offer) -> bool:
         """False where no line can take the comment."""
-        path, rule_name, offset, _ = offer.fix.key
-        edit = ignore_comment_edit(self.project.load(path), offset, rule_name)
-        if edit is not None:
-            self._answer()
-            self._take(path, apply_edits(offer.before[path], [edit]), [])
-            self._change(ignored=self._state.ignored + 1)
-        return edit is not None
+        texts = with_ignore_comments(offer)
+        if texts is None:
+            return False
+        self._answer()
+        self._take(texts, [])
+        self._change(ignored=self._state.ignored + len(offer.fixes))
+        return True
 
     def undo(self) -> bool:
         if not self._earlier:
@@ -147,84 +117,79 @@ class Review:
         for path, scan in self._state.scans.items():
             original = self.workspace.sources.text(path) if scan.original else ""
             applied = [fix for fix in self._state.made if fix.path == path]
-            remaining = _with_origins([*map(self._as_left, scan.remaining)], scan.text, original)
+            remaining = _with_origins([*map(self._state.as_left, scan.remaining)], scan.text, original)
             results[path] = FileResult(path, original, scan.text, applied, remaining, scan.errors)
         return results
 
     def others(self) -> dict[str, int]:
         """How many fixes were not simply accepted, by what became of them."""
         state = self._state
-        left = [each for each in self._findings() if self._as_left(each).fix_class is not FixClass.MANUAL]
-        unseen = self._unseen()
+        left = [each for each in state.findings() if state.as_left(each).fix_class is not FixClass.MANUAL]
+        unseen = len(state.unseen())
         return {"edited": state.edited, "ignored": state.ignored, "declined": len(left) - unseen, "not seen": unseen}
 
-    def _findings(self) -> Iterator[Diagnostic]:
-        return (each for scan in self._state.scans.values() for each in scan.remaining)
-
-    def _is_open(self, finding: Diagnostic) -> bool:
-        passed = self._state.passed.get(finding.key, _Passed())
-        is_settled = passed.has_no_other_fix or finding.rule in self._state.declined_rules
-        return finding.fix_class is not FixClass.MANUAL and not is_settled
-
-    def _open_in(self, path: Path) -> list[Diagnostic]:
-        return [each for each in self._state.scans[path].remaining if self._is_open(each)]
-
-    def _unseen(self) -> int:
-        return sum(self._is_open(each) and each.key not in self._state.passed for each in self._findings())
-
-    def _as_left(self, finding: Diagnostic) -> Diagnostic:
-        refusal = self._state.passed.get(finding.key, _Passed()).refusal
-        return replace(finding, fix_class=FixClass.MANUAL, note=refusal) if refusal else finding
+    def _offers_left(self, present: Offer) -> int:
+        """With the present one, whose finding has been seen before if it is a second choice."""
+        return self._state.unseen_offers() + (1 if present.is_second_choice else 0)
 
     def _offer(self, finding: Diagnostic) -> Offer | None:
-        key, declined = finding.key, self._state.passed.get(finding.key, _Passed()).declined
-        result = self._rewrite(self.project, finding.path, lambda fix: fix.key == key and fix.fix_class not in declined)
-        refusal = self._why_unsavable(result)
-        if result.applied and result.is_changed and not refusal:
-            return Offer(result.applied[:1], {result.path: result.text}, {result.path: result.original}, bool(declined))
-        refused = (each.note for each in result.remaining if each.key == key and each.fix_class is FixClass.MANUAL)
-        refusal = refusal or next(refused, "not rewritten, because its fix changes nothing")
-        self._pass(key, has_no_other_fix=True, refusal="" if declined else refusal)
-        return None
+        """Where there is none, the finding is settled."""
+        state = self._state
+        was_declined = bool(state.passing(finding).declined)
+        try:
+            offer = offer_for(self.workspace, self.project, finding, state.findings(), state.allows)
+        except NoOffer as refusal:
+            self._state = state.settling([finding], "" if was_declined else str(refusal))
+            return None
+        return replace(offer, is_second_choice=was_declined)
 
-    def _take_accepted_rules(self, path: Path) -> bool:
+    def _take_accepted(self, path: Path) -> bool:
+        """Makes some of the file's fixes that were accepted with their rule. False if there is none to make."""
+        return self._take_accepted_alone(path) or self._take_accepted_group(path)
+
+    def _take_accepted_alone(self, path: Path) -> bool:
         state = self._state
 
         def is_accepted(fix: Diagnostic) -> bool:
-            is_unanswered = fix.key not in state.passed and fix.rule not in state.declined_rules
-            return is_unanswered and (fix.rule, fix.fix_class) in state.accepted_rules
+            return not fix.group and state.has_accepted(fix)
 
         if not any(map(is_accepted, state.scans[path].remaining)):
             return False
         result = self._rewrite(self.project, path, is_accepted)
-        if not result.is_changed or self._why_unsavable(result):
+        if not result.is_changed:
             return False
-        self._take(path, result.text, result.applied)
+        try:
+            offer = offer_of(self.workspace, [result])
+        except NoOffer:
+            return False
+        self._take(offer.texts, result.applied)
         self._change(answered=state.answered + len(result.applied))
         return True
 
-    def _why_unsavable(self, result: FileResult) -> str:
-        try:
-            self.workspace.sources.file(result.path).encode(result.text)
-        except FileError as error:
-            return error.cause
-        return ""
+    def _take_accepted_group(self, path: Path) -> bool:
+        for finding in self._state.open_in(path):
+            if finding.group and self._state.has_accepted(finding) and (offer := self._offer(finding)):
+                # Another member may be of a riskier class than the user has agreed to.
+                if all((finding.rule, each.fix_class) in self._state.accepted_rules for each in offer.fixes):
+                    self._take(offer.texts, offer.fixes)
+                    self._change(answered=self._state.answered + 1)
+                    return True
+        return False
 
-    def _take(self, path: Path, text: str, fixes: Sequence[Diagnostic]) -> None:
+    def _take(self, texts: Mapping[Path, str], fixes: Sequence[Diagnostic]) -> None:
         """The state changes in one step, so that Ctrl-C finds it whole."""
         state, sources = self._state, self.workspace.sources
-        before, project = state.scans[path].text, self.project.with_modules([Module(path, text)])
-        passed = {key: each for key, each in state.passed.items() if key[0] != path}
-        if own := state.passed.keys() - passed.keys():
-            alignment = Alignment(before, text)
-            moved = ((key, alignment.follow(key[2])) for key in own)
-            passed.update({(path, key[1], at, key[3]): state.passed[key] for key, at in moved if at is not None})
-        neighbours = {other for other in state.scans if path in sources.neighbourhood(other)}
+        project = self.project.with_modules(Module(path, text) for path, text in texts.items())
+        neighbours = {other for other in state.scans if not sources.neighbourhood(other).isdisjoint(texts)}
+        made = list(state.made)
+        for path in texts:
+            own = [fix for fix in fixes if fix.path == path]
+            made += _with_origins(own, state.scans[path].text, sources.text(path))
         self._change(
-            scans={**state.scans, path: self._rewrite(project, path, Policy())},
-            stale=(state.stale | neighbours) - {path},
-            passed=passed,
-            made=(*state.made, *_with_origins(fixes, before, sources.text(path))),
+            scans={**state.scans, **{path: self._rewrite(project, path, Policy()) for path in texts}},
+            stale=(state.stale | neighbours).difference(texts),
+            passed=state.passed_after(texts),
+            made=tuple(made),
         )
         self._project = project
 
@@ -234,10 +199,6 @@ class Review:
     def _answer(self) -> None:
         self._earlier.append(self._state)
         self._change(answered=self._state.answered + 1)
-
-    def _pass(self, key: Key, **changes: Any) -> None:
-        passed = self._state.passed
-        self._change(passed={**passed, key: replace(passed.get(key, _Passed()), **changes)})
 
     def _change(self, **changes: Any) -> None:
         self._state = replace(self._state, **changes)

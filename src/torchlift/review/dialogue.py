@@ -26,74 +26,76 @@ KEYS = {
 _WORDS = {"yes": "y", "no": "n", "quit": "q", "help": "?"}
 
 
-class _Quit(Exception):
-    pass
+class _NotDone(Exception):
+    """Says why an answer cannot be carried out. The question then stands."""
 
 
 class Dialogue:
     def __init__(self, review: Review, screen: Screen, verify: Callable[[Offer], list[Line]]) -> None:
         self.review, self.screen, self.verify = review, screen, verify
-        self._draft: Draft | None = None
+        self._drafts: list[Draft] = []
+        #: These deal with the offer. After the others, the question stands.
+        self._decisions: dict[str, Callable[[Offer], None]] = {
+            "y": review.accept,
+            "n": review.decline,
+            "a": self._accept_rule,
+            "d": review.decline_rule,
+            "e": self._edit,
+            "i": self._ignore,
+            "u": self._undo,
+        }
+        self._enquiries: dict[str, Callable[[Offer], None]] = {"v": self._verify, "?": self._explain}
 
     def run(self) -> None:
-        try:
-            while offer := self.review.next_offer():
-                self._draft = None
-                self.screen.offer(offer, *self.review.count(offer))
-                while not self._act(offer, self.screen.ask("".join(KEYS))):
-                    pass
-        except _Quit:
-            return
+        while offer := self.review.next_offer():
+            self._drafts = []
+            self.screen.offer(offer, *self.review.count(offer))
+            if not self._decide(offer):
+                return
 
-    def _act(self, offer: Offer, answer: str | None) -> bool:
-        """Whether this offer is dealt with."""
-        review = self.review
-        match "q" if answer is None else _WORDS.get(answer.lower(), answer.lower()):
-            case "y":
-                review.accept(offer)
-            case "n":
-                review.decline(offer)
-            case "a":
-                self._tell(f"Accepted {counted(review.accept_rule(offer), 'fix')} of {offer.fix.rule}.")
-            case "d":
-                review.decline_rule(offer)
-            case "e":
-                return self._edit(offer)
-            case "v":
-                return self._verify(offer)
-            case "i":
-                return review.ignore(offer) or self._refuse("no line of this statement can take a comment")
-            case "u":
-                return review.undo() or self._refuse("there is nothing to undo")
-            case "q":
-                raise _Quit
-            case "?":
-                summary = next(rule.summary for rule in review.workspace.rules if rule.name == offer.fix.rule)
-                self.screen.say(Line(f"  {key}  {meaning}") for key, meaning in KEYS.items())
-                self.screen.say([Line(), Line(f"{summary} `torchlift rules {offer.fix.rule}` says more."), Line()])
-                return False
-            case _:
-                return self._refuse("that is none of the keys; ? explains them")
-        return True
+    def _decide(self, offer: Offer) -> bool:
+        """Asks until the offer is dealt with. False if the user quits."""
+        while (key := self._next_key()) != "q":
+            try:
+                if key in self._decisions:
+                    self._decisions[key](offer)
+                    return True
+                if key not in self._enquiries:
+                    raise _NotDone("that is none of the keys; ? explains them")
+                self._enquiries[key](offer)
+            except (_NotDone, EditRefused) as refusal:
+                self.screen.say([Line(f"Not done: {refusal}.", "red")])
+        return False
 
-    def _edit(self, offer: Offer) -> bool:
-        self._draft = self._draft or Draft(self.review.workspace.sources.file(offer.fix.path), offer)
-        try:
-            self.review.accept_edited(offer, self._draft.edit())
-        except EditRefused as refusal:
-            return self._refuse(str(refusal))
-        return True
+    def _next_key(self) -> str:
+        answer = self.screen.ask("".join(KEYS))
+        return "q" if answer is None else _WORDS.get(answer.lower(), answer.lower())
 
-    def _verify(self, offer: Offer) -> bool:
+    def _accept_rule(self, offer: Offer) -> None:
+        made = self.review.accept_rule(offer)
+        rules = " and ".join(dict.fromkeys(fix.rule for fix in made))
+        self.screen.say([Line(f"Accepted {counted(len(made), 'fix')} of {rules}.")])
+
+    def _edit(self, offer: Offer) -> None:
+        sources = self.review.workspace.sources
+        self._drafts = self._drafts or [Draft(sources.file(path), offer) for path in offer.texts]
+        self.review.accept_edited(offer, {draft.source.path: draft.edit() for draft in self._drafts})
+
+    def _ignore(self, offer: Offer) -> None:
+        if not self.review.ignore(offer):
+            raise _NotDone("no line of this statement can take a comment")
+
+    def _undo(self, _: Offer) -> None:
+        if not self.review.undo():
+            raise _NotDone("there is nothing to undo")
+
+    def _verify(self, offer: Offer) -> None:
         try:
             self.screen.say([*self.verify(offer), Line()])
         except (UsageError, FileError) as error:
-            self._refuse(str(error))
-        return False
+            raise _NotDone(str(error)) from None
 
-    def _tell(self, text: str) -> None:
-        self.screen.say([Line(text)])
-
-    def _refuse(self, reason: str) -> bool:
-        self.screen.say([Line(f"Not done: {reason}.", "red")])
-        return False
+    def _explain(self, offer: Offer) -> None:
+        summary = next(rule.summary for rule in self.review.workspace.rules if rule.name == offer.fix.rule)
+        self.screen.say(Line(f"  {key}  {meaning}") for key, meaning in KEYS.items())
+        self.screen.say([Line(), Line(f"{summary} `torchlift rules {offer.fix.rule}` says more."), Line()])

@@ -34,7 +34,8 @@ class Draft:
 
     def __init__(self, source: files.SourceFile, offer: Offer) -> None:
         self.source, self.before, self.after = source, offer.before[source.path], offer.texts[source.path]
-        self.line = Lines(self.after).line(Alignment(self.before, self.after).nearest(offer.fix.key[2]))
+        offset = next((fix.key[2] for fix in offer.fixes if fix.path == source.path), 0)
+        self.line = Lines(self.after).line(Alignment(self.before, self.after).nearest(offset))
         self.cells = {cell: new for cell, _, new in changed_parts(source.path, self.before, self.after) if cell}
         if source.notebook is None:
             self.data = source.encode(self.after)
@@ -90,7 +91,8 @@ def _run_editor(path: Path, line: int) -> None:
     editor = next(filter(None, named), "notepad" if os.name == "nt" else "vi")
     try:
         command = shlex.split(editor, posix=os.name != "nt")
-        command += [f"+{line}"] * (Path(command[0]).name in _TAKE_A_LINE)
+        if Path(command[0]).name in _TAKE_A_LINE:
+            command.append(f"+{line}")
         # Answers that wait in a pipe are not the editor's to read.
         keyboard = None if sys.stdin.isatty() else subprocess.DEVNULL
         status = subprocess.run([*command, str(path)], stdin=keyboard, check=False).returncode

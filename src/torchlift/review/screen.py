@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import click
 from rich.console import Console
 from rich.text import Text
 
 from torchlift.report.diff import changed_parts
-from torchlift.report.places import place_in
-from torchlift.report.text import Line
-from torchlift.review.hunks import diff_rows
+from torchlift.report.places import place_in, shown_path
+from torchlift.report.text import Line, counted
+from torchlift.review.diff_view import diff_rows
 from torchlift.review.offers import Offer
+from torchlift.rewrite.results import Diagnostic
 from torchlift.rewrite.rules import FixClass
 
 _CLASSES = {
@@ -31,23 +32,20 @@ class Screen:
         self.console = Console(file=sys.stdout, highlight=False, markup=False, emoji=False)
 
     def offer(self, offer: Offer, number: int, total: int) -> None:
-        fix, console = offer.fix, self.console
-        colour, meaning = _CLASSES[fix.fix_class]
-        place = place_in(fix.path, offer.before[fix.path], fix.start[0])
+        console = self.console
+        rule = "─" if console.encoding.startswith("utf") else "-"
         console.print()
-        console.print(Text(("─" if console.encoding.startswith("utf") else "-") * min(console.width, _WIDEST), "dim"))
-        self.say([Line(f"{number} of {total}  {place}  {fix.rule}", "bold")])
-        self.say([Line(f"{fix.severity.label}: {fix.message}")])
-        if offer.is_second_choice:
-            self.say([Line("This is the rule's other fix for what you just declined.")])
-        self.say(
-            [Line(f"{fix.fix_class.value}: {meaning}", colour), *[Line(f"note: {fix.note}", colour)] * bool(fix.note)]
-        )
-        for cell, before, after in changed_parts(fix.path, offer.before[fix.path], offer.texts[fix.path]):
-            console.print()
-            self.say([Line(f"cell {cell}", "cyan")] * (cell is not None))
-            for row in diff_rows(console, before, after):
-                console.print(row, soft_wrap=True)
+        console.print(Text(rule * min(console.width, _WIDEST), "dim"))
+        self.say(_heading(offer, f"{number} of {total}"))
+        for path, text in offer.texts.items():
+            for cell, before, after in changed_parts(path, offer.before[path], text):
+                console.print()
+                if len(offer.texts) > 1:
+                    self.say([Line(shown_path(path), "cyan")])
+                if cell is not None:
+                    self.say([Line(f"cell {cell}", "cyan")])
+                for row in diff_rows(console, before, after):
+                    console.print(row, soft_wrap=True)
         console.print()
 
     def say(self, lines: Iterable[Line]) -> None:
@@ -59,7 +57,7 @@ class Screen:
             fits = line.is_command or text.cell_len <= room + 2
             for index, part in enumerate([text] if fits else text.wrap(self.console, room)):
                 part.rstrip()
-                self.console.print(Text(indent + "  " * bool(index)) + part, soft_wrap=True)
+                self.console.print(Text(f"{indent}  " if index else indent) + part, soft_wrap=True)
 
     def ask(self, keys: str) -> str | None:
         """One key from a terminal, or one line from a pipe. None when the input ends."""
@@ -70,6 +68,24 @@ class Screen:
         finally:
             self.console.print(Text(Line(answer or "").text[:20]), soft_wrap=True)
         return answer
+
+
+def _heading(offer: Offer, count: str) -> Iterator[Line]:
+    def named(fix: Diagnostic) -> str:
+        return f"{place_in(fix.path, offer.before[fix.path], fix.origin[0])}  {fix.rule}"
+
+    first, *others = offer.fixes
+    colour, meaning = _CLASSES[first.fix_class]
+    yield Line(f"{count}  {named(first)}", "bold")
+    yield Line(f"{first.severity.label}: {first.message}")
+    if others:
+        yield Line(f"It only works together with {counted(len(others), 'other fix')}, so your answer is for all:")
+        yield from (Line(f"  {named(each)}") for each in others)
+    if offer.is_second_choice:
+        yield Line("This is the rule's other fix for what you just declined.")
+    yield Line(f"{first.fix_class.value}: {meaning}", colour)
+    for note in dict.fromkeys(each.note for each in offer.fixes if each.note):
+        yield Line(f"note: {note}", colour)
 
 
 def _read_key() -> str | None:

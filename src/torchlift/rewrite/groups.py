@@ -19,6 +19,11 @@ from torchlift.source.cells import named_line
 Files = dict[Path, FileResult]
 
 
+def risk(fix_class: FixClass) -> int:
+    """For ordering: a group is as risky as its riskiest member."""
+    return list(FixClass).index(fix_class)
+
+
 class IncompleteGroup(Exception):
     """One member cannot be made. The text names it and the cause, as a note for the others."""
 
@@ -93,8 +98,10 @@ class Groups:
         places = {(each.path, each.rule, each.offset) for each in members}
         for left in (each for file in files.values() for each in file.remaining):
             if left.group == group or left.key[:3] in places:
-                cause = left.note if left.fix_class is FixClass.MANUAL else f"not chosen ({left.fix_class.value})"
-                raise self._refusal(left.path, left.origin[0], f"is {cause}")
+                cause = f"has the class {left.fix_class.value} and was not chosen"
+                if left.fix_class is FixClass.MANUAL:
+                    cause = f"is {left.note or 'manual'}"
+                raise self._refusal(left.path, left.origin[0], cause)
 
     def _refusal(self, path: Path, line: int, cause: str) -> IncompleteGroup:
         root = self._project.sources.root

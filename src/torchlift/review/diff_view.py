@@ -30,10 +30,11 @@ def diff_rows(console: Console, before: str, after: str) -> Iterator[Text]:
             yield from _rows(console, "-", removed, [f"{index + 1:>{width}}" for index in run.old])
             yield from _rows(console, "+", added, [" " * width] * len(run.new))
             continue
-        follows = run.old.start > 0 or run.new.start > 0
-        precedes = run.old.stop < len(old) or run.new.stop < len(new)
-        below = run.old[: _CONTEXT_LINES * follows]
-        above = run.old[max(len(run.old) - _CONTEXT_LINES * precedes, len(below)) :]
+        is_first = run.old.start == 0 and run.new.start == 0
+        is_last = run.old.stop == len(old) and run.new.stop == len(new)
+        # The context below the change before this run, and above the change after it.
+        below = range(0) if is_first else run.old[:_CONTEXT_LINES]
+        above = range(0) if is_last else run.old[len(below) :][-_CONTEXT_LINES:]
         for shown in filter(None, (below, above)):
             if below and below.stop < shown.start:
                 yield Text(f"{'':>{width}} ...", "dim")
