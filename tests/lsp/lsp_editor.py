@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import re
 import sys
+from pathlib import Path
 
 from lsprotocol import types
+from pygls.uris import to_fs_path
 from pytest_lsp import ClientServerConfig
 
 CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
@@ -64,6 +66,18 @@ class Editor:
     def report_change_on_disk(self, path):
         event = types.FileEvent(path.as_uri(), types.FileChangeType.Changed)
         self.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([event]))
+
+    async def texts_after(self, action):
+        """By file name, for an edit that may reach files that are not open. Changes nothing."""
+        edit = (await self.client.code_action_resolve_async(action)).edit
+        buffers, texts = {each.uri: each for each in self.buffers}, {}
+        for change in edit.document_changes if edit else ():
+            path, buffer = Path(to_fs_path(change.text_document.uri)), buffers.get(change.text_document.uri)
+            assert change.text_document.version == (buffer.version if buffer else None)
+            texts[path.name] = edited(
+                buffer.text if buffer else path.read_bytes().decode(), change.edits, self.encoding
+            )
+        return texts
 
     async def until(self, condition):
         async def poll():

@@ -1,6 +1,7 @@
 """The language server, through the protocol."""
 
 import asyncio
+import json
 
 import pytest
 import pytest_asyncio
@@ -8,7 +9,9 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pytest_lsp import client_capabilities
 
-from helpers import commit_all, source, write_files
+from grouped import CALLER as SCALE_CALLER
+from grouped import DEFINITION, IGNORED_CALLER, OLD_FUNCTION
+from helpers import commit_all, run, source, write_files
 from lsp_editor import started
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -103,6 +106,44 @@ async def test_fix_all_makes_the_safe_fixes_only(editor, root):
     [action] = await buffer.actions(only=["source.fixAll"])
     await buffer.apply(action)
     assert await buffer.rules() == ["legacy-constructor", "masks-lost-write"]
+
+
+@pytest.mark.parametrize(("name", "snippet"), [("scale.py", "def forward"), ("net.py", "Scale(2)")])
+async def test_a_quick_fix_makes_its_whole_group_in_open_and_closed_files(editor, root, name, snippet):
+    unsaved = "# not saved\n" + SCALE_CALLER
+    write_files(root, OLD_FUNCTION | {"other.py": OLD_FUNCTION["other.py"].replace("\n", "\r\n")})
+    buffers = {"scale.py": editor.open(root / "scale.py"), "net.py": editor.open(root / "net.py", unsaved)}
+    texts = await editor.texts_after(await buffers[name].action(snippet, "Fix"))
+    write_files(root, {"net.py": unsaved})
+    assert run("fix", root).exit_code == 0
+    assert texts == {each: (root / each).read_bytes().decode() for each in ("scale.py", "net.py", "other.py")}
+
+
+def notebook(code):
+    cell = {"cell_type": "code", "metadata": {}, "execution_count": None, "outputs": [], "source": code}
+    return json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"other.py": IGNORED_CALLER}, "line 6 of other.py, which an ignore comment covers"),
+        ({"demo.ipynb": notebook(SCALE_CALLER)}, "line 6 of cell 1 of demo.ipynb, which is outside"),
+    ],
+)
+async def test_a_quick_fix_says_which_member_holds_its_group_back(editor, root, files, reason):
+    buffer = editor.open(write_files(root, OLD_FUNCTION | files) / "net.py")
+    assert await editor.texts_after(await buffer.action("Scale(2)", "Fix")) == {}
+    assert reason in editor.client.messages[-1].message
+
+
+async def test_fix_all_makes_a_group_only_if_it_is_all_in_the_file(editor, root):
+    whole = DEFINITION + "y = Scale(2)(torch.Tensor(1, 2))\n"
+    write_files(root, OLD_FUNCTION | {"scale.py": whole, "alone.py": whole})
+    for name, left in (("alone.py", []), ("scale.py", ["api-old-function", "api-function-instance"])):
+        buffer = editor.open(root / name)
+        await buffer.apply((await buffer.actions(only=["source.fixAll"]))[0])
+        assert await buffer.rules() == left
 
 
 async def test_the_ignore_action_silences_the_finding(editor, root):

@@ -40,7 +40,9 @@ def escaped(text: str) -> str:
 
 def _explanation(finding: Diagnostic, as_markdown: bool) -> str:
     rule = next(each for each in installed_rules() if each.name == finding.rule)
-    fix = _CLASSES[finding.fix_class] + f": {finding.note}" * bool(finding.note)
+    fix = _CLASSES[finding.fix_class]
+    if finding.note:
+        fix += f": {finding.note}"
     about = f"({finding.severity.label}): {finding.message}. {fix}."
     heading = f"**{rule.name}** {escaped(about)}" if as_markdown else f"{rule.name} {about}"
     parts = [heading, SECTION.split(f"{rule.doc}\n")[0].strip()]

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from torchlift.analysis.project.files import Project, Sources
 from torchlift.analysis.syntax.tree import Module
 from torchlift.config import Config
 from torchlift.lsp.reuse import ReusingProject
+from torchlift.rewrite.groups import Groups
 from torchlift.rewrite.registry import select_rules
 from torchlift.rewrite.rules import Rule
 from torchlift.source.discovery import find_root, is_marked
@@ -28,6 +30,14 @@ class Snapshot:
 
     project: Project
     rules: Sequence[Rule]
+    targets: Set[Path]
+
+    def is_checked(self, path: Path) -> bool:
+        return _is_checked(path, self.targets)
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups(self.project, self.rules)
 
 
 class Projects:
@@ -72,8 +82,8 @@ class _LiveProject:
         self._workspace: Workspace | None = None
         self._targets: set[Path] = set()
         self._stamps: dict[Path, _Stamp] = {}
-        #: What changed on disk since the latest snapshot.
-        self._rewritten: set[Path] = set()
+        #: Since the latest snapshot.
+        self._changed_on_disk: set[Path] = set()
         self._parsed: dict[Path, Module] = {}
         self._latest: Snapshot | None = None
 
@@ -81,7 +91,7 @@ class _LiveProject:
         if self._workspace is None or not self.is_scanned or self._has_moved_near(path):
             self._workspace = self._scan()
         saved = self._workspace.sources
-        if path not in self._targets and path.suffix == ".py" and os.path.exists(path):
+        if not _is_checked(path, self._targets):
             return None
         texts = {each: text for each, text in buffers.items() if each.is_relative_to(saved.root)}
         earlier = self._latest.project.sources if self._latest else None
@@ -91,10 +101,11 @@ class _LiveProject:
             self._parsed = {each: module for each, module in self._parsed.items() if each in sources.paths}
         else:
             edited = {each for each in {*texts, *earlier.given} if texts.get(each) != earlier.given.get(each)}
-            if not edited and not self._rewritten:
+            if not edited and not self._changed_on_disk:
                 return self._latest
-            sources = earlier.revised(texts, edited | (self._rewritten & earlier.paths))
-        self._latest, self._rewritten = Snapshot(ReusingProject(sources, self._parsed), self._workspace.rules), set()
+            sources = earlier.revised(texts, edited | (self._changed_on_disk & earlier.paths))
+        self._latest = Snapshot(ReusingProject(sources, self._parsed), self._workspace.rules, self._targets)
+        self._changed_on_disk = set()
         return self._latest
 
     def _has_moved_near(self, path: Path) -> bool:
@@ -109,13 +120,18 @@ class _LiveProject:
         self.is_scanned = False  # until the configuration has proved usable
         workspace = open_workspace([self.scope]) if os.path.exists(self.scope) else _alone(self.scope)
         stamps = _stamps([workspace.root / _CONFIGURATION, *workspace.sources.paths])
-        self._rewritten |= {path for path, stamp in stamps.items() if self._stamps.get(path) != stamp}
+        self._changed_on_disk |= {path for path, stamp in stamps.items() if self._stamps.get(path) != stamp}
         if self._workspace is not None and self._latest is not None:
-            before = self._workspace.config, self._latest.project.sources.required_torch
-            if before != (workspace.config, workspace.sources.required_torch):
+            before = self._workspace.config, self._latest.project.sources.required_torch, self._targets
+            if before != (workspace.config, workspace.sources.required_torch, set(workspace.targets)):
                 self._latest = None
         self._targets, self._stamps, self.is_scanned = set(workspace.targets), stamps, True
         return workspace
+
+
+def _is_checked(path: Path, targets: Set[Path]) -> bool:
+    """A buffer that the search for `.py` files could not have found is checked too."""
+    return path in targets or path.suffix != ".py" or not os.path.exists(path)
 
 
 def _alone(path: Path) -> Workspace:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 import os
 import sys
+from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -16,16 +16,19 @@ from pygls.lsp.server import LanguageServer
 
 from torchlift import __version__, interpreter
 from torchlift.errors import FileError, UsageError
-from torchlift.lsp import actions
 from torchlift.lsp.buffers import OpenBuffers
 from torchlift.lsp.checking import Checked
+from torchlift.lsp.code_actions import FIX_ALL, QUICK_FIX, VERIFY_COMMAND, CodeActionOrCommand, code_actions
 from torchlift.lsp.diagnostics import diagnostics
+from torchlift.lsp.documents import Document
+from torchlift.lsp.edits import NoEdit, workspace_edit
 from torchlift.lsp.hover import hover
 from torchlift.lsp.progress_bar import shown_progress
 from torchlift.lsp.verifying import Report, Verification
 from torchlift.report.text import Line
 from torchlift.verify.session import Options
 
+_OUTDATED = "the text has changed since this action was offered"
 _WATCHED = "**/{*.py,pyproject.toml,.gitignore,requirements*.txt,environment*.yml,environment*.yaml,README*}"
 
 
@@ -68,10 +71,10 @@ def serve(options: Options) -> None:
     server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_changed)
     server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(_closed)
     server.feature(types.TEXT_DOCUMENT_HOVER)(_hover)
-    kinds = types.CodeActionOptions([actions.QUICK_FIX, actions.FIX_ALL], resolve_provider=True)
+    kinds = types.CodeActionOptions([QUICK_FIX, FIX_ALL], resolve_provider=True)
     server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_code_actions)
     server.feature(types.CODE_ACTION_RESOLVE)(_resolve)
-    server.command(actions.VERIFY_COMMAND)(_verify)
+    server.command(VERIFY_COMMAND)(_verify)
     # The protocol gets streams of its own, out of reach of a rule that prints or a child process that reads.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     with open(os.devnull, "rb") as nothing:
@@ -126,49 +129,58 @@ async def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     )
 
 
-async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[actions.Offer]:
-    uri = params.text_document.uri
-    if uri not in ls.buffers.documents:
+async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[CodeActionOrCommand]:
+    uri, documents = params.text_document.uri, dict(ls.buffers.documents)
+    if uri not in documents:
         return []
     resolved = ls.client_has("text_document.code_action.resolve_support.properties") or ()
     can_wait = "edit" in resolved and ls.client_has("text_document.code_action.data_support")
 
-    def offered(checked: Checked) -> list[actions.Offer]:
-        found = []
-        for action in actions.offers(checked, params.range, params.context):
-            with contextlib.suppress(actions.NoEdit):
-                found.append(
-                    action if can_wait or isinstance(action, types.Command) else _with_edit(ls, checked, action)
-                )
+    def offered(checked: Checked) -> list[CodeActionOrCommand]:
+        found: list[CodeActionOrCommand] = []
+        for action in code_actions(checked, params.range, params.context):
+            if can_wait or isinstance(action, types.Command):
+                found.append(action)
+                continue
+            try:
+                found.append(_with_edit(ls, checked, action, documents))
+            except NoEdit as refusal:
+                if ls.client_has("text_document.code_action.disabled_support"):
+                    action.disabled = types.CodeActionDisabled(str(refusal))
+                    found.append(action)
         return found
 
-    version = ls.buffers.documents[uri].version
     found = await ls.buffers.ask(uri, offered)
-    return found if _is_current(ls, uri, version) else []
+    return found if _is_current(ls, documents) else []
 
 
 async def _resolve(ls: Server, action: types.CodeAction) -> types.CodeAction:
     if not action.data:
         return action
-    uri, version = action.data["uri"], action.data["version"]
+    uri, documents = action.data["uri"], dict(ls.buffers.documents)
+    if uri not in documents or documents[uri].version != action.data["version"]:
+        raise JsonRpcContentModified(_OUTDATED)
     try:
-        if _is_current(ls, uri, version):
-            action = await ls.buffers.ask(uri, lambda checked: _with_edit(ls, checked, action))
-    except actions.NoEdit as refusal:
+        action = await ls.buffers.ask(uri, lambda checked: _with_edit(ls, checked, action, documents))
+    except NoEdit as refusal:
         ls.tell(str(refusal))
-    if not _is_current(ls, uri, version):
-        raise JsonRpcContentModified("the text has changed since this action was offered")
+        ls.buffers.rescan()  # the cause may be a change on disk that the editor did not report
+    if not _is_current(ls, documents):
+        raise JsonRpcContentModified(_OUTDATED)
     return action
 
 
-def _with_edit(ls: Server, checked: Checked, action: types.CodeAction) -> types.CodeAction:
+def _with_edit(
+    ls: Server, checked: Checked, action: types.CodeAction, documents: Mapping[str, Document]
+) -> types.CodeAction:
     is_versioned = bool(ls.client_has("workspace.workspace_edit.document_changes"))
-    action.edit = actions.edit_for(checked, action.data or {}, is_versioned=is_versioned)
+    action.edit = workspace_edit(checked, action.data or {}, documents.values(), is_versioned=is_versioned)
     return action
 
 
-def _is_current(ls: Server, uri: str, version: int) -> bool:
-    return uri in ls.buffers.documents and ls.buffers.documents[uri].version == version
+def _is_current(ls: Server, documents: Mapping[str, Document]) -> bool:
+    """All of them count, since an edit can reach into any."""
+    return all(ls.buffers.documents.get(uri) is each for uri, each in documents.items())
 
 
 async def _verify(ls: Server, *arguments: object) -> dict[str, str | None] | None:
@@ -176,7 +188,7 @@ async def _verify(ls: Server, *arguments: object) -> dict[str, str | None] | Non
         case (str(uri), int(line)) if uri in ls.buffers.documents:
             pass
         case _:
-            raise JsonRpcInvalidParams(f"{actions.VERIFY_COMMAND} takes an open document's URI and a line from 0")
+            raise JsonRpcInvalidParams(f"{VERIFY_COMMAND} takes an open document's URI and a line from 0")
     if ls.is_verifying:
         ls.tell("another function is still being verified")
         return None

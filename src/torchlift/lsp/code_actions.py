@@ -1,19 +1,17 @@
-"""The code actions on offer at a place, and the edit that each makes."""
+"""The code actions on offer at a place."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from enum import Enum
 from typing import Any
 
 from lsprotocol import types
 
 from torchlift.analysis.project.observations import TOP_LEVEL
-from torchlift.lsp.checking import Checked, rewritten
+from torchlift.lsp.checking import Checked
 from torchlift.lsp.diagnostics import diagnostic
-from torchlift.lsp.documents import Document, edits_between
-from torchlift.rewrite.edits import Edit
-from torchlift.rewrite.ignore_comments import ignore_comment_edit
-from torchlift.rewrite.policy import Policy
+from torchlift.lsp.documents import Document
 from torchlift.rewrite.results import Diagnostic
 from torchlift.rewrite.rules import FixClass
 from torchlift.verify.units import unit_at
@@ -23,14 +21,18 @@ FIX_ALL = "source.fixAll.torchlift"
 VERIFY_COMMAND = "torchlift.verify"
 _VERBS = {FixClass.SAFE: "Fix", FixClass.UNSAFE: "Unsafe fix for", FixClass.REPAIR: "Repair"}
 _QUOTED_CHARACTERS = 40
-Offer = types.CodeAction | types.Command
+CodeActionOrCommand = types.CodeAction | types.Command
 
 
-class NoEdit(Exception):
-    """Says why an action that was on offer cannot be carried out."""
+class Action(Enum):
+    FIX = "fix"
+    FIX_ALL = "fix-all"
+    IGNORE = "ignore"
 
 
-def offers(checked: Checked, selection: types.Range, context: types.CodeActionContext) -> Iterator[Offer]:
+def code_actions(
+    checked: Checked, selection: types.Range, context: types.CodeActionContext
+) -> Iterator[CodeActionOrCommand]:
     """Without their edits, which cost passes of the engine; editors ask at every move of the cursor."""
     if checked.snapshot is None:
         return
@@ -40,49 +42,16 @@ def offers(checked: Checked, selection: types.Range, context: types.CodeActionCo
         yield from (_quick_fix(document, each) for each in here if each.fix_class is not FixClass.MANUAL)
         # One comment serves every finding of a rule on its line.
         for each in {(each.rule, each.start[0]): each for each in here}.values():
-            yield _action(document, f"Ignore {each.rule} on line {each.start[0]}", "ignore", each)
+            yield _action(document, f"Ignore {each.rule} on line {each.start[0]}", Action.IGNORE, each)
     # A finding of another class may still have a safe fix to fall back on.
     candidates = {FixClass.SAFE} if not context.only else set(_VERBS)
     if _is_wanted(FIX_ALL, context.only) and any(each.fix_class in candidates for each in checked.findings):
-        yield _action(document, "Make all of torchlift's safe fixes in this file", "fix-all")
+        yield _action(document, "Make all of torchlift's safe fixes in this file", Action.FIX_ALL)
     # It runs code, so it has no kind by which an editor could choose it on saving.
     if not context.only and (here or context.trigger_kind is not types.CodeActionTriggerKind.Automatic):
         name = unit_at(checked.snapshot.project.load(document.path), selection.start.line + 1)
         title = f"Verify {'the top-level code' if name == TOP_LEVEL else name} by running it"
         yield types.Command(title, VERIFY_COMMAND, arguments=[document.uri, selection.start.line])
-
-
-def edit_for(checked: Checked, data: dict[str, Any], *, is_versioned: bool) -> types.WorkspaceEdit:
-    """`data` is that of an offer for this version of the document. Raises NoEdit."""
-    document = checked.document
-    edits = document.text_edits(_edits(checked, data))
-    if not is_versioned:
-        return types.WorkspaceEdit(changes={document.uri: edits})
-    target = types.OptionalVersionedTextDocumentIdentifier(document.uri, document.version)
-    return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(target, edits)])
-
-
-def _edits(checked: Checked, data: dict[str, Any]) -> list[Edit]:
-    document, snapshot = checked.document, checked.snapshot
-    if snapshot is None:
-        raise NoEdit("this file is no longer checked")
-    if data["action"] == "fix-all":
-        result = rewritten(document, snapshot, Policy(frozenset({FixClass.SAFE})))
-        return list(edits_between(document.text, result.text))
-    finding = next((each for each in checked.findings if list(each.key[1:]) == data["finding"]), None)
-    # The class is what the user agreed to, and a change in another file can alter it.
-    if finding is None or finding.fix_class.value != data["class"]:
-        raise NoEdit("this finding has changed since the action was offered")
-    if data["action"] == "ignore":
-        edit = ignore_comment_edit(snapshot.project.load(document.path), finding.key[2], finding.rule)
-        if edit is None:
-            raise NoEdit("no line of this statement can take a comment")
-        return [edit]
-    result = rewritten(document, snapshot, Policy(granted=frozenset({finding.key})))
-    if not result.is_changed:
-        reasons = [*(each.cause for each in result.errors), *(e.note for e in result.remaining if e.key == finding.key)]
-        raise NoEdit(f"{finding.rule}: {'; '.join(reasons)}")
-    return list(edits_between(document.text, result.text))
 
 
 def _findings_at(checked: Checked, selection: types.Range) -> list[Diagnostic]:
@@ -101,16 +70,18 @@ def _quick_fix(document: Document, finding: Diagnostic) -> types.CodeAction:
     code = document.lines.line_text(line)[column - 1 : last_column - 1 if last_line == line else None]
     quoted = code if len(code) <= _QUOTED_CHARACTERS else f"{code[: _QUOTED_CHARACTERS - 3]}..."
     title = f"{_VERBS[finding.fix_class]} `{quoted}` ({finding.rule})"
+    if finding.group:
+        title += ", with the fixes that belong to it in any file"
     if finding.fix_class is not FixClass.SAFE and finding.note:
         title += f": {finding.note}"
-    action = _action(document, title, "fix", finding)
+    action = _action(document, title, Action.FIX, finding)
     # An editor's "auto fix" takes a preferred action without showing it.
     action.is_preferred = finding.fix_class is FixClass.SAFE
     return action
 
 
-def _action(document: Document, title: str, name: str, finding: Diagnostic | None = None) -> types.CodeAction:
-    data: dict[str, Any] = {"action": name, "uri": document.uri, "version": document.version}
+def _action(document: Document, title: str, action: Action, finding: Diagnostic | None = None) -> types.CodeAction:
+    data: dict[str, Any] = {"action": action.value, "uri": document.uri, "version": document.version}
     if finding is None:
         return types.CodeAction(title, FIX_ALL, data=data)
     data |= {"finding": list(finding.key[1:]), "class": finding.fix_class.value}
