@@ -5,7 +5,7 @@ import ast
 import pytest
 
 from helpers import EVERYTHING, IMPORTS, ROOT, SAFE, fixed, project_of, rewrite_files, rewrite_text, source
-from torchlift.api import Finding, Fix, replace, rule
+from torchlift.api import Cost, Finding, Fix, replace, rule
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.registry import select_rules
@@ -232,7 +232,7 @@ def test_skipped_definitions_are_left_as_they_are():
 def test_a_costly_rule_waits_for_the_last_round_of_safe_fixes():
     seen = []
 
-    @rule(ast.BinOp)
+    @rule(ast.BinOp, cost=Cost.HIGH)
     def test_costly(node, context):
         seen.append(context.source(node))
         return Finding("m", fix=Fix([replace(node, "$x", x=node.left)]))

@@ -13,7 +13,7 @@ Hole = Operand | Sequence[Operand] | Sequence[ast.stmt]
 
 @dataclass(frozen=True)
 class Code:
-    """Python source with `$name` holes. `torch`, `numpy` and `math` are respelled as the file imports them."""
+    """Python source with `$name` holes. Modules are named in full, and respelled as the file imports them."""
 
     template: str
     holes: Mapping[str, Hole]

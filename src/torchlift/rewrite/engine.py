@@ -134,7 +134,7 @@ class _File:
         self, inference: Inference, match: Match, key: Key, fix: Fix, errors: list[FileError]
     ) -> list[Edit] | None:
         try:
-            return render(inference.names, self.module, fix.changes)
+            return render(inference.names, self.module, fix)
         except CannotFix as refusal:
             self.refused[key] = str(refusal)
         except Exception as error:

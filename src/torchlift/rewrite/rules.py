@@ -88,6 +88,8 @@ class Fix:
     setting: str = ""
     #: Names a change that takes several fixes, such as a definition and its calls. `migrate` keeps all or none.
     group: str = ""
+    #: Modules that the templates name, and that need not be installed beside torchlift, such as `scipy.special`.
+    modules: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
