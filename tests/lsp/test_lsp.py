@@ -137,6 +137,19 @@ async def test_a_quick_fix_says_which_member_holds_its_group_back(editor, root, 
     assert reason in editor.client.messages[-1].message
 
 
+async def test_a_client_that_cannot_resolve_gets_the_whole_group_or_the_reason_at_once(root):
+    write_files(root, OLD_FUNCTION)
+    actions = types.CodeActionClientCapabilities(disabled_support=True)
+    capabilities = types.ClientCapabilities(text_document=types.TextDocumentClientCapabilities(code_action=actions))
+    async with started(capabilities) as editor:
+        buffer = editor.open(root / "net.py")
+        changes = (await buffer.action("Scale(2)", "Fix")).edit.changes
+        assert set(changes) == {path.as_uri() for path in root.glob("*.py")}
+        editor.open(root / "other.py", IGNORED_CALLER)
+        action = await buffer.action("Scale(2)", "Fix")
+        assert action.edit is None and "an ignore comment covers" in action.disabled.reason
+
+
 async def test_fix_all_makes_a_group_only_if_it_is_all_in_the_file(editor, root):
     whole = DEFINITION + "y = Scale(2)(torch.Tensor(1, 2))\n"
     write_files(root, OLD_FUNCTION | {"scale.py": whole, "alone.py": whole})

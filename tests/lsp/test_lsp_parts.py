@@ -9,7 +9,8 @@ from helpers import REPOSITORY, ROOT, write_files
 from lsp_editor import CODECS, edited
 from torchlift.lsp.checking import Checker
 from torchlift.lsp.diagnostics import diagnostics
-from torchlift.lsp.documents import Document, edits_between
+from torchlift.lsp.differences import edits_between
+from torchlift.lsp.documents import Document
 from torchlift.lsp.hover import escaped, hover
 from torchlift.rewrite.policy import Policy
 from torchlift.workspace import open_workspace

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchlift.errors import FileError, UsageError
-from torchlift.lsp.documents import Document, shared_ends
+from torchlift.lsp.differences import shared_ends
+from torchlift.lsp.documents import Document
 from torchlift.lsp.projects import Buffers, Projects, Snapshot
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy

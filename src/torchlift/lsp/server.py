@@ -6,7 +6,7 @@ import asyncio
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -21,10 +21,10 @@ from torchlift.lsp.checking import Checked
 from torchlift.lsp.code_actions import FIX_ALL, QUICK_FIX, VERIFY_COMMAND, CodeActionOrCommand, code_actions
 from torchlift.lsp.diagnostics import diagnostics
 from torchlift.lsp.documents import Document
-from torchlift.lsp.edits import NoEdit, workspace_edit
 from torchlift.lsp.hover import hover
 from torchlift.lsp.progress_bar import shown_progress
 from torchlift.lsp.verifying import Report, Verification
+from torchlift.lsp.workspace_edits import NoEdit, workspace_edit
 from torchlift.report.text import Line
 from torchlift.verify.session import Options
 
@@ -137,21 +137,27 @@ async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[Code
     can_wait = "edit" in resolved and ls.client_has("text_document.code_action.data_support")
 
     def offered(checked: Checked) -> list[CodeActionOrCommand]:
-        found: list[CodeActionOrCommand] = []
-        for action in code_actions(checked, params.range, params.context):
-            if can_wait or isinstance(action, types.Command):
-                found.append(action)
-                continue
-            try:
-                found.append(_with_edit(ls, checked, action, documents))
-            except NoEdit as refusal:
-                if ls.client_has("text_document.code_action.disabled_support"):
-                    action.disabled = types.CodeActionDisabled(str(refusal))
-                    found.append(action)
-        return found
+        actions = code_actions(checked, params.range, params.context)
+        return list(actions if can_wait else _resolved_at_once(ls, checked, actions, documents))
 
     found = await ls.buffers.ask(uri, offered)
     return found if _is_current(ls, documents) else []
+
+
+def _resolved_at_once(
+    ls: Server, checked: Checked, actions: Iterable[CodeActionOrCommand], documents: Mapping[str, Document]
+) -> Iterator[CodeActionOrCommand]:
+    """An action that cannot be carried out is greyed out with the reason, or left out where the editor cannot do so."""
+    for action in actions:
+        if isinstance(action, types.Command):
+            yield action
+            continue
+        try:
+            yield _with_edit(ls, checked, action, documents)
+        except NoEdit as refusal:
+            if ls.client_has("text_document.code_action.disabled_support"):
+                action.disabled = types.CodeActionDisabled(str(refusal))
+                yield action
 
 
 async def _resolve(ls: Server, action: types.CodeAction) -> types.CodeAction:

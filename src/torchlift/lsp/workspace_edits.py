@@ -11,7 +11,8 @@ from lsprotocol import types
 from torchlift.errors import FileError
 from torchlift.lsp.checking import Checked, rewritten
 from torchlift.lsp.code_actions import Action
-from torchlift.lsp.documents import Document, edits_between
+from torchlift.lsp.differences import edits_between
+from torchlift.lsp.documents import Document
 from torchlift.lsp.projects import Snapshot
 from torchlift.rewrite.edits import Edit
 from torchlift.rewrite.groups import IncompleteGroup, risk
