@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import tempfile
 from pathlib import Path
 
 import click
@@ -16,7 +17,7 @@ def doctor(python: str | None) -> None:
     from torchlift.verify.session import Options, Session
 
     is_healthy = True
-    with Session(Path.cwd(), Options(python=python)) as session:
+    with tempfile.TemporaryDirectory() as nothing, Session(Path(nothing), Options(python=python)) as session:
         machine = session.machine
         gpu = machine["gpu"] or f"none, because {machine['no_gpu']}"
         show([Line(f"Python {machine['python']}, torch {machine['torch']}", "bold"), Line(f"GPU: {gpu}")])

@@ -11,8 +11,8 @@ import click
 
 from torchlift import __version__
 from torchlift.errors import FileError, UsageError
+from torchlift.signals import INTERRUPTED, one_interruption
 
-INTERRUPTED = 130
 #: Each command lives in the module of its name, and is imported only when it is asked for.
 _COMMANDS = ("migrate", "check", "fix", "review", "verify", "lsp", "rules", "doctor")
 
@@ -34,7 +34,8 @@ class _Commands(click.Group):
         gc.set_threshold(200_000, 30, 30)
         atexit.register(gc.freeze)  # and on the way out it would walk them all once more
         try:
-            return super().invoke(ctx)
+            with one_interruption():
+                return super().invoke(ctx)
         except (UsageError, FileError) as error:
             click.echo(f"error: {error}", err=True)
             ctx.exit(2)

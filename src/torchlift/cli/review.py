@@ -1,8 +1,6 @@
 from __future__ import annotations
 
 import contextlib
-import signal
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,17 +8,15 @@ from typing import Any
 import click
 
 from torchlift.cli import options
-from torchlift.cli.main import INTERRUPTED
 from torchlift.cli.output import deliver, entry_limit, progress_bar, show
 from torchlift.errors import FileError
 from torchlift.report.outcome import Outcome
 from torchlift.report.places import shown_path
 from torchlift.report.text import Line, Summary, error_lines
 from torchlift.rewrite.policy import Policy
+from torchlift.signals import INTERRUPTED, hold_off_interruptions
 from torchlift.source.writing import Writer
 from torchlift.workspace import Workspace, open_workspace
-
-_ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @click.command()
@@ -57,15 +53,14 @@ def review(
                 progress("Starting PyTorch", 0, 1)
                 return trials.run(answers.project, offer, progress)
 
-        with _one_interruption() as hold_off:
-            try:
-                Dialogue(answers, screen, verify).run()
-            except KeyboardInterrupt:
-                is_interrupted = True
-            finally:  # even a closed terminal, or a fault of ours, costs no answer
-                hold_off()
-                outcome = Outcome(workspace.root, answers.results(), other_errors=workspace.errors)
-                _save(workspace, outcome)
+        try:
+            Dialogue(answers, screen, verify).run()
+        except KeyboardInterrupt:
+            is_interrupted = True
+        finally:  # even a closed terminal, or a fault of ours, costs no answer
+            hold_off_interruptions()
+            outcome = Outcome(workspace.root, answers.results(), other_errors=workspace.errors)
+            _save(workspace, outcome)
     screen.say([Line(), *Summary(outcome, entry_limit(verbose)).of_review(answers.others())])
     show(error_lines(outcome), to_stderr=True)
     click.get_current_context().exit(INTERRUPTED if is_interrupted else outcome.exit_code)
@@ -80,25 +75,3 @@ def _save(workspace: Workspace, outcome: Outcome) -> None:
             copy = Writer(workspace.root).set_aside(workspace.sources.file(file.path), file.text)
             errors = outcome.files[file.path].errors
             errors[0] = replace(errors[0], cause=f"{errors[0].cause}; your reviewed version is {shown_path(copy)}")
-
-
-@contextlib.contextmanager
-def _one_interruption() -> Iterator[Callable[[], None]]:
-    """The first signal to end the program acts as Ctrl-C. Later ones do nothing, nor any after the yielded call."""
-    usual = {each: signal.getsignal(each) for each in _ENDINGS if signal.getsignal(each) is not signal.SIG_IGN}
-
-    def hold_off() -> None:
-        for each in usual:
-            signal.signal(each, signal.SIG_IGN)
-
-    def interrupt(*_: object) -> None:
-        hold_off()
-        raise KeyboardInterrupt
-
-    for each in usual:
-        signal.signal(each, interrupt)
-    try:
-        yield hold_off
-    finally:
-        for each, handler in usual.items():
-            signal.signal(each, handler)

@@ -33,7 +33,7 @@ def verify(paths: tuple[Path, ...], base: str | None, verbose: bool, reports: tu
     versions = since_revision(base, paths) if base is not None else between_paths(*paths)
     root = versions.new.sources.root
     settings = Options(**running, compiles_original=options.wants_page(reports))
-    with Session(root, settings) as session, progress_bar() as progress:
+    with Session(root, settings, paths) as session, progress_bar() as progress:
         session.check_request()
         verifier = Verifier(session, Inference(versions.old), versions.new, {}, progress)
         units = verifier.units(versions.paths)

@@ -25,6 +25,7 @@ from torchlift.lsp.hover import hover
 from torchlift.lsp.progress import shown_progress
 from torchlift.lsp.verifying import Report, Verification
 from torchlift.report.text import Line
+from torchlift.signals import INTERRUPTED, interruption
 from torchlift.verify.session import Options
 
 _WATCHED = "**/{*.py,pyproject.toml,.gitignore,requirements*.txt,environment*.yml,environment*.yaml,README*}"
@@ -43,6 +44,11 @@ class Server(LanguageServer):
             return attrgetter(capability)(self.client_capabilities)
         except AttributeError:  # the editor left out the whole group
             return None
+
+    def shutdown(self) -> None:
+        if interruption.is_set():  # the work is cleared up, but pygls would wait for the thread that reads the input
+            os._exit(INTERRUPTED)
+        super().shutdown()  # type: ignore[no-untyped-call]
 
     def tell(self, text: str, kind: types.MessageType = types.MessageType.Warning) -> None:
         # The text may quote the user's code, and VS Code makes a link of `[a](b)` even in a notification.

@@ -10,6 +10,7 @@ import struct
 import subprocess
 import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,18 @@ _PROTOCOL = 4
 _LAUNCHER = Path(__file__).with_name("worker") / "launch.py"
 
 
+def compiler_cache() -> Path:
+    """Inductor's cache is worth keeping between runs; all other temporary files are not."""
+    usual = os.path.join(tempfile.gettempdir(), f"torchinductor_{Path.home().name}")
+    return Path(os.path.realpath(os.environ.get("TORCHINDUCTOR_CACHE_DIR", usual)))
+
+
 class Pool:
     """Any thread may run a job, and gets a worker of its own meanwhile. Equal jobs are run once."""
 
-    def __init__(self, python: str, scratch: Path) -> None:
+    def __init__(self, python: str, scratch: Path, protected: Callable[[list[str]], list[str]]) -> None:
+        """`protected` gives the command line that runs a command with the user's files kept from it."""
+        self._protected = protected
         found = shutil.which(python)
         if found is None:
             raise UsageError(f"{python} is not a Python interpreter that can be run")
@@ -42,7 +51,7 @@ class Pool:
         with self._lock:
             if self._is_closed:
                 raise KeyboardInterrupt
-            worker = self._idle.pop() if self._idle else _Worker(self.python, self.scratch)
+            worker = self._idle.pop() if self._idle else self._new_worker()
             self._all += [worker] if worker not in self._all else []
         reply = worker.run(job)
         with self._lock:
@@ -52,6 +61,9 @@ class Pool:
         self._replies.add(job, reply)
         return reply
 
+    def _new_worker(self) -> _Worker:
+        return _Worker(self.python, self._protected([self.python, str(_LAUNCHER)]), self.scratch)
+
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
@@ -60,15 +72,14 @@ class Pool:
 
 
 class _Worker:
-    def __init__(self, python: str, scratch: Path) -> None:
+    def __init__(self, python: str, command: list[str], scratch: Path) -> None:
         self.python = python
         self.is_reusable = True
         self._is_ready = False
         self._errors = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         environment = {
-            # Inductor's cache is worth keeping between runs; all other temporary files are not.
-            "TORCHINDUCTOR_CACHE_DIR": os.path.join(tempfile.gettempdir(), f"torchinductor_{Path.home().name}"),
             **os.environ,
+            "TORCHINDUCTOR_CACHE_DIR": str(compiler_cache()),
             **dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(scratch)),
             **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
             "PYTHONHASHSEED": "0",
@@ -78,7 +89,7 @@ class _Worker:
         }
         try:
             self._process = subprocess.Popen(
-                [python, str(_LAUNCHER)],
+                command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import json
 import os
-import signal
-import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -20,8 +17,10 @@ from torchlift.analysis.observations import TOP_LEVEL, qualified_name
 from torchlift.analysis.project import Project
 from torchlift.analysis.values import Certainty, Kind, Value
 from torchlift.errors import UsageError
+from torchlift.verify.run.command import Command
+from torchlift.verify.run.mirror import Mirror
+from torchlift.verify.run.protection import Method
 from torchlift.verify.scenarios import Scenario
-from torchlift.verify.scratch import mirror
 from torchlift.verify.session import Session
 from torchlift.verify.units import line_range
 
@@ -78,13 +77,14 @@ def record(
     if not wants_recording(session):
         return recording
     watch = _Watch(session, project, wanted)
-    mirror(session.root, watch.copy, texts)
+    watch.mirror.make(texts)
+    recording.remarks += watch.cautions()
     for command in options.commands:
         watch.run(command, command, recording)
     if examples is not None:
         python = session.old_pool.python if options.old_python else session.new_pool.python
         script = "import sys, torchlift_recorder; torchlift_recorder.run_examples(sys.argv[1])"
-        watch.run([python, "-c", script, str(watch.in_copy(examples.resolve()))], examples.name, recording)
+        watch.run([python, "-c", script, str(watch.mirror.counterpart(examples.resolve()))], examples.name, recording)
     return recording
 
 
@@ -92,38 +92,43 @@ class _Watch:
     def __init__(self, session: Session, project: Project, wanted: Collection[FunctionKey]) -> None:
         self.session, self.project, self.wanted = session, project, set(wanted)
         self.copy = session.scratch / "command" / session.root.name
+        may_link = session.command_protection.method is not Method.NONE
+        self.mirror = Mirror(session.root, self.copy, project.sources.paths, may_link=may_link)
         self._names: dict[Path, dict[int, str]] = {}
         self._runs = 0
 
-    def in_copy(self, path: Path) -> Path:
-        return self.copy / path.relative_to(self.session.root) if path.is_relative_to(self.session.root) else path
+    def cautions(self) -> list[str]:
+        protection, left_out = self.session.command_protection, self.mirror.left_out
+        if protection.method is not Method.NONE:
+            return []
+        cautions = [
+            f"This system cannot keep the project read-only ({protection.refusal}), "
+            "so the command runs in a full copy, and a write by an absolute path is not stopped"
+        ]
+        if left_out:
+            names = ", ".join(path.relative_to(self.session.root).as_posix() for path in left_out[:3])
+            more = f" and {len(left_out) - 3} more" if left_out[3:] else ""
+            cautions.append(f"Left out of that copy, as too large to copy and not safe to link: {names}{more}")
+        return cautions
 
     def run(self, command: str | list[str], title: str, recording: Recording) -> None:
         self._runs += 1
         folder = self.session.scratch / f"recording{self._runs}"
-        here = self.in_copy(Path.cwd().resolve())
+        here = self.mirror.counterpart(Path.cwd().resolve())
         here = here if here.is_relative_to(self.copy) and here.is_dir() else self.copy
         environment = self._environment(folder)
-        with open(folder / "output", "wb") as output:
-            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
-            is_line = isinstance(command, str)
-            process = subprocess.Popen(
-                command, shell=is_line, cwd=here, env=environment, start_new_session=True, **streams
-            )
+        process = self.session.start_command(command, here, environment, folder / "output")
         try:
-            self._wait(process, folder, may_stop=is_line)
+            self._wait(process, folder, may_stop=isinstance(command, str))
         finally:
-            status = process.poll()
-            with contextlib.suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-            process.wait()
+            status = process.status
+            process.stop()
         count = self._collect(folder, recording)
-        last = ((folder / "output").read_text(errors="replace").strip().splitlines() or ["it printed nothing"])[-1][
-            :200
-        ]
+        last = process.last_line
         if not count:
             ending = "was stopped" if status is None else f"exited with {status}"
-            raise UsageError(f"`{title}` made no call that could be recorded; it {ending}: {last}")
+            failure = f"`{title}` made no call that could be recorded; it {ending}: {last}"
+            raise UsageError(". ".join([failure, *self.cautions()]))
         ending = (
             "was stopped once nothing new came" if status is None else f"failed with: {last}" if status else "finished"
         )
@@ -145,11 +150,20 @@ class _Watch:
         start_up = _START_UP.format(recorder=str(_RECORDER), folder=str(folder), settings=str(folder / "settings.json"))
         (folder / "sitecustomize.py").write_text(start_up, "utf-8")
         search_path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
-        return {**os.environ, "PYTHONPATH": search_path, "PYTHONDONTWRITEBYTECODE": "1", "TORCHDYNAMO_DISABLE": "1"}
+        # The usual temporary folder may be the project's parent, in which Landlock allows nothing new.
+        temporary = self.session.scratch / "tmp"
+        temporary.mkdir(exist_ok=True)
+        return {
+            **os.environ,
+            "TMPDIR": str(temporary),
+            "PYTHONPATH": search_path,
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "TORCHDYNAMO_DISABLE": "1",
+        }
 
-    def _wait(self, process: subprocess.Popen[bytes], folder: Path, may_stop: bool) -> None:
+    def _wait(self, process: Command, folder: Path, may_stop: bool) -> None:
         size, changed = 0, time.monotonic()
-        while process.poll() is None and time.monotonic() - changed < self.session.options.timeout:
+        while process.status is None and time.monotonic() - changed < self.session.options.timeout:
             time.sleep(0.1)
             now = sum(path.stat().st_size for path in folder.glob("*.jsonl"))
             if now != size and may_stop:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 
 from torchlift.source.discovery import walk
@@ -40,29 +40,11 @@ def copy_data_files(root: Path, copy: Path) -> None:
                 shutil.copyfile(path, target)
 
 
-def mirror(root: Path, copy: Path, texts: Mapping[Path, bytes]) -> None:
-    """A copy for the user's own command. Large files, and large folders without code, are linked instead."""
-    pending = [root]
-    while pending:
-        folder = pending.pop()
-        target = copy / folder.relative_to(root)
-        try:
-            entries = [path for path in folder.iterdir() if path.name not in (".git", ".torchlift", "__pycache__")]
-        except OSError:
-            continue
-        is_data = len(entries) > _MAX_FILES and not any(path.suffix == ".py" for path in entries)
-        if folder != root and (is_data or (folder / "pyvenv.cfg").exists()):
-            target.symlink_to(folder, target_is_directory=True)
-            continue
-        target.mkdir(parents=True)
-        for path in entries:
+def remove(scratch: Path) -> None:
+    """An overlay and the user's code both leave folders that may not be entered or changed. No link is followed."""
+    for folder, names, _ in os.walk(scratch):
+        for path in (Path(folder, name) for name in names):
             with contextlib.suppress(OSError):
-                if path in texts:
-                    (target / path.name).write_bytes(texts[path])
-                    shutil.copymode(path, target / path.name)
-                elif path.is_dir() and not path.is_symlink():
-                    pending.append(path)
-                elif path.is_file() and path.stat().st_size <= _MAX_FILE_BYTES:
-                    shutil.copy(path, target / path.name)
-                else:
-                    (target / path.name).symlink_to(path.resolve())
+                if not path.is_symlink():
+                    path.chmod(0o700)
+    shutil.rmtree(scratch, ignore_errors=True)

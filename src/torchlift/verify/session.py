@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +15,11 @@ from typing import Any
 
 from torchlift.errors import UsageError
 from torchlift.verify.naming import with_cells_named
-from torchlift.verify.pool import Pool
+from torchlift.verify.pool import Pool, compiler_cache
 from torchlift.verify.replies import Job
-from torchlift.verify.scratch import copy_data_files
+from torchlift.verify.run.command import Command
+from torchlift.verify.run.protection import FOR_COMMANDS, FOR_WORKERS, Protection, best_protection, paths_to_protect
+from torchlift.verify.scratch import copy_data_files, remove
 
 
 @dataclass(frozen=True)
@@ -38,14 +42,19 @@ class Options:
 class Session:
     """Starts nothing until it is first asked to run something."""
 
-    def __init__(self, root: Path, options: Options) -> None:
+    def __init__(self, root: Path, options: Options, other_paths: Sequence[Path] = ()) -> None:
+        """`other_paths` are the user's too, and are kept from changing as `root` is."""
         self.root = root
+        self.users_paths = [root, *other_paths]
+        self._commands: list[Command] = []
         self.options = options
         self.scratch = Path(os.path.realpath(tempfile.mkdtemp(prefix="torchlift-")))
         self.project = self.scratch / "work" / "project"
         try:
-            self.new_pool = Pool(options.python or sys.executable, self.scratch)
-            self.old_pool = Pool(options.old_python, self.scratch) if options.old_python else self.new_pool
+            self.new_pool = Pool(options.python or sys.executable, self.scratch, self._around_worker)
+            self.old_pool = (
+                Pool(options.old_python, self.scratch, self._around_worker) if options.old_python else self.new_pool
+            )
         except UsageError:
             shutil.rmtree(self.scratch)
             raise
@@ -54,10 +63,41 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
+        try:
+            self._clear_up()
+        except KeyboardInterrupt:
+            self._clear_up()
+            raise
+
+    def _clear_up(self) -> None:
         self.stop()
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        remove(self.scratch)
+
+    @cached_property
+    def _protected(self) -> list[Path]:
+        return paths_to_protect(self.users_paths)
+
+    @cached_property
+    def worker_protection(self) -> Protection:
+        cache = compiler_cache()
+        with contextlib.suppress(OSError):
+            cache.mkdir(parents=True, exist_ok=True)
+        return best_protection(FOR_WORKERS, self._protected, self.scratch, [cache] if cache.is_dir() else [])
+
+    @cached_property
+    def command_protection(self) -> Protection:
+        return best_protection(FOR_COMMANDS, self._protected, self.scratch)
+
+    def _around_worker(self, command: list[str]) -> list[str]:
+        return self.worker_protection.around(command)
+
+    def start_command(self, line: str | list[str], folder: Path, variables: Mapping[str, str], log: Path) -> Command:
+        self._commands.append(Command(line, self.command_protection, folder, variables, log))
+        return self._commands[-1]
 
     def stop(self) -> None:
+        for command in self._commands:
+            command.stop()
         self.new_pool.close()
         self.old_pool.close()
 
@@ -109,6 +149,7 @@ class Session:
             "memory_bytes": self.options.memory_bytes,
         }
         places = {"scratch": str(self.scratch), "project": str(self.project)}
+        places["users_folder"] = str(self.root)
         reply = (self.old_pool if is_old else self.new_pool).run({**limits, **places, **job}, again=again)
         return with_cells_named(reply, job.get("sources", {}))
 

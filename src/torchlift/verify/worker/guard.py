@@ -1,6 +1,7 @@
 """Keeps the user's code from downloading, prompting, training, or writing outside the scratch folder.
 
-This is against accidents. It is no security sandbox: native code is not watched.
+This is against accidents, and names their cause. It is no security sandbox: native code is not watched. The user's own
+files are kept read-only by the system, where it can do that.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from types import FrameType
 from typing import Any, Callable, Iterator
@@ -37,9 +39,10 @@ class Stopped(BaseException):
 
 
 class Guard:
-    def __init__(self, scratch: str, project: str) -> None:
+    def __init__(self, scratch: str, project: str, users_folder: str) -> None:
         self.scratch = os.path.realpath(scratch) + os.sep
         self.project = project + os.sep
+        self.users_folder = users_folder + os.sep
         self.backward_passes_left = 0
 
     def install(self, memory_bytes: int | None) -> None:
@@ -95,6 +98,8 @@ class Guard:
         if event == "open":
             if isinstance(arguments[2], int) and arguments[2] & _WRITE_FLAGS:
                 self.check_path(arguments[0])
+        elif event == "sqlite3.connect" and arguments[0] != ":memory:":
+            self.check_path(arguments[0])
         elif event in _FILE_CHANGES:
             for path in arguments[: _FILE_CHANGES[event]]:
                 self.check_path(path)
@@ -104,9 +109,15 @@ class Guard:
             raise Blocked("it starts another program")
 
     def check_path(self, path: Any) -> None:
-        if isinstance(path, (str, bytes, os.PathLike)) and self.user_frame():
+        if not isinstance(path, (str, bytes, os.PathLike)):
+            return
+        # Another thread's stack may not show the project's code, so there the place alone decides.
+        is_threaded = threading.current_thread() is not threading.main_thread()
+        is_users_call = self.user_frame() is not None
+        if is_users_call or is_threaded:
             real = os.path.realpath(os.fsdecode(path))
-            if not (real + os.sep).startswith(self.scratch) and real != os.devnull:
+            is_outside = not (real + os.sep).startswith(self.scratch) and real != os.devnull
+            if is_outside and (is_users_call or real.startswith(self.users_folder)):
                 raise Blocked(f"it writes to {real}")
 
     def _patch_without_audit(self) -> None:

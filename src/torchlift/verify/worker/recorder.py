@@ -71,7 +71,7 @@ class Recorder:
 
     def _torch_call(self, frame: types.FrameType) -> None:
         if frame.f_code.co_name == "save":
-            self._protect(frame.f_locals.get("f"), keeps_content=False)
+            self._unlink(frame.f_locals.get("f"), keeps_content=False)
             return
         self.quiet_passes += 1
         caller = frame.f_back
@@ -122,22 +122,14 @@ class Recorder:
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(arguments[2], int) and arguments[2] & _WRITE_FLAGS:
-            self._protect(arguments[0], keeps_content=not arguments[2] & os.O_TRUNC)
-        elif event in ("os.remove", "os.rename") and isinstance(arguments[0], (str, os.PathLike)):
-            self._protect(os.path.dirname(os.path.abspath(arguments[0])), keeps_content=False, is_folder=True)
+            self._unlink(arguments[0], keeps_content=not arguments[2] & os.O_TRUNC)
 
-    def _protect(self, path: Any, keeps_content: bool, is_folder: bool = False) -> None:
-        """Large files are only linked into the copy, and a write must not reach the real one through its link."""
-        if not isinstance(path, (str, os.PathLike)):
+    def _unlink(self, path: Any, keeps_content: bool) -> None:
+        """A large file is only linked into the copy, and may be read-only. A write to it gets a file of its own."""
+        if not isinstance(path, (str, os.PathLike)) or not os.path.islink(path) or not os.path.isfile(path):
             return
-        path, real = os.path.abspath(path), os.path.realpath(path)
-        if path.startswith(self.roots[0]) and not (real + os.sep).startswith(self.roots[0]):
-            if (
-                is_folder
-                or not os.path.islink(path)
-                or not os.path.realpath(os.path.dirname(path)).startswith(self.roots[0][:-1])
-            ):
-                raise PermissionError(f"torchlift does not let the command change {real}")
+        real, folder = os.path.realpath(path), os.path.realpath(os.path.dirname(os.path.abspath(path)))
+        if (folder + os.sep).startswith(self.roots[0]) and not real.startswith(self.roots[0]):
             os.unlink(path)
             if keeps_content:
                 shutil.copyfile(real, path)

@@ -45,7 +45,7 @@ class Subject:
         self.job = job
         self.project: str = job["project"]
         self.device: str = job["device"]
-        self.guard = Guard(job["scratch"], self.project)
+        self.guard = Guard(job["scratch"], self.project, job["users_folder"])
         self.loader = Loader(job, self.guard)
         self.cuda = FakeCuda(self.project, self.device == "pretend") if job["fake_cuda"] else None
         repairs = {self.loader.absolute(path): lines for path, lines in job.get("repairs", {}).items()}
