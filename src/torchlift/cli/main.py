@@ -9,8 +9,8 @@ import click
 
 from torchlift import __version__, interpreter
 from torchlift.errors import FileError, UsageError
+from torchlift.signals import INTERRUPTED, one_interruption
 
-INTERRUPTED = 130
 #: Each command lives in the module of its name, and is imported only when it is asked for.
 _COMMANDS = ("migrate", "check", "fix", "review", "verify", "lsp", "rules", "doctor")
 
@@ -30,7 +30,8 @@ class _Commands(click.Group):
                 stream.reconfigure(errors="backslashreplace")
         interpreter.prepare_for_command()
         try:
-            return super().invoke(ctx)
+            with one_interruption():
+                return super().invoke(ctx)
         except (UsageError, FileError) as error:
             click.echo(f"error: {error}", err=True)
             ctx.exit(2)

@@ -26,6 +26,7 @@ from torchlift.lsp.progress_bar import shown_progress
 from torchlift.lsp.verifying import Report, Verification
 from torchlift.lsp.workspace_edits import NoEdit, workspace_edit
 from torchlift.report.text import Line
+from torchlift.signals import INTERRUPTED, interruption
 from torchlift.verify.session import Options
 
 _OUTDATED = "the text has changed since this action was offered"
@@ -45,6 +46,11 @@ class Server(LanguageServer):
             return attrgetter(capability)(self.client_capabilities)
         except AttributeError:  # the editor left out the whole group
             return None
+
+    def shutdown(self) -> None:
+        if interruption.is_set():  # the work is cleared up, but pygls would wait for the thread that reads the input
+            os._exit(INTERRUPTED)
+        super().shutdown()  # type: ignore[no-untyped-call]
 
     def tell(self, text: str, kind: types.MessageType = types.MessageType.Warning) -> None:
         # The text may quote the user's code, and VS Code makes a link of `[a](b)` even in a notification.
