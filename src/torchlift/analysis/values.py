@@ -140,6 +140,7 @@ class Value(NamedTuple):
 NOTHING = Value(Kind(0))
 UNKNOWN = Value(Kind.UNKNOWN, grad=True)
 TENSOR = Value(Kind.TENSOR, grad=True)
+FLOAT_TENSOR = Value(Kind.TENSOR, "floating", grad=True)
 ARRAY = Value(Kind.ARRAY, host=True)
 BATCH = Value(Kind.BATCH, host=True)
 NUMBER = Value(Kind.NUMBER, rank=0)

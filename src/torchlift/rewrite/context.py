@@ -128,11 +128,11 @@ class Context:
 
     def is_fresh(self, node: ast.expr) -> bool:
         """Whether the expression makes a tensor that nothing else refers to."""
-        return self._inference.usage.is_fresh(node)
+        return self._inference.ownership.is_fresh(node)
 
     def is_private(self, node: ast.expr) -> bool:
         """Whether this is a local name that alone refers to its tensor."""
-        return self._inference.usage.is_private(node)
+        return self._inference.ownership.is_private(node)
 
     def is_local(self, node: ast.expr) -> bool:
         """Whether this is a name that can be assigned to here without hiding an outer one."""

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 from torchlift.analysis.syntax.tree import literal
 from torchlift.analysis.values import (
+    BOOL,
     FLOATING,
     INT,
+    NOTHING,
     STRING,
     UNKNOWN,
     Certainty,
@@ -62,7 +64,15 @@ def promoted(operands: Sequence[Value]) -> tuple[str | None, Certainty]:
     return dtypes.pop() if len(dtypes) == 1 else "integer", weakest
 
 
+def compared(left: Value, right: Value) -> Value:
+    if any(side.kinds and not side.may_be(NUMERIC | Kind.NUMBER | Kind.UNKNOWN) for side in (left, right)):
+        return BOOL
+    return elementwise([left, right], boolean=True) if left.kinds and right.kinds else NOTHING
+
+
 def binary(operator: ast.operator, left: Value, right: Value) -> Value:
+    if not left.kinds or not right.kinds:
+        return NOTHING
     if left.only(Kind.STRING) and isinstance(operator, ast.Mod | ast.Add | ast.Mult):
         return STRING
     containers = Kind.SEQUENCE | Kind.SIZE

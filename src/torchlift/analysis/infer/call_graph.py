@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from torchlift.analysis.infer.evaluator import Evaluator
+from torchlift.analysis.libraries.torch_names import WRAPPERS
 from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import attributes_within, receiver_of, self_class
 from torchlift.analysis.syntax.flow import assigned_targets, loads_of
@@ -23,24 +24,12 @@ from torchlift.analysis.syntax.tree import (
 )
 from torchlift.analysis.values import Kind
 
-if TYPE_CHECKING:
-    from torchlift.analysis.infer.inference import Inference
-
-#: Calls that give back something which behaves like their first argument.
-WRAPPERS = frozenset(
-    {
-        "torch.compile",
-        "torch.jit.script",
-        "torch.jit.trace",
-        "torch.nn.DataParallel",
-        "torch.nn.parallel.DataParallel",
-        "torch.nn.parallel.DistributedDataParallel",
-        "copy.deepcopy",
-        "copy.copy",
-    }
-)
 _THROUGH_CLASS = ("__init__", "forward", "__call__")
 _MAX_MENTIONS = 60
+#: On an unknown object, a method with one of these names is hardly the project's own.
+_COMMON_METHODS = frozenset(
+    "__init__ forward backward get update step append add load save train eval reset apply format split".split()
+)
 
 
 @dataclass
@@ -53,10 +42,11 @@ class Callers:
 
 
 class CallGraph:
-    def __init__(self, inference: Inference) -> None:
-        self.inference = inference
-        self.names = inference.names
-        self.classes = inference.classes
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self.names = evaluator.names
+        self.classes = evaluator.classes
+        self._callers: dict[Function, Callers] = {}
 
     def callee(self, call: ast.Call) -> Function | None:
         """The project function that runs: `__init__` for a class, `forward` for a module."""
@@ -69,12 +59,20 @@ class CallGraph:
             return None
         if len(origins) == 1 and isinstance(origins[0], ast.ClassDef):
             return self.classes.method(origins[0], "__init__")
-        source = self.inference.value(function).source
+        source = self.evaluator.value(function).source
         if isinstance(source, ast.ClassDef):
             return self.classes.method(source, "__call__") or self.classes.method(source, "forward")
         return source if isinstance(source, FUNCTIONS) else None
 
     def callers(self, function: Function) -> Callers:
+        if not self.evaluator.looks_around(module_of(function)):
+            return Callers(incomplete=True)
+        if function not in self._callers:
+            self._callers[function] = Callers(incomplete=True)  # the answer for a search that leads back here
+            self._callers[function] = self._search(function)
+        return self._callers[function]
+
+    def _search(self, function: Function) -> Callers:
         owner = parent(function)
         is_method = isinstance(owner, ast.ClassDef)
         found = Callers()
@@ -85,7 +83,7 @@ class CallGraph:
             if isinstance(call, ast.Call) and call.func is node:
                 if self.callee(call) is function or (is_method and self._may_reach(call, function)):
                     found.calls.append(call)
-            elif taker and _may_be(node, function) and self.inference.value(node).source is function:
+            elif taker and _may_be(node, function) and self.evaluator.value(node).source is function:
                 if last_name(taker[0].func) == "apply":
                     found.applied_to_modules = True
                 else:
@@ -98,7 +96,7 @@ class CallGraph:
         target = call.func
         if not isinstance(target, ast.Attribute) or target.attr != method.name or method.name in _COMMON_METHODS:
             return False
-        unknown = not self.names.origins(target) and self.inference.value(target.value).kinds is Kind.UNKNOWN
+        unknown = not self.names.origins(target) and self.evaluator.value(target.value).kinds is Kind.UNKNOWN
         return unknown and bind(method, call) is not None
 
     def _references(self, function: Function, found: Callers) -> Iterator[ast.AST]:
@@ -139,11 +137,6 @@ class CallGraph:
             owner = self_class(holder.value)
             return self._on_own_instance(owner, name) if owner else []
         return [*loads_of(holder)]
-
-
-_COMMON_METHODS = frozenset(
-    "__init__ forward backward get update step append add load save train eval reset apply format split".split()
-)
 
 
 def _mentions(module: Module, word: str) -> list[ast.AST]:

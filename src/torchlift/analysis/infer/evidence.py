@@ -5,21 +5,26 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from torchlift.analysis.libraries import vocabulary as words
+from torchlift.analysis.libraries import nn_names, vocabulary
+from torchlift.analysis.libraries.op_info import Spelled, Takes, Tells
+from torchlift.analysis.libraries.operators import OPERATORS, ROWS
 from torchlift.analysis.project.names import Names
-from torchlift.analysis.syntax.flow import assigned_targets, loads_of, tested_name
+from torchlift.analysis.syntax.facts import tested_name
+from torchlift.analysis.syntax.flow import assigned_targets, loads_of
 from torchlift.analysis.syntax.tree import ancestors, call_taking, last_name, literal, method_call, parent, statement_of
 from torchlift.analysis.values import INT, MODULE, Certainty, Kind, Value
 
 #: A kind, and how sure one use makes it.
 Hint = tuple[Kind, Certainty]
 
-_MODULE_METHODS = words.words("parameters named_parameters modules named_modules children state_dict zero_grad")
-_TAKE_SIZES = words.words("zeros ones empty rand randn view reshape expand repeat resize_ new new_zeros new_ones")
-_TAKE_DATA = words.words("tensor as_tensor from_numpy is_tensor einsum") | words.JOINING | words.FACTORIES
-_ONLY_FUNCTIONS = words.words("array asarray zeros ones arange linspace zeros_like ones_like") | words.JOINING
-_TAKE_TENSOR = (words.TENSOR_METHODS | words.LIKE_FACTORIES) - _TAKE_DATA
-_SIZED_LAYERS = ("Linear", "Conv", "Embedding", "BatchNorm", "LSTM", "GRU", "RNN")
+_TAKE_SIZES = frozenset(op.name for op in ROWS if op.takes is Takes.SIZES)
+#: The functions of torch whose first argument must be a tensor.
+_TAKE_TENSOR = frozenset(op.name for op in ROWS if op.spelled in (Spelled.BOTH, Spelled.FUNCTION)) & (
+    vocabulary.OPERATIONS - vocabulary.FACTORIES - vocabulary.JOINING - {"einsum"}
+)
+#: Array libraries have these as functions, and no array has them as methods.
+_ONLY_FUNCTIONS = vocabulary.words("array asarray zeros ones arange linspace zeros_like ones_like") | vocabulary.JOINING
+_CERTAINTIES = {Tells.TENSOR_OR_MODULE: Certainty.ASSUMED, Tells.LIKELY: Certainty.LIKELY}
 
 
 def hint(names: Names, node: ast.AST) -> Hint | None:
@@ -28,22 +33,26 @@ def hint(names: Names, node: ast.AST) -> Hint | None:
         return _method_hint(*called)
     above = parent(node)
     if isinstance(above, ast.Attribute):
-        return (Kind.TENSOR, Certainty.PROVEN) if above.attr in words.TENSOR_ATTRIBUTES else None
+        return (Kind.TENSOR, Certainty.PROVEN) if above.attr in vocabulary.TENSOR_ATTRIBUTES else None
     is_nested = isinstance(above, ast.Tuple | ast.List) and isinstance(above.ctx, ast.Load)
     taker = call_taking(above if is_nested and above else node)
     if taker is None or not isinstance(taker[1], int):
         return None
-    call, place = taker[0], taker[1]
+    return _argument_hint(names, taker[0], taker[1], is_nested)
+
+
+def _argument_hint(names: Names, call: ast.Call, place: int, is_nested: bool) -> Hint | None:
+    """`is_nested` where the expression is an item of the tuple or list that is passed."""
     name, short = names.resolve(call.func) or "", last_name(call.func) or ""
-    takes_sizes = short in _TAKE_SIZES or short in words.TENSOR_TYPES or name == "torch.Tensor"
+    takes_sizes = short in _TAKE_SIZES or short in vocabulary.TENSOR_TYPES or name == "torch.Tensor"
     if is_nested:
-        is_shape = short in _TAKE_SIZES - {"new"} and (place == 0 or name == "") and name != "torch.reshape"
+        is_shape = short in _TAKE_SIZES and short != "new" and (place == 0 or name == "") and name != "torch.reshape"
         return (Kind.NUMBER, Certainty.PROVEN) if is_shape else None
     if name in ("builtins.range", "builtins.xrange"):
         return Kind.NUMBER, Certainty.PROVEN
     if takes_sizes and len(call.args) > 1 and not name.startswith("numpy.") and name != "torch.reshape":
         return Kind.NUMBER, Certainty.PROVEN
-    if name.startswith("torch.nn.") and short.startswith(_SIZED_LAYERS) and place < 2:
+    if name.startswith("torch.nn.") and short.startswith(nn_names.SIZED_LAYERS) and place < 2:
         return Kind.NUMBER, Certainty.PROVEN
     if place == 0 and name == "torch.from_numpy":
         return Kind.ARRAY, Certainty.PROVEN
@@ -101,31 +110,34 @@ def is_backpropagated(node: ast.AST, depth: int = 3) -> bool:
 
 
 def _method_hint(method: str, call: ast.Call) -> Hint | None:
-    if method in _MODULE_METHODS - {"zero_grad", "state_dict"}:
+    if method in nn_names.MODULE_ONLY_METHODS:
         return Kind.MODULE, Certainty.PROVEN
     if method == "astype":
         return Kind.ARRAY, Certainty.LIKELY
     if _is_function_call(method, call) or _may_be_function_call(method, call):
         return None
-    by_keyword = method in words.TENSOR_METHODS and any(
+    by_keyword = method in vocabulary.TENSOR_METHODS and any(
         given.arg in ("dim", "keepdim", "start_dim", "end_dim") for given in call.keywords
     )
     by_arguments = (method == "view" and len(call.args) > 1) or (method == "size" and len(call.args) == 1)
-    if words.is_tensor_only(method) or by_keyword or by_arguments:
+    if vocabulary.is_tensor_only(method) or by_keyword or by_arguments:
         return Kind.TENSOR, Certainty.PROVEN
-    if method in ("cuda", "cpu", "float", "double", "half"):
-        return Kind.TENSOR, Certainty.ASSUMED
-    return (Kind.TENSOR, Certainty.LIKELY) if method in words.TENSOR_LIKELY else None
+    op = OPERATORS.get(method)
+    return (Kind.TENSOR, _CERTAINTIES[op.tells]) if op and op.tells in _CERTAINTIES else None
 
 
 def _is_function_call(name: str, call: ast.Call) -> bool:
     """Whether the receiver only holds functions, like the `xp` or `backend` of code that serves several libraries."""
     operands = len(call.args)
-    return name in _ONLY_FUNCTIONS or (name in words.UNARY and operands > 0) or (name in words.BINARY and operands > 1)
+    return (
+        name in _ONLY_FUNCTIONS
+        or (name in vocabulary.UNARY and operands > 0)
+        or (name in vocabulary.BINARY and operands > 1)
+    )
 
 
 def _may_be_function_call(name: str, call: ast.Call) -> bool:
-    needed = words.FUNCTION_ARITY.get(name)
+    needed = vocabulary.FUNCTION_ARITY.get(name)
     return needed is not None and len(call.args) >= needed and not _is_setting(call.args[0])
 
 

@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING
 
-from torchlift.analysis.infer.parameters import annotated
-from torchlift.analysis.syntax.flow import Fact
+from torchlift.analysis.infer.annotations import annotated
+from torchlift.analysis.project.classes import Classes
+from torchlift.analysis.syntax.facts import Fact
 from torchlift.analysis.syntax.tree import last_name
 from torchlift.analysis.values import NONE, NOTHING, TENSOR, Certainty, Kind, Value, join
 
-if TYPE_CHECKING:
-    from torchlift.analysis.infer.inference import Inference
 
-
-def narrow(inference: Inference, value: Value, fact: Fact) -> Value:
+def narrow(classes: Classes, value: Value, fact: Fact) -> Value:
     test, holds = fact
     tested: Value
     exhaustive = True
     match test:
         case ast.Compare(left, [operator], [right]):
             holds = holds == isinstance(operator, ast.Is | ast.Eq)
-            tested = NONE if isinstance(left, ast.Name) else annotated(inference, right)
+            tested = NONE if isinstance(left, ast.Name) else annotated(classes, right)
             exhaustive = isinstance(left, ast.Name)
         case ast.Call(function, [_]) if last_name(function) == "is_tensor":
             tested = TENSOR
         case ast.Call(function, [_, types]) if last_name(function) == "isinstance":
             options = types.elts if isinstance(types, ast.Tuple) else [types]
-            tested = join(annotated(inference, option) for option in options)
+            tested = join(annotated(classes, option) for option in options)
             exhaustive = tested.dtype is None and tested.only(Kind.TENSOR | Kind.ARRAY)
         case _:
             return value

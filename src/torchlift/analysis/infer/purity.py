@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.analysis.libraries import vocabulary as words
+from torchlift.analysis.libraries import vocabulary
+from torchlift.analysis.libraries.python_names import PURE_BUILTINS
+from torchlift.analysis.libraries.torch_names import PURE_FUNCTIONS
 from torchlift.analysis.project.names import Names
 from torchlift.analysis.syntax.tree import keyword, walk
 
-_PURE_BUILTINS = words.words(
-    "len int float bool str abs min max round range list tuple isinstance hasattr getattr type slice sum zip enumerate"
+_PURE_OPERATORS = vocabulary.OPERATIONS - vocabulary.RANDOM - {"backward"}
+#: A list's `sort`, an array's `fill` and a set's `add` work in place.
+_PURE_METHODS = (_PURE_OPERATORS | vocabulary.ARRAY_METHODS) - {"sort", "fill", "add"}
+_PURE_IN_NUMPY = (
+    vocabulary.NUMPY_ELEMENTWISE | vocabulary.NUMPY_REDUCTIONS | vocabulary.NUMPY_BUILDERS | {"norm", "where"}
 )
-_PURE_FUNCTIONS = words.words("torch.cuda.is_available torch.device torch.is_tensor torch.Size torch.from_numpy")
-_PURE_OPERATIONS = (
-    words.TENSOR_METHODS | words.ARRAY_METHODS | words.FACTORIES | words.LIKE_FACTORIES | words.JOINING | {"where"}
-) - (words.RANDOM | {"backward", "sort", "fill", "add"})
 
 
 def is_pure(names: Names, node: ast.AST) -> bool:
@@ -32,11 +33,11 @@ def is_pure_call(names: Names, call: ast.Call) -> bool:
         return False
     name = names.resolve(call.func)
     if name is None:
-        return isinstance(call.func, ast.Attribute) and call.func.attr in _PURE_OPERATIONS
+        return isinstance(call.func, ast.Attribute) and call.func.attr in _PURE_METHODS
     package, _, short = name.rpartition(".")
     if package == "builtins":
-        return short in _PURE_BUILTINS
+        return short in PURE_BUILTINS
     if package in ("numpy", "numpy.linalg"):
-        return short in words.NUMPY_ELEMENTWISE | words.NUMPY_REDUCTIONS | words.NUMPY_BUILDERS | {"norm", "where"}
-    is_operation = package in ("torch", "torch.nn.functional") and short in _PURE_OPERATIONS | {"add", "sort"}
-    return is_operation or package == "math" or name in _PURE_FUNCTIONS
+        return short in _PURE_IN_NUMPY
+    is_operation = package in ("torch", "torch.nn.functional") and short in _PURE_OPERATORS
+    return is_operation or package == "math" or name in PURE_FUNCTIONS

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from torchlift.analysis.libraries.vocabulary import TENSOR_TYPES
+from torchlift.analysis.libraries.dtypes import TENSOR_TYPES
 from torchlift.analysis.project.classes import Classes, self_class
 from torchlift.analysis.syntax.flow import assigned_value, bindings_of
 from torchlift.analysis.syntax.scopes import default_of, owner_of
@@ -59,10 +59,8 @@ def tensor_type(classes: Classes, node: ast.expr) -> TensorType | None:
 
 def default_type(classes: Classes, node: ast.expr, depth: int = 3) -> TensorType | None:
     """The default, where this is a parameter such as `tensor=torch.FloatTensor`, or an attribute that keeps one."""
-    if isinstance(node, ast.Attribute) and (owner := self_class(node.value)):
-        stores = [
-            assigned_value(each) for each in classes.mentions(owner, node.attr) if isinstance(each.ctx, ast.Store)
-        ]
+    if isinstance(node, ast.Attribute) and self_class(node.value):
+        stores = _local_values(classes, node)
         return default_type(classes, stores[0], depth - 1) if len(stores) == 1 and stores[0] and depth else None
     bindings = bindings_of(node) if isinstance(node, ast.Name) else []
     default = default_of(bindings[0]) if len(bindings) == 1 and isinstance(bindings[0], ast.arg) else None
@@ -82,19 +80,12 @@ def named_type(name: str) -> TensorType | None:
 def _options(classes: Classes, node: ast.expr, depth: int) -> list[_Option] | None:
     if not depth:
         return None
-    values: list[ast.expr | None] = []
-    if isinstance(node, ast.IfExp):
-        values = [node.body, node.orelse]
-    elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return [(node.value, node)]
-    elif isinstance(node, ast.Name) and not classes.names.imported(owner_of(node), node.id):
-        values = [assigned_value(binding) for binding in bindings_of(node)]
-    elif isinstance(node, ast.Attribute) and (owner := self_class(node.value)):
-        stores = [each for each in classes.mentions(owner, node.attr) if isinstance(each.ctx, ast.Store)]
-        values = [assigned_value(store) for store in stores]
-    elif isinstance(node, ast.Attribute) and node.attr in TENSOR_TYPES:
+    if isinstance(node, ast.Attribute) and node.attr in TENSOR_TYPES and not self_class(node.value):
         if packages := _options(classes, node.value, depth - 1):
             return [(f"{package}.{node.attr}", site if packages[1:] else node) for package, site in packages]
+    values = _local_values(classes, node)
     if not values or None in values:
         origins = classes.names.origins(node)
         if origins and all(isinstance(origin, str) for origin in origins):
@@ -107,6 +98,17 @@ def _options(classes: Classes, node: ast.expr, depth: int) -> list[_Option] | No
             return None
         found += options
     return found or None
+
+
+def _local_values(classes: Classes, node: ast.expr) -> list[ast.expr | None]:
+    """The arms of a conditional, or what a variable or an attribute of `self` was assigned."""
+    if isinstance(node, ast.IfExp):
+        return [node.body, node.orelse]
+    if isinstance(node, ast.Name) and not classes.names.imported(owner_of(node), node.id):
+        return [assigned_value(binding) for binding in bindings_of(node)]
+    if isinstance(node, ast.Attribute) and (owner := self_class(node.value)):
+        return [assigned_value(each) for each in classes.mentions(owner, node.attr) if isinstance(each.ctx, ast.Store)]
+    return []
 
 
 def _choice(cuda: ast.expr, cpu: ast.expr) -> Choice | None:

@@ -6,34 +6,20 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING
 
-from torchlift.analysis.infer.tensor_types import tensor_type
-from torchlift.analysis.libraries import vocabulary as words
+from torchlift.analysis.infer.call_graph import CallGraph
+from torchlift.analysis.infer.evaluator import Evaluator
+from torchlift.analysis.libraries import vocabulary
+from torchlift.analysis.libraries.python_names import HOLDING_BUILTINS
+from torchlift.analysis.libraries.torch_names import SHARING_CALLS
 from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import self_class
 from torchlift.analysis.syntax.flow import assigned_targets, assigned_value, bindings_of, loads_of, may_precede
 from torchlift.analysis.syntax.scopes import owner_of, scope_of
-from torchlift.analysis.syntax.tree import (
-    COMPREHENSIONS,
-    call_taking,
-    contains,
-    function_of,
-    last_name,
-    method_call,
-    parent,
-)
+from torchlift.analysis.syntax.tree import COMPREHENSIONS, call_taking, last_name, method_call, parent
 from torchlift.analysis.values import Kind
 
-if TYPE_CHECKING:
-    from torchlift.analysis.infer.inference import Inference
-
 _MAX_STEPS = 400
-_SHAREABLE = Kind.TENSOR | Kind.ARRAY | Kind.BATCH | Kind.UNKNOWN
-_SHARING_CALLS = frozenset(
-    {"torch.autograd.Variable", "torch.nn.Parameter", "torch.as_tensor", "torch.from_numpy", "numpy.asarray"}
-)
-_HOLDING_BUILTINS = frozenset("list tuple set dict zip enumerate reversed iter map filter setattr sorted next".split())
 
 
 class Role(Enum):
@@ -61,9 +47,10 @@ class Use:
 
 
 class Usage:
-    def __init__(self, inference: Inference) -> None:
-        self.inference = inference
-        self.names = inference.names
+    def __init__(self, evaluator: Evaluator, call_graph: CallGraph) -> None:
+        self.call_graph = call_graph
+        self.evaluator = evaluator
+        self.names = evaluator.names
 
     def uses(self, *starts: ast.AST) -> list[Use]:
         """Follows the value through names, views, attributes of `self` and the project's functions."""
@@ -100,57 +87,9 @@ class Usage:
                 continue
             if use.role is Role.ESCAPE or (use.role is Role.ALTER and _is_about_gradients(use.node)):
                 return True
-            if use.role is Role.WRITE and any(self.inference.value(source).grad for source in use.sources):
+            if use.role is Role.WRITE and any(self.evaluator.value(source).grad for source in use.sources):
                 return True
         return False
-
-    def is_fresh(self, node: ast.expr) -> bool:
-        """Whether the expression makes a tensor that nothing else refers to."""
-        while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not self.names.resolve(node.func):
-            if tensor_type(self.inference.classes, node.func):
-                break
-            method = node.func.attr
-            if method not in words.ALIASING and not words.is_in_place(method):
-                return method in words.TENSOR_METHODS and (method != "new" or len(node.args) != 1)
-            node = node.func.value
-        if isinstance(node, ast.Call):
-            name = self.names.resolve(node.func) or ""
-            short = name.rpartition(".")[2]
-            if tensor_type(self.inference.classes, node.func):
-                is_copied = len(node.args) != 1 or not self.inference.value(node.args[0]).may_be(_SHAREABLE)
-                return is_copied or self.is_fresh(node.args[0])
-            if name.startswith("numpy.random.") or name in ("numpy.array", "numpy.zeros", "numpy.ones"):
-                return True
-            if name in _SHARING_CALLS or short in words.ALIASING or words.is_in_place(short):
-                return bool(node.args) and self.is_fresh(node.args[0])
-            if name.startswith("torch.nn.functional."):
-                return short not in ("dropout", "dropout2d", "pad") and not node.keywords
-            makers = words.TENSOR_METHODS | words.FACTORIES | words.LIKE_FACTORIES | words.JOINING | {"where"}
-            return name == f"torch.{short}" and short in makers and all(k.arg != "out" for k in node.keywords)
-        return isinstance(node, ast.BinOp | ast.Compare) or (
-            isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.UAdd)
-        )
-
-    def is_private(self, name: ast.expr) -> bool:
-        """Whether this is a local name that alone refers to its tensor, so that rebinding it loses nothing."""
-        if not isinstance(name, ast.Name) or not (bindings := bindings_of(name)):
-            return False
-        for binding in bindings:
-            value = assigned_value(binding)
-            if scope_of(binding) is not scope_of(name) or value is None or len(assigned_targets(value)) != 1:
-                return False
-            if not self.is_fresh(value) and not self._is_private_view(value, name):
-                return False
-        return not any(use.role in (Role.SHARE, Role.ESCAPE) for use in self.earlier_uses(name))
-
-    def _is_private_view(self, value: ast.expr, name: ast.Name) -> bool:
-        """`x = x.view(-1)` hands the only reference on."""
-        base = value
-        while isinstance(base, ast.Call) and isinstance(base.func, ast.Attribute) and base.func.attr in words.ALIASING:
-            base = base.func.value
-        if not isinstance(base, ast.Name) or base is value or base.id != name.id:
-            return False
-        return all(binding.lineno < base.lineno for binding in bindings_of(base)) and self.is_private(base)  # type: ignore[attr-defined]
 
     def _steps(self, node: ast.AST) -> Iterator[Use | ast.AST]:
         """The uses that the parent makes of this node, and the expressions that stand for the same memory."""
@@ -160,18 +99,19 @@ class Usage:
                 yield from self._stored(node, target)
         elif isinstance(above, ast.AugAssign) and above.target is node:
             yield Use(Role.WRITE, node, (above.value,))
-            yield from loads_of(node) if isinstance(node, ast.Name) else ()
+            if isinstance(node, ast.Name):
+                yield from loads_of(node)
         elif isinstance(above, ast.Attribute):
             yield from self._attribute(node, above)
         elif isinstance(above, ast.Subscript) and above.value is node:
-            if isinstance(above.ctx, ast.Load) or isinstance(parent(above), ast.AugAssign):
-                yield above
-            else:
-                source = assigned_value(above)
-                yield Use(Role.WRITE, node, (source,)) if source else Use(Role.ESCAPE, node)
+            yield _subscripted(node, above)
         elif taker := call_taking(node):
             yield from self._passed(node, *taker)
-        elif isinstance(above, ast.For | ast.comprehension) and above.iter is node:
+        else:
+            yield from self._handed_on(node, above)
+
+    def _handed_on(self, node: ast.AST, above: ast.AST | None) -> Iterator[Use | ast.AST]:
+        if isinstance(above, ast.For | ast.comprehension) and above.iter is node:
             yield from self._stored(node, above.target)
         elif isinstance(above, ast.BoolOp) or (isinstance(above, ast.IfExp) and above.test is not node):
             yield above
@@ -199,24 +139,24 @@ class Usage:
         elif isinstance(target, ast.Tuple | ast.List):
             for item in target.elts:
                 yield from self._stored(node, item)
-        elif isinstance(target, ast.Subscript) and self.inference.value(target.value).only(Kind.TENSOR | Kind.ARRAY):
+        elif isinstance(target, ast.Subscript) and self.evaluator.value(target.value).only(Kind.TENSOR | Kind.ARRAY):
             yield Use(Role.READ, node)
         else:
             yield Use(Role.ESCAPE, node)
             if isinstance(target, ast.Attribute) and (owner := self_class(target.value)):
-                mentions = self.inference.classes.mentions(owner, target.attr)
+                mentions = self.evaluator.classes.mentions(owner, target.attr)
                 yield from (each for each in mentions if is_loaded(each))
 
     def _attribute(self, node: ast.AST, attribute: ast.Attribute) -> Iterator[Use | ast.AST]:
         name, called = attribute.attr, method_call(node)
-        if not is_loaded(attribute) or name in words.IN_PLACE_METADATA:
+        if not is_loaded(attribute) or name in vocabulary.IN_PLACE_METADATA:
             yield Use(Role.ALTER, node)
-        elif called and words.is_in_place(name):
+        elif called and vocabulary.is_in_place(name):
             sources = (*called[1].args, *(given.value for given in called[1].keywords))
-            yield Use(Role.WRITE, node, () if name in words.RANDOM_FILLS else sources)
-        elif name not in words.ALIASING and name not in ("data", "T", "mT"):
+            yield Use(Role.WRITE, node, () if name in vocabulary.RANDOM_FILLS else sources)
+        elif name not in vocabulary.ALIASING and name not in ("data", "T", "mT"):
             yield Use(Role.READ, node)
-        if called and (name in words.ALIASING or words.is_in_place(name)):
+        if called and (name in vocabulary.ALIASING or vocabulary.is_in_place(name)):
             yield called[1]
         elif name in ("data", "T", "mT") and is_loaded(attribute):
             yield attribute
@@ -226,38 +166,40 @@ class Usage:
         short = last_name(call.func) or ""
         if name.startswith(("torch.", "numpy.", "math.", "torchvision.")):
             others = tuple(given for given in call.args if given is not node)
-            if place == "out" or (place == 0 and (name.startswith("torch.nn.init.") or words.is_in_place(short))):
+            if place == "out" or (place == 0 and (name.startswith("torch.nn.init.") or vocabulary.is_in_place(short))):
                 yield Use(Role.WRITE, node, () if name.startswith("torch.nn.init.") else others)
                 yield call
-            elif place == 0 and (name in _SHARING_CALLS or name.rpartition(".")[2] in words.ALIASING):
+            elif place == 0 and (name in SHARING_CALLS or name.rpartition(".")[2] in vocabulary.ALIASING):
                 yield call
             else:
                 yield Use(Role.READ, node)
         elif name.startswith("builtins."):
-            yield Use(Role.ESCAPE if short in _HOLDING_BUILTINS else Role.READ, node)
-        elif self.inference.value(call.func).only(Kind.MODULE):
+            yield Use(Role.ESCAPE if short in HOLDING_BUILTINS else Role.READ, node)
+        elif self.evaluator.value(call.func).only(Kind.MODULE):
             yield Use(Role.SHARE, node)
-        elif callee := self.inference.call_graph.callee(call):
+        elif callee := self.call_graph.callee(call):
             bound = bind(callee, call) or {}
             parameters = [parameter for parameter, given in bound.items() if given is node]
             yield from loads_of(parameters[0]) if parameters else [Use(Role.ESCAPE, node)]
         elif isinstance(call.func, ast.Attribute) and (
-            words.is_tensor_only(short)
+            vocabulary.is_tensor_only(short)
             or short == "format"
-            or (short in words.TENSOR_METHODS and self.inference.value(call.func.value).may_be(Kind.TENSOR))
+            or (short in vocabulary.TENSOR_METHODS and self.evaluator.value(call.func.value).may_be(Kind.TENSOR))
         ):
             yield Use(Role.READ, node)
         else:
             yield Use(Role.ESCAPE, node)
 
 
-def is_loaded(node: ast.Attribute) -> bool:
+def _subscripted(node: ast.AST, subscript: ast.Subscript) -> Use | ast.AST:
+    if is_loaded(subscript):
+        return subscript
+    source = assigned_value(subscript)
+    return Use(Role.WRITE, node, (source,)) if source else Use(Role.ESCAPE, node)
+
+
+def is_loaded(node: ast.Attribute | ast.Subscript) -> bool:
     return isinstance(node.ctx, ast.Load) or isinstance(parent(node), ast.AugAssign)
-
-
-def is_local(use: Use, node: ast.AST) -> bool:
-    function = function_of(node)
-    return contains(function, use.node) if function else function_of(use.node) is None
 
 
 def _is_about_gradients(node: ast.AST) -> bool:

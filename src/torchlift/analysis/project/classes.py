@@ -61,7 +61,8 @@ class Classes:
         return [other for other in dict.fromkeys(others) if other is not node and node in self.lineage(other)]
 
     def method(self, node: ast.ClassDef, name: str, *, inherited_only: bool = False) -> Function | None:
-        for each in self.lineage(node)[inherited_only:]:
+        lineage = self.lineage(node)
+        for each in lineage[1:] if inherited_only else lineage:
             for binding in reversed(scope_for(each).bindings.get(name, [])):
                 return binding if isinstance(binding, FUNCTIONS) else None
         return None
@@ -114,3 +115,10 @@ def self_class(node: ast.AST) -> ast.ClassDef | None:
 @remembered
 def _class_given_to(parameter: ast.arg) -> ast.ClassDef | None:
     return class_of(parameter) if receiver_of(parent(parent(parameter) or parameter)) is parameter else None
+
+
+@remembered_by_name
+def foreign_stores(module: Module, name: str) -> list[ast.Attribute]:
+    """The assignments to this attribute of anything but `self`."""
+    stores = (node for node in module.attributes.get(name, ()) if type(node.ctx) is ast.Store)
+    return [node for node in stores if last_name(node.value) != "self" and not self_class(node.value)]

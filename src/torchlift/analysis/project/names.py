@@ -6,7 +6,7 @@ import ast
 import builtins
 from pathlib import Path
 
-from torchlift.analysis.libraries.vocabulary import SAME_AS, STAR_EXPORTS
+from torchlift.analysis.libraries.torch_names import SAME_AS, STAR_EXPORTS
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.spellings import Renames, renames_in, spellings
 from torchlift.analysis.syntax.flow import assigned_value, bindings_of
@@ -91,7 +91,9 @@ class Names:
     def imported_from(self, statement: ast.ImportFrom) -> Path | str:
         name = statement.module or ""
         found = self.project.sources.locate(module_of(statement).path, name, statement.level)
-        return found or _UNRESOLVED * bool(statement.level) + name
+        if found is not None:
+            return found
+        return _UNRESOLVED + name if statement.level else name
 
     def from_stars(self, module: Module, name: str) -> list[Origin]:
         for source in self.star_sources(module):
@@ -137,7 +139,7 @@ class Names:
             found = [origin for binding in bindings for origin in self.follow(binding)]
             found = found or self.from_stars(module, name)
         folder = path.parent if path.name == "__init__.py" else path
-        if found in ([], [_UNRESOLVED]) and (submodule := self.project.sources.module_at(folder / name)):
+        if found in ([], [_UNRESOLVED]) and (submodule := self.project.sources.locator.module_at(folder / name)):
             return [submodule]
         return found
 

@@ -60,7 +60,8 @@ def _renamed_in(part: ast.AST) -> list[tuple[str, str]]:
         if type(assignment.value) in _MAY_RENAME:
             pairs += [pair for target in assignment.targets for pair in _assigned(target, assignment.value)]
     for typed in (*nodes.get(ast.AnnAssign, ()), *nodes.get(ast.NamedExpr, ())):
-        pairs += _assigned(typed.target, typed.value) if typed.value else ()
+        if typed.value:
+            pairs += _assigned(typed.target, typed.value)
     for given in nodes.get(ast.arguments, ()):
         if given.defaults:
             pairs += [(value, each.arg) for value, each in zip(given.defaults[::-1], given.args[::-1], strict=False)]

@@ -65,10 +65,8 @@ class Module:
         """By the last name of what is called."""
         found = defaultdict(list)
         for node in self.nodes(ast.Call):
-            called: Any = node.func
-            kind = type(called)
-            name = called.attr if kind is ast.Attribute else called.id if kind is ast.Name else None
-            found[last_name(called.body) if kind is ast.IfExp else name].append(node)
+            called = node.func
+            found[last_name(called.body if type(called) is ast.IfExp else called)].append(node)
         return dict(found)
 
     @cached_property
@@ -258,7 +256,9 @@ def position(node: ast.AST) -> tuple[int, int]:
 
 def last_name(node: ast.AST) -> str | None:
     """`c` for both `c` and `a.b.c`."""
-    return node.id if type(node) is ast.Name else node.attr if type(node) is ast.Attribute else None
+    if type(node) is ast.Name:
+        return node.id
+    return node.attr if type(node) is ast.Attribute else None
 
 
 def dotted(node: ast.AST) -> str | None:
