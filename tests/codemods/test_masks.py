@@ -129,3 +129,13 @@ def test_what_works_is_left_alone(statement):
 )
 def test_masks_mean_what_they_meant_as_bytes(body, expected):
     assert fixed_function(f"def f(x: torch.Tensor):\n    {body}\n")(torch.tensor([-1.0, 0.0, 2.0])).tolist() == expected
+
+
+@pytest.mark.parametrize("call", ["exp()", "exp2()", "inverse()", "hypot(x)"])
+def test_a_result_that_backward_needs_is_copied_before_the_write(call):
+    function = fixed_function(
+        f"def f(x: torch.Tensor):\n    y = x.{call}\n    y[[0]].fill_(7)\n    return y.sum(), y[0, 0]"
+    )
+    total, written = function((torch.eye(2) + 1).requires_grad_())
+    total.backward()
+    assert written == 7

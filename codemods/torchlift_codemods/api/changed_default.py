@@ -62,21 +62,24 @@ def api_changed_default(node: ast.Call | ast.BinOp | ast.AugAssign, context: Con
             return Finding("this warns without `align_corners`", fix=Fix([_adding(node, "align_corners=False")]))
         return _restored(_adding(node, "align_corners=True"), (1, 3), "this aligned corners", context, always=True)
     if name in _RESIZERS:
-        given = (
-            context.bind(
-                node, *["input"] * (name != "torch.nn.Upsample"), "size", "scale_factor", "mode", "align_corners"
-            )
-            or {}
-        )
-        scale = literal(given.get("scale_factor"))
-        if literal(given.get("mode")) in ("linear", "bilinear", "trilinear") and "align_corners" not in given:
-            if found := _restored(_adding(node, "align_corners=True"), (0, 4), "this aligned corners", context):
-                return found
-        if isinstance(scale, float) and not scale.is_integer() and not name.endswith(".upsample"):
-            return _restored(_adding(node, "recompute_scale_factor=True"), (1, 6), "the scale was recomputed", context)
+        return _resizing(node, name, context)
     if name.startswith("torch.nn.functional.") and name.endswith(_DROPOUTS[:3]) and len(node.args) < 3:
         if not keyword(node, "training") and not name.endswith("alpha_dropout"):
             return _restored(_adding(node, "training=False"), (1, 0), "this dropped nothing", context)
+    return None
+
+
+def _resizing(call: ast.Call, name: str, context: Context) -> Finding | None:
+    parameters = ["size", "scale_factor", "mode", "align_corners"]
+    if name != "torch.nn.Upsample":
+        parameters.insert(0, "input")
+    given = context.bind(call, *parameters) or {}
+    scale = literal(given.get("scale_factor"))
+    if literal(given.get("mode")) in ("linear", "bilinear", "trilinear") and "align_corners" not in given:
+        if found := _restored(_adding(call, "align_corners=True"), (0, 4), "this aligned corners", context):
+            return found
+    if isinstance(scale, float) and not scale.is_integer() and not name.endswith(".upsample"):
+        return _restored(_adding(call, "recompute_scale_factor=True"), (1, 6), "the scale was recomputed", context)
     return None
 
 

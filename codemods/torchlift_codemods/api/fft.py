@@ -30,7 +30,7 @@ def api_fft(call: ast.Call, context: Context) -> Finding | None:
     if count not in (1, 2, 3) or is_one_sided is None or "input" not in given:
         return Finding(message, Severity.CRASH)
     normalised = is_set(given.get("normalized"), False)
-    options = [code("dim=(-3, -2, -1)")] * (count == 3)
+    options = [code("dim=(-3, -2, -1)")] if count == 3 else []
     if normalised is not False:
         options.append(code('norm="ortho"' if normalised else 'norm="ortho" if $normalized else None', **given))
     function = f"torch.fft.{'fft' if name == 'rfft' and not is_one_sided else name}{['', '2', 'n'][count - 1]}"

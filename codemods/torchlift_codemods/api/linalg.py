@@ -34,7 +34,7 @@ def _least_squares(call: ast.Call, given: Given, context: Context) -> Change | N
 def _symmetric_eigen(call: ast.Call, given: Given, context: Context) -> Change | None:
     upper = is_set(given.get("upper"), True)
     side = code('UPLO="U" if $upper else "L"', **given) if upper is None else code('UPLO="U"')
-    arguments: list[ast.expr | Code] = [given["input"], *[side] * (upper is not False)]
+    arguments: list[ast.expr | Code] = [given["input"]] if upper is False else [given["input"], side]
     values = only_item(call, 0, "eigenvalues", code("torch.linalg.eigvalsh($all)", all=arguments), context)
     return values or replace(call, "torch.linalg.eigh($all)", all=arguments)
 
@@ -49,7 +49,11 @@ def _qr(call: ast.Call, given: Given, _: Context) -> Change | None:
 
 
 def _cholesky(call: ast.Call, given: Given, _: Context) -> Change | None:
-    side = ", upper=$upper" if "upper" in given else ", upper=True" * (last_name(call.func) == "potrf")
+    side = ""
+    if "upper" in given:
+        side = ", upper=$upper"
+    elif last_name(call.func) == "potrf":
+        side = ", upper=True"
     return replace(call, f"torch.linalg.cholesky($input{side})", **given)
 
 
@@ -72,13 +76,16 @@ def _triangular(call: ast.Call, given: Given, context: Context) -> Change | None
     upper, transposed = is_set(given.get("upper"), True), is_set(given.get("transpose"), False)
     if upper is None or transposed is None:
         return None
-    unit = ", unitriangular=$unitriangular" * ("unitriangular" in given)
-    template = f"torch.linalg.solve_triangular($A{'.mT' * transposed}, $input, upper={upper != transposed}{unit})"
+    unit = ", unitriangular=$unitriangular" if "unitriangular" in given else ""
+    matrix = "$A.mT" if transposed else "$A"
+    template = f"torch.linalg.solve_triangular({matrix}, $input, upper={upper != transposed}{unit})"
     return only_item(call, 0, "solution", code(template, **given), context)
 
 
 def _rank(call: ast.Call, given: Given, _: Context) -> Change | None:
-    options = ", atol=$tol, rtol=0.0" * ("tol" in given) + ", hermitian=$symmetric" * ("symmetric" in given)
+    options = ", atol=$tol, rtol=0.0" if "tol" in given else ""
+    if "symmetric" in given:
+        options += ", hermitian=$symmetric"
     return replace(call, f"torch.linalg.matrix_rank($input{options})", **given)
 
 

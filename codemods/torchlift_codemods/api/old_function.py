@@ -50,7 +50,8 @@ def api_old_function(owner: ast.ClassDef, context: Context) -> Finding | None:
     name = "ctx" if not any(each.id == "ctx" for each in find(owner, ast.Name)) else forward.args.args[0].arg
     changes = [*_static(forward, name, start), *([remove(start), *_renamed(start, name)] if start else [])]
     if backward := method(owner, "backward"):
-        changes += _static(backward, name, None) if not is_static(backward) else []
+        if not is_static(backward):
+            changes += _static(backward, name, None)
         for result in find(backward, ast.Return):
             count = len(start.args.args) - 1 if start else 0
             if count and result.value is not None and function_of(result) is backward:
@@ -63,16 +64,22 @@ def _renamed(function: ast.FunctionDef, name: str) -> list[Change]:
     return [replace(node, name) for node in find(function, ast.Name) if node.id == old != name]
 
 
+def _split_docstring(function: ast.FunctionDef) -> tuple[list[ast.stmt], list[ast.stmt]]:
+    if ast.get_docstring(function) is None:
+        return [], function.body
+    return function.body[:1], function.body[1:]
+
+
 def _static(function: ast.FunctionDef, name: str, start: ast.FunctionDef | None) -> list[Change]:
     parameters = ", ".join(
         [name, *filter(None, (ast.unparse(f.args).partition(", ")[2] for f in (function, start) if f))]
     )
-    has_docstring = ast.get_docstring(function) is not None
-    setup = start.body[ast.get_docstring(start) is not None :] if start else []
+    docstring, body = _split_docstring(function)
+    setup = _split_docstring(start)[1] if start else []
     # Whole runs are moved, so that the comments between their statements go along.
     runs = groupby(setup, lambda each: is_super_call(each) or isinstance(each, ast.Pass))
     moved = [list(run) for is_dropped, run in runs if not is_dropped]
-    parts = [function.body[:has_docstring], *moved, function.body[has_docstring:]]
+    parts = [docstring, *moved, body]
     holes = {f"part{number}": part for number, part in enumerate(parts) if part}
     decorators = "".join(f"@{ast.unparse(each)}\n" for each in function.decorator_list)
     template = f"@staticmethod\n{decorators}def {function.name}({parameters}):\n" + "\n".join(
@@ -85,6 +92,6 @@ def _with_nones(result: ast.Return, count: int, inputs: int) -> Change:
     """Each new argument needs a gradient."""
     assert result.value is not None
     items = result.value.elts if isinstance(result.value, ast.Tuple) else [result.value]
-    star = "*" * (inputs > 1 and items == [result.value])
+    star = "*" if inputs > 1 and items == [result.value] else ""
     holes = {f"item{number}": item for number, item in enumerate(items)}
     return replace(result, "return " + ", ".join([*(f"{star}${hole}" for hole in holes), *["None"] * count]), **holes)

@@ -15,7 +15,7 @@ _CALL = """torch.cond(
     $other,
     {1},
 )"""
-_UNTRACEABLE = ("item", "numpy", "tolist", "nonzero", "masked_select", "unique", "print", "append", "super")
+_UNTRACEABLE = vocabulary.DATA_DEPENDENT | {"print", "append", "super"}
 
 
 def cond_expression(name: str, first: ast.expr, second: ast.expr, context: Context) -> Code | None:
@@ -63,7 +63,9 @@ def _with_functions(name: str, arms: Arms, outputs: list[ast.Name], lead: str, c
     holes: dict[str, Code | list[ast.stmt]] = {}
     for index, arm in enumerate((arms.chosen, arms.other)):
         body = arm[:-1] if arms.returns else arm
-        text += f"def {names[index]}({', '.join(operands)}):\n" + f"    $body{index}\n" * bool(body)
+        text += f"def {names[index]}({', '.join(operands)}):\n"
+        if body:
+            text += f"    $body{index}\n"
         value, opposite = (
             getattr(each[-1], "value", None) if each else None for each in (arm, (arms.other, arms.chosen)[index])
         )
@@ -74,7 +76,8 @@ def _with_functions(name: str, arms: Arms, outputs: list[ast.Name], lead: str, c
             return None
         text += f"    return $result{index}\n"
         holes |= {f"body{index}": body, f"result{index}": result or code(kept)}
-    call = _CALL.format(name, f"({', '.join(operands)}{',' * (len(operands) == 1)})")
+    as_tuple = f"({operands[0]},)" if len(operands) == 1 else f"({', '.join(operands)})"
+    call = _CALL.format(name, as_tuple)
     return code(text + lead + call, chosen=code(names[0]), other=code(names[1]), **holes)
 
 

@@ -8,15 +8,6 @@ from collections.abc import Iterable, Iterator
 from torchlift.api import Context, Kind, find, last_name, literal, vocabulary
 from torchlift_codemods.graph._syntax import operation
 
-#: An argument at which each function, and its derivative, is finite.
-_HARMLESS = {
-    **dict.fromkeys(vocabulary.words("sqrt rsqrt log log2 log10 log1p reciprocal lgamma digamma"), "1"),
-    **dict.fromkeys(vocabulary.words("exp exp2 expm1 sinh cosh tan asin acos arcsin arccos atanh erfinv"), "0"),
-    "logit": "0.5",
-    "acosh": "2",
-}
-_DIVISIONS = vocabulary.words("div divide true_divide fmod remainder")
-
 
 def singular_operands(root: ast.AST, context: Context) -> Iterator[tuple[ast.expr, str]]:
     """The operands at which a value or a derivative may not be finite, each with a value at which both are."""
@@ -37,16 +28,15 @@ def _singular(node: ast.AST, context: Context) -> list[tuple[ast.expr, str]]:
         return []
     if found.name == "pow" and found.rest:
         return _power(found.first, found.rest[0])
-    if found.name in _DIVISIONS:
-        return [(each, "1") for each in found.rest[:1]]
-    return [(found.first, _HARMLESS[found.name])] if found.name in _HARMLESS else []
+    pairs = zip([found.first, *found.rest], vocabulary.HARMLESS_OPERANDS.get(found.name, ()), strict=False)
+    return [(operand, harmless) for operand, harmless in pairs if harmless is not None]
 
 
 def _power(base: ast.expr, exponent: ast.expr) -> list[tuple[ast.expr, str]]:
     power = literal(exponent)
-    return (
-        [] if isinstance(power, int | float) and power >= 1 and power == int(power) else [(base, "1"), (exponent, "1")]
-    )
+    if isinstance(power, int | float) and power >= 1 and power == int(power):
+        return []
+    return [(base, "1"), (exponent, "1")]
 
 
 def carries_gradient(node: ast.expr, context: Context) -> bool:

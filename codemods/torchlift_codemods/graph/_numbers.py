@@ -93,7 +93,7 @@ def _passed(node: ast.AST, context: Context, changes: list[Change]) -> list[ast.
     elif name == "float":
         changes.append(replace(call, "$x" if context.value(node).is_floating else "$x.float()", x=node))
     elif name in ("max", "min") and len(call.args) == 2 and not call.keywords:
-        other = call.args[call.args[0] is node]
+        other = call.args[1] if call.args[0] is node else call.args[0]
         if tensor_behind(other, context) or not context.value(other).probably(Kind.NUMBER):
             raise Needed
         changes.append(replace(call, f"$x.clamp({'min' if name == 'max' else 'max'}=$limit)", x=node, limit=other))

@@ -13,9 +13,7 @@ from torchlift_codemods.graph._shapes import shape_roots
 from torchlift_codemods.graph._syntax import operation
 from torchlift_codemods.masks._selection import is_full_mask
 
-_POINTWISE = (vocabulary.ELEMENTWISE | frozenset(vocabulary.CASTS) | {"detach"}) - vocabulary.words(
-    "softmax log_softmax tril triu flip roll"
-)
+_POINTWISE = vocabulary.POINTWISE.union(vocabulary.CASTS, ["detach"])
 
 
 @dataclass
@@ -79,7 +77,7 @@ class Selected:
         named = context.named(mask, "mask", "selected", always=True)
         if named is None or not isinstance(named[0], Code):
             return None
-        value = code(aligned + ".expand_as($x)" * is_counted, m=mask, x=tensor)
+        value = code(f"{aligned}.expand_as($x)" if is_counted else aligned, m=mask, x=tensor)
         return named[0], [Change(named[1][0].nodes, code(named[1][0].code.template, value=value), inserts=True)]
 
     def unselected(self, mask: ast.expr | Code) -> list[Change]:

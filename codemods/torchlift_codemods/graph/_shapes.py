@@ -8,9 +8,6 @@ from collections.abc import Collection
 from torchlift.api import Context, Kind, vocabulary
 from torchlift_codemods.graph._syntax import operation
 
-_OWN_SHAPE = vocabulary.CONVERTING | vocabulary.LIKE_FACTORIES | vocabulary.words("detach masked_fill cumsum")
-_OWN_SHAPE |= vocabulary.FLOAT_ELEMENTWISE - {"atan2", "lerp", "hypot", "true_divide"} | vocabulary.PLAIN_ELEMENTWISE
-
 
 def shape_roots(node: ast.expr, context: Context, scalars: Collection[str] = (), depth: int = 6) -> set[str]:
     """The tensors that broadcast to its shape; empty for a scalar. What is not known to be a tensor counts as one.
@@ -46,6 +43,6 @@ def _shaping_operands(node: ast.expr, context: Context) -> list[ast.expr] | None
         return None
     if found.name in ("expand_as", "view_as"):
         return found.rest
-    if found.name in _OWN_SHAPE:
+    if found.name in vocabulary.SHAPE_KEEPING:
         return [found.first]
     return found.operands if found.name in vocabulary.ELEMENTWISE | {"where"} else None

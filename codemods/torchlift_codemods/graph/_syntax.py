@@ -39,7 +39,10 @@ def operation(node: ast.AST | None, context: Context) -> Operation | None:
         return Operation(short, node.args[0], node.args[1:], node.keywords) if is_ours and node.args else None
     if isinstance(node.func, ast.Attribute) and node.func.attr.rstrip("_") in _METHODS:
         if not context.value(node.func.value).may_be(Kind.MODULE | Kind.OBJECT | Kind.STRING | Kind.SEQUENCE):
-            return Operation(node.func.attr, node.func.value, node.args, node.keywords)
+            if node.func.attr != "where":
+                return Operation(node.func.attr, node.func.value, node.args, node.keywords)
+            if len(node.args) == 2:  # `x.where(mask, y)` is `torch.where(mask, x, y)`
+                return Operation("where", node.args[0], [node.func.value, node.args[1]], node.keywords)
     return None
 
 

@@ -22,10 +22,7 @@ from torchlift_codemods.graph._shapes import shape_roots
 from torchlift_codemods.graph._syntax import builtin, operation
 
 #: These cannot raise on any values.
-_TOTAL = vocabulary.ELEMENTWISE | vocabulary.REDUCTIONS | vocabulary.PICKING_REDUCTIONS | vocabulary.RESHAPING
-_TOTAL |= vocabulary.CONVERTING | vocabulary.METADATA | vocabulary.JOINING | vocabulary.NEW_FACTORIES
-_TOTAL |= (vocabulary.FACTORIES | vocabulary.LIKE_FACTORIES) - vocabulary.RANDOM - {"arange", "range"}
-_TOTAL |= vocabulary.words("where masked_fill detach mm bmm matmul dot cumsum normalize l1_loss mse_loss")
+_TOTAL = vocabulary.TOTAL | vocabulary.words("normalize l1_loss mse_loss finfo")
 _TESTS_FINITENESS = ("isnan", "isinf", "isfinite")
 _CLEANS = ("nan_to_num", "where", "masked_fill", "clamp", "zeros_like", "isnan", "isinf", "isfinite", "finfo")
 _NEUTRAL: dict[type, tuple[str, str]] = {
@@ -35,7 +32,7 @@ _NEUTRAL: dict[type, tuple[str, str]] = {
     ast.Div: ("/", "1"),
 }
 _SETTING_PARTS = (ast.Name, ast.Attribute, ast.Constant, ast.Compare, ast.BoolOp, ast.UnaryOp)
-Value = ast.expr | Code
+Operand = ast.expr | Code
 
 
 class Unfit(Exception):
@@ -55,7 +52,7 @@ class Selection:
     #: The condition, as it is written wherever an operand is guarded.
     guard: Code
     lines: list[str] = field(default_factory=list)
-    holes: dict[str, Value | list[ast.stmt]] = field(default_factory=dict)
+    holes: dict[str, Operand | list[ast.stmt]] = field(default_factory=dict)
     inner: list[Change] = field(default_factory=list)
     is_guarded: bool = False
     #: A statement that is kept may change what the test reads, or decide whether it is made.
@@ -63,7 +60,7 @@ class Selection:
     #: A Python number that cannot be followed, or is returned, becomes a tensor.
     exposes_number: bool = False
 
-    def hole(self, value: Value | list[ast.stmt]) -> str:
+    def hole(self, value: Operand | list[ast.stmt]) -> str:
         name = f"part{len(self.holes)}"
         self.holes[name] = value
         return f"${name}"
@@ -224,7 +221,7 @@ class Selection:
             if isinstance(node, ast.Call):
                 name = last_name(node.func) or ""
                 is_known = operation(node, context) or (context.resolve(node.func) or "").startswith("torch.")
-                is_total = is_known and (name.rstrip("_") if mask else name) in _TOTAL | {"finfo"}
+                is_total = is_known and (name.rstrip("_") if mask else name) in _TOTAL
                 if not is_total and not (builtin(node, context) in ("len", "float") and self._is_static(node)):
                     raise Unfit
             elif isinstance(node, ast.Subscript) and not (mask is not None and same_tree(node.slice, mask)):
@@ -322,6 +319,6 @@ def rewritten(selection: Selection, condition: Code, name: str) -> Code:
     """The statements, with the condition given a name where it is needed more than once."""
     text = "\n".join(selection.lines)
     is_late = any("$test" in line for line in selection.lines[1:]) and selection.must_test_first
-    if text.count("$test") + selection.is_guarded * 2 <= 1 and not is_late:
+    if text.count("$test") <= 1 and not selection.is_guarded and not is_late:
         return code(text, test=condition, **selection.holes)
     return code(f"{name} = $test\n{text.replace('$test', name)}", test=condition, **selection.holes)

@@ -94,7 +94,9 @@ def _fixed_text(node: ast.AST | None) -> str:
     """The message's own words, as a literal that is also safe in a template."""
     parts = [each for each in find(node, ast.expr) if isinstance(each, ast.JoinedStr | ast.Constant)] if node else []
     first = next((each for each in parts if not isinstance(each, ast.Constant) or isinstance(each.value, str)), None)
-    pieces = first.values if isinstance(first, ast.JoinedStr) else [first] if first else []
+    pieces: list[ast.expr] = []
+    if first is not None:
+        pieces = first.values if isinstance(first, ast.JoinedStr) else [first]
     text = "".join(str(each.value) if isinstance(each, ast.Constant) else "..." for each in pieces)
     # Inductor pastes the text into generated source, unescaped.
     plain = "".join(

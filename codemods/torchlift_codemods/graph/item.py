@@ -75,8 +75,8 @@ def _reading(call: ast.Call, context: Context) -> tuple[ast.expr, Code] | None:
         return None
     value = context.value(given)
     is_as_asked = (method == "float" and value.is_floating) or (method == "int" and value.is_integral)
-    suffix = "" if is_as_asked else ".long()" if method == "int" else f".{method}()"
-    return call, code(f"$x{suffix}", x=_constant(given, context))
+    cast = "long" if method == "int" else method
+    return call, code("$x" if is_as_asked else f"$x.{cast}()", x=_constant(given, context))
 
 
 def _count(call: ast.Call) -> ast.expr | None:

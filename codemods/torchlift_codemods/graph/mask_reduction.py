@@ -63,7 +63,7 @@ def _changes(
     call: ast.Call, found: Operation, reduction: str, selected: Selected, mask: ast.expr | Code
 ) -> list[Change] | None:
     context, is_direct = selected.context, found.first in selected.tensors
-    count = " / $m.sum()" * (reduction == "mean")
+    count = " / $m.sum()" if reduction == "mean" else ""
     if found.name in _LOSSES:
         if not is_direct or found.rest[0] not in selected.tensors:
             return None

@@ -50,8 +50,8 @@ def graph_numpy_round_trip(call: ast.Call, context: Context) -> Finding | None:
     if not trip.follow(call.args[0]) or not trip.departures or not trip.is_closed or not context.may_be_compiled(call):
         return None
     template = "$x.to($given)" if call.keywords else "$x"
-    # `torch.tensor` copies.
-    template += ".clone()" * (name == "torch.tensor" and not trip.computes)
+    if name == "torch.tensor" and not trip.computes:  # it copies
+        template += ".clone()"
     changes = [replace(node, spelled) for node, spelled in trip.spellings.items()]
     changes.append(replace(call, template, x=call.args[0], given=call.keywords))
     # The compiler can often trace the trip, so no break need go for this to be worth having.
@@ -91,6 +91,10 @@ class _Trip:
             defined = context.definition(node)
             return defined is not None and context.is_local(node) and self.follow(defined)
         self.computes = True
+        return self._follow_operation(node)
+
+    def _follow_operation(self, node: ast.expr) -> bool:
+        context = self.context
         match node:
             case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]) if (
                 type(operator) in _OPERATORS
@@ -102,18 +106,20 @@ class _Trip:
                 self.spellings[node] = code(f"$x.{cast}()", x=array)
                 return self.follow(array)
             case ast.Call(function, given, []) if (name := context.resolve(function) or "").startswith("numpy."):
-                short = name.removeprefix("numpy.")
-                if not given or not (short in _SAME or (short in _WHOLE and not given[1:])):
-                    return False
-                departed = self.departures
-                if not self.follow(given[0]):
-                    return False
-                if self.departures > departed:
-                    self.spellings[node] = code(f"torch.{_WHOLE.get(short) or _RENAMED.get(short, short)}($x)", x=given)
-                return all(map(self.follow, given[1:]))
+                return self._follow_function(node, name.removeprefix("numpy."), given)
             case ast.Call(ast.Attribute(array, "sum" | "mean" | "max" | "min"), [], []):
                 return self.follow(array)
         return False
+
+    def _follow_function(self, call: ast.expr, name: str, given: list[ast.expr]) -> bool:
+        if not given or not (name in _SAME or (name in _WHOLE and not given[1:])):
+            return False
+        departed = self.departures
+        if not self.follow(given[0]):
+            return False
+        if self.departures > departed:
+            self.spellings[call] = code(f"torch.{_WHOLE.get(name) or _RENAMED.get(name, name)}($x)", x=given)
+        return all(map(self.follow, given[1:]))
 
     def _is_plain_number(self, node: ast.expr) -> bool:
         """A reduction gives a number too, but one that is still on the trip."""

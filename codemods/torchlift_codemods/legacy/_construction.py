@@ -70,7 +70,7 @@ def construct(chain: Chain, made: TensorType, device: Device, context: Context) 
         is_default = made.dtype is None and not (chain.fill_value and not context.value(chain.fill_value).is_floating)
         call = code(
             f"torch.{chain.factory}($given)",
-            given=[*size_arguments(chain, context), *dtype * (not is_default), *options],
+            given=[*size_arguments(chain, context), *([] if is_default else dtype), *options],
         )
     changes = [*([] if follows else device.setup), *chain.cleanup, replace(chain.outer, call)]
     return Construction(changes, chain.certainty, assumption(chain, context), note)

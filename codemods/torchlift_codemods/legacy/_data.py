@@ -30,8 +30,9 @@ def tensor_certainty(data: ast.Attribute, context: Context) -> Certainty | None:
     if value.probably(Kind.TENSOR) or (value.probably(Kind.TENSOR | Kind.BATCH) and _is_used_as_tensor(data, context)):
         if value.certainty is Certainty.ASSUMED and context.project_has(r"PackedSequence|pack_\w*sequence"):
             return None
-        is_known = not value.may_be(Kind.UNKNOWN)
-        return Certainty.PROVEN if value.is_proven else Certainty.LIKELY if is_known else Certainty.ASSUMED
+        if value.is_proven:
+            return Certainty.PROVEN
+        return Certainty.ASSUMED if value.may_be(Kind.UNKNOWN) else Certainty.LIKELY
     if value.only(Kind.BATCH | Kind.TENSOR):
         return Certainty.LIKELY
     return Certainty.ASSUMED if value.kinds is Kind.UNKNOWN and _is_used_as_tensor(data, context) else None

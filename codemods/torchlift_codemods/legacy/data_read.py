@@ -22,10 +22,6 @@ from torchlift_codemods._shared import body_around, fix_by_evidence, guess, is_c
 from torchlift_codemods.legacy._data import awaits_backward, first_item, tensor_certainty, writer
 from torchlift_codemods.legacy._wrapper import VARIABLE, is_undisturbed
 
-_GIVE_NO_GRADIENT = (vocabulary.METADATA | vocabulary.COMPARISONS | vocabulary.NEW_FACTORIES) | {
-    *("item", "tolist", "detach", "argmax", "argmin", "argsort", "nonzero"),
-}
-
 
 @rule(ast.Attribute, named=["data"])
 def legacy_data_read(data: ast.Attribute, context: Context) -> Finding | None:
@@ -88,7 +84,7 @@ def _is_initialised(node: ast.AST, context: Context) -> bool:
 def _gives_no_gradient(data: ast.Attribute, context: Context) -> bool:
     above, taker = parent(data), call_taking(data)
     if isinstance(above, ast.Attribute):
-        return above.attr in _GIVE_NO_GRADIENT
+        return above.attr in vocabulary.WITHOUT_GRADIENT
     if taker is not None:
         takers = vocabulary.COMPARISONS | vocabulary.LIKE_FACTORIES | {"resize_as_", "view_as", "expand_as", "type_as"}
         name = context.resolve(taker[0].func) or "torch."
@@ -104,7 +100,8 @@ def _is_exported(data: ast.Attribute) -> bool:
             return True
         node = called[1]
     taker = call_taking(node)
-    is_operation = taker is None or (last_name(taker[0].func) or "").rstrip("_") in vocabulary.TENSOR_METHODS
+    operations = vocabulary.TENSOR_METHODS | vocabulary.ELEMENTWISE | vocabulary.PRODUCTS
+    is_operation = taker is None or (last_name(taker[0].func) or "").rstrip("_") in operations
     return not is_operation or isinstance(parent(node), ast.FormattedValue | ast.Tuple | ast.List)
 
 

@@ -25,10 +25,6 @@ from torchlift_codemods._shared import all_arguments, is_sure, is_without_grad
 from torchlift_codemods.masks._selection import is_full_mask, may_repeat
 
 _OPERATORS = {"add_": "+", "sub_": "-", "mul_": "*", "div_": "/"}
-_SAVES_OUTPUT = vocabulary.words(
-    "exp std var norm sqrt rsqrt sigmoid tanh relu softmax log_softmax reciprocal prod max min amax amin logsumexp "
-    "cumprod pow tan expm1"
-)
 _INIT_FILLS = {"zeros_": "0", "ones_": "1"}
 
 
@@ -68,8 +64,9 @@ def write_back(write: LostWrite, context: Context) -> list[Change] | None:
 def _fill_value(write: LostWrite, context: Context) -> ast.expr | Code | None:
     if write.call is None:
         return None
-    name = context.resolve(write.call.func)
-    method, given = last_name(write.call.func) or "", write.call.args[bool(name) :]
+    method = last_name(write.call.func) or ""
+    is_function = context.resolve(write.call.func) is not None
+    given = write.call.args[1:] if is_function else write.call.args
     if method in ("fill_", "constant_", "constant"):
         return given[0] if given else keyword(write.call, "value") or keyword(write.call, "val")
     return code(_INIT_FILLS.get(method, "0")) if method in ("zero_", *_INIT_FILLS) else None
@@ -110,7 +107,7 @@ def _in_place(write: LostWrite, index: ast.expr | Code, context: Context) -> tup
         return code("$x[$i] = $init($x[$i], $given)", x=base, i=index, init=call.func, given=given[1:]), []
     if method in _OPERATORS and len(given) == len(call.args) == 1:
         if method in ("add_", "sub_") and may_repeat(selection.slice, context):
-            return _accumulated(base, index, call.args[0], "-" * (method == "sub_"), context), []
+            return _accumulated(base, index, call.args[0], "-" if method == "sub_" else "", context), []
         return code(f"$x[$i] {_OPERATORS[method]}= $v", x=base, i=index, v=given[0]), []
     if method in vocabulary.RANDOM_FILLS:
         value = f"torch.empty_like($x[$i]).{method}($given)"
@@ -200,7 +197,7 @@ def _is_leaf(node: ast.expr, context: Context) -> bool:
 def _saved_output(base: ast.expr, context: Context) -> ast.expr | None:
     made = context.definition(_root(base))
     inner = _root(made) if made is not None else None
-    is_saved = isinstance(inner, ast.Call) and last_name(inner.func) in _SAVES_OUTPUT
+    is_saved = isinstance(inner, ast.Call) and last_name(inner.func) in vocabulary.SAVING_RESULT
     return made if is_saved and context.value(inner or base).is_tensor else None
 
 

@@ -17,8 +17,6 @@ from torchlift_codemods._shared import receiver
 from torchlift_codemods.masks._selection import makes_copy
 from torchlift_codemods.masks._write_back import LostWrite, write_back
 
-_COPYING_METHODS = ("masked_select", "index_select", "gather", "take")
-
 
 @rule(ast.Expr, ast.Assign, ast.AugAssign, cost=Cost.HIGH)
 def masks_lost_write(statement: ast.Expr | ast.Assign | ast.AugAssign, context: Context) -> Finding | None:
@@ -70,7 +68,11 @@ def masks_lost_write(statement: ast.Expr | ast.Assign | ast.AugAssign, context: 
     written, call = _written(statement, context)
     path = _path(written) if written is not None else []
     for node in reversed(path):
-        if receiver(node, *_COPYING_METHODS) and call is not None and not context.resolve(getattr(node, "func", node)):
+        if (
+            receiver(node, *vocabulary.SELECTING)
+            and call is not None
+            and not context.resolve(getattr(node, "func", node))
+        ):
             return Finding(f"`{context.source(node)}` is a copy, so this write is lost", Severity.WRONG_RESULT)
         if isinstance(node, ast.Subscript) and makes_copy(node, context) and _is_tensor(node, call, context):
             is_direct = call is not None and all(
@@ -109,7 +111,7 @@ def _path(node: ast.expr) -> list[ast.expr]:
     path: list[ast.expr] = []
     while True:
         method = last_name(node.func) or "" if isinstance(node, ast.Call) else ""
-        is_step = method in vocabulary.RESHAPING or method in _COPYING_METHODS or _is_write(method)
+        is_step = method in vocabulary.RESHAPING or method in vocabulary.SELECTING or _is_write(method)
         if isinstance(node, ast.Subscript) or (isinstance(node, ast.Attribute) and node.attr in ("data", "T")):
             path.append(node)
             node = node.value

@@ -48,8 +48,9 @@ def elementwise(call: ast.Call, context: Context) -> Code | None:
         return code(_SHARED[name], x=operand) if name in _SHARED else None
     if value.dtype == "bool" and name in ("abs", "square"):
         return code("$x", x=operand)
-    needs_floats = name in vocabulary.FLOAT_ELEMENTWISE or name.startswith("arc")
-    return code(f"$x{'.double()' * (needs_floats and value.is_integral)}.{name}()", x=operand)
+    if name in vocabulary.FLOAT_ELEMENTWISE and value.is_integral:
+        return code(f"$x.double().{name}()", x=operand)
+    return code(f"$x.{name}()", x=operand)
 
 
 def inner_changes(node: ast.expr, context: Context) -> Iterator[Change]:

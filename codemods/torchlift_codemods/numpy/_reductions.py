@@ -78,25 +78,17 @@ class Reduction:
         axis = self.given.get("axis")
         if isinstance(axis, ast.Tuple) and not axis.elts:
             raise NoSpelling("axis")
+        return self._spelled_apart(x) or self._with_namesake(x)
+
+    def _spelled_apart(self, x: ast.expr | Code) -> Code | None:
+        """For the reductions that torch lacks, or has with another meaning."""
         match self.name:
-            case "std" | "var":
-                return self._method(x, self.name, code("correction=$ddof", ddof=self._ddof))
             case "nanstd" | "nanvar":
                 return self._nan_spread(x)
             case "min" | "max" | "amin" | "amax":
                 return self._extreme(x, self.name[-3:])
             case "ptp":
                 return code("$high - $low", high=self._extreme(x, "max"), low=self._extreme(x, "min"))
-            case "argmin" | "argmax" if self.value.dtype == "bool":
-                return self._method(code("$x.int()", x=x), self.name)
-            case "any" | "all" if self.value.dtype == "uint8":
-                return self._method(code("$x.bool()", x=x), self.name)
-            case "count_nonzero" if "keepdims" in self.given:
-                return self._method(code("$x != 0", x=x), "sum")
-            case "cumsum" | "cumprod" if axis is None:
-                return code(f"$x.flatten().{self.name}(dim=0)", x=x)
-            case "prod" | "cumsum" | "cumprod":
-                return self._along_one_axis(x, self.name)
             case "average":
                 return self._average(x)
             case "linalg.norm":
@@ -104,6 +96,23 @@ class Reduction:
                 return code("torch.linalg.norm($given)", given=[x, *order, *self._options()])
             case name if name.endswith(("median", "percentile", "quantile", "nanmax", "nanmin")):
                 return self._quantile(x)
+        return None
+
+    def _with_namesake(self, x: ast.expr | Code) -> Code:
+        """The method of the same name, with what it needs to agree with NumPy."""
+        match self.name:
+            case "std" | "var":
+                return self._method(x, self.name, code("correction=$ddof", ddof=self._ddof))
+            case "argmin" | "argmax" if self.value.dtype == "bool":
+                return self._method(code("$x.int()", x=x), self.name)
+            case "any" | "all" if self.value.dtype == "uint8":
+                return self._method(code("$x.bool()", x=x), self.name)
+            case "count_nonzero" if "keepdims" in self.given:
+                return self._method(code("$x != 0", x=x), "sum")
+            case "cumsum" | "cumprod" if "axis" not in self.given:
+                return code(f"$x.flatten().{self.name}(dim=0)", x=x)
+            case "prod" | "cumsum" | "cumprod":
+                return self._along_one_axis(x, self.name)
         return self._method(x, self.name)
 
     @property
@@ -165,7 +174,7 @@ class Reduction:
         q = self.given.get("q")
         if q is None:
             return code("0.5")
-        scale = " / 100" * self.name.endswith("percentile")
+        scale = " / 100" if self.name.endswith("percentile") else ""
         if scale and isinstance(literal(q), int | float):
             return code(repr(round(literal(q) / 100, 12)))
         if self.context.value(q).only(Kind.NUMBER):

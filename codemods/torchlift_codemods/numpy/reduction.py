@@ -85,7 +85,7 @@ def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
     if name not in PARAMETERS or name is None or not all_arguments(call):
         return None
     bound = context.bind(call, *PARAMETERS[name])
-    data = bound.get(PARAMETERS[name][0]) if bound else call.args[0] if call.args else None
+    data = bound.get(PARAMETERS[name][0]) if bound else next(iter(call.args), None)
     if data is None or isinstance(data, ast.Starred | ast.GeneratorExp):
         return None
     value = context.value(data)
@@ -119,7 +119,7 @@ def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
     if not raises and (is_list or name not in KEEPING_TYPE):
         return Finding(message, severity, Fix(changes, FixClass.UNSAFE, _note(name, is_list)))
     is_proven = is_mixed(value) or (value.is_proven and not presumed)
-    note = "takes the input of `forward` to be floating; integers raise, as they did" * presumed
+    note = "takes the input of `forward` to be floating; integers raise, as they did" if presumed else ""
     return Finding(message, severity, fix_by_evidence(changes, proven=is_proven, note=note))
 
 
@@ -127,7 +127,9 @@ def _note(name: str, is_list: bool) -> str:
     note = "the result is a tensor, and passes gradients on"
     if name.endswith(("median", "percentile", "quantile", "nanmax", "nanmin")):
         note += "; `quantile` takes float32 and float64, from 1 to 2**24 elements"
-    return note + "; an empty list raises" * is_list
+    if is_list:
+        note += "; an empty list raises"
+    return note
 
 
 def _changes(call: ast.Call, data: ast.expr, reduction: Reduction, is_list: bool) -> tuple[list[Change], bool]:
