@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchlift import interpreter
@@ -14,6 +14,7 @@ from torchlift.analysis.project.requirements import parse_version
 from torchlift.config import Config, load_config
 from torchlift.errors import FileError, UsageError
 from torchlift.rewrite.engine import rewrite
+from torchlift.rewrite.groups import Groups
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.registry import select_rules
 from torchlift.rewrite.results import FileResult
@@ -23,7 +24,14 @@ from torchlift.source.discovery import discover, find_root
 #: Below this much text, starting processes costs more than it saves.
 _PARALLEL_FROM_CHARACTERS = 400_000
 _BATCH_CHARACTERS = 600_000
-_Task = tuple[list[Path], Policy, dict[Path, str]]
+
+
+@dataclass(frozen=True)
+class _Task:
+    paths: list[Path]
+    policy: Policy
+    #: The new texts of nearby files that other tasks rewrote.
+    others: dict[Path, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -39,18 +47,22 @@ class Workspace:
         """In batches, to keep memory flat and use every core. The batches do not depend on `jobs`."""
         targets = self.targets if only is None else only
         batches = self._batches(targets)
-        results = self._run([(batch, policy, {}) for batch in batches], jobs)
+        results = self._run([_Task(batch, policy) for batch in batches], jobs)
         changed = {path: result.text for path, result in results.items() if result.is_changed}
         again = []
-        for batch in batches if changed else ():
+        for batch in batches:
             if stale := _outdated(batch, results, changed.keys() - batch):
                 nearby = {other for path in stale for other in self.sources.neighbourhood(path)}
                 nearby.update(*(results[path].reads.files for path in stale))
-                again.append(
-                    (stale, policy, {path: changed[path] for path in nearby.difference(stale) & changed.keys()})
-                )
+                others = {path: changed[path] for path in nearby.difference(stale) & changed.keys()}
+                again.append(_Task(stale, policy, others))
         results.update(self._run(again, jobs))
         return {path: results[path] for path in targets}
+
+    def rewrite_whole_groups(self, policy: Policy, jobs: int = 1) -> dict[Path, FileResult]:
+        """As `rewrite`, but of the fixes that only work together, none is made unless all are."""
+        groups = Groups(Project(self.sources), self.rules)
+        return groups.keep_whole(lambda allowed: self.rewrite(allowed, jobs), policy)
 
     def _batches(self, targets: list[Path]) -> list[list[Path]]:
         """Files that import each other go together, as far as their size allows."""
@@ -69,7 +81,7 @@ class Workspace:
         return batches
 
     def _run(self, tasks: list[_Task], jobs: int) -> dict[Path, FileResult]:
-        size = sum(len(self.sources.text(path)) for paths, _, _ in tasks for path in paths)
+        size = sum(len(self.sources.text(path)) for task in tasks for path in task.paths)
         if jobs > 1 and len(tasks) > 1 and size > _PARALLEL_FROM_CHARACTERS:
             from concurrent.futures import ProcessPoolExecutor
 
@@ -92,19 +104,25 @@ def _outdated(batch: list[Path], results: dict[Path, FileResult], changed: set[P
 def open_workspace(
     paths: Sequence[Path], select: Sequence[str] = (), ignore: Sequence[str] = (), from_torch: str | None = None
 ) -> Workspace:
-    """`select` replaces the configured selection; `ignore` adds to the configured one."""
     paths = paths or [Path()]
-    root = find_root(paths)
+    workspace = empty_workspace(find_root(paths), select, ignore, from_torch)
+    found = discover(paths, workspace.root, workspace.config.exclude)
+    sources = Sources(workspace.root, found.context)
+    sources.from_torch = workspace.sources.from_torch
+    return replace(workspace, targets=found.targets, sources=sources, errors=found.errors)
+
+
+def empty_workspace(root: Path, select: Sequence[str], ignore: Sequence[str], from_torch: str | None) -> Workspace:
+    """The project's settings, with no file. `select` replaces the configured selection; `ignore` adds to it."""
     config = load_config(root)
     ignored = [name for name in config.ignore if name not in select]
     rules = select_rules(select or config.select, [*ignored, *ignore])
-    found = discover(paths, root, config.exclude)
-    sources = Sources(root, found.context)
+    sources = Sources(root, [])
     if version := from_torch or config.from_torch:
         sources.from_torch = parse_version(version)
         if sources.from_torch is None:
             raise UsageError(f"{version!r} is no PyTorch version; give one such as 0.4 or 1.1.0")
-    return Workspace(root, config, rules, found.targets, sources, found.errors)
+    return Workspace(root, config, rules, [], sources)
 
 
 def default_jobs() -> int:
@@ -124,6 +142,5 @@ def _rewrite_in_process(task: _Task) -> dict[Path, FileResult]:
 
 
 def _rewrite(sources: Sources, rules: list[Rule], task: _Task) -> dict[Path, FileResult]:
-    paths, policy, others = task
     interpreter.collect_between_batches()
-    return rewrite(Project(sources), paths, rules, policy, others, owns_start=True)
+    return rewrite(Project(sources), task.paths, rules, task.policy, task.others, owns_start=True)

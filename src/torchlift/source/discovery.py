@@ -71,11 +71,7 @@ def walk(
     packages_only: bool = False,
 ) -> Iterator[Path]:
     """Links to folders are not followed, and links to files only inside the root."""
-    inherited = [_matcher(root, exclude)] if exclude else []
-    for folder in reversed(start.parents):
-        if folder.is_relative_to(root):
-            inherited += _gitignore(folder)
-    pending = [(start, inherited)]
+    pending = [(start, _inherited_matchers(start, root, exclude))]
     while pending:
         folder, matchers = pending.pop()
         matchers = matchers + _gitignore(folder)
@@ -89,11 +85,10 @@ def walk(
             path = folder / entry.name
             if entry.is_dir(follow_symlinks=False):
                 wanted = not packages_only or os.path.exists(path / "__init__.py")
-                if wanted and not _is_foreign(path) and not _is_ignored(path, True, matchers):
+                if wanted and not is_foreign(path) and not _is_ignored(path, True, matchers):
                     pending.append((path, matchers))
             elif entry.name.endswith(suffixes) and not _is_ignored(path, False, matchers):
-                real = Path(os.path.realpath(path)) if entry.is_symlink() else path
-                if real is path or (real.is_relative_to(root) and os.path.isfile(real)):
+                if real := _behind_link(path, root) if entry.is_symlink() else path:
                     yield real
 
 
@@ -110,8 +105,22 @@ def is_marked(folder: Path) -> bool:
     return any(os.path.exists(folder / marker) for marker in _ROOT_MARKERS)
 
 
-def _is_foreign(folder: Path) -> bool:
+def is_foreign(folder: Path) -> bool:
+    """Whether it belongs to a tool or an environment, and not to the project."""
     return folder.name in _SKIPPED_FOLDERS or any(os.path.exists(folder / m) for m in ("pyvenv.cfg", "conda-meta"))
+
+
+def _behind_link(link: Path, root: Path) -> Path | None:
+    real = Path(os.path.realpath(link))
+    return real if real.is_relative_to(root) and os.path.isfile(real) else None
+
+
+def _inherited_matchers(start: Path, root: Path, exclude: Sequence[str]) -> list[_Matcher]:
+    matchers = [_matcher(root, exclude)] if exclude else []
+    for folder in reversed(start.parents):
+        if folder.is_relative_to(root):
+            matchers += _gitignore(folder)
+    return matchers
 
 
 def _is_ignored(path: Path, is_folder: bool, matchers: list[_Matcher]) -> bool:
@@ -137,7 +146,8 @@ def _matcher(base: Path, lines: Sequence[str]) -> _Matcher:
     def match(path: Path, is_folder: bool) -> bool | None:
         if not path.is_relative_to(base):
             return None
-        return spec.check_file(path.relative_to(base).as_posix() + "/" * is_folder).include
+        name = path.relative_to(base).as_posix()
+        return spec.check_file(f"{name}/" if is_folder else name).include
 
     return match
 
