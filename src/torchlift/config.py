@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from torchlift.errors import UsageError
 from torchlift.rewrite.registry import suggestion
@@ -24,24 +25,7 @@ class Config:
 
 def load_config(root: Path) -> Config:
     path = root / "pyproject.toml"
-    try:
-        text = path.read_text("utf-8-sig")
-    except FileNotFoundError:
-        return Config()
-    except (OSError, UnicodeDecodeError) as error:
-        raise UsageError(f"{path} cannot be read: {error}") from None
-    if "torchlift" not in text:
-        return Config()
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-    try:
-        table = tomllib.loads(text).get("tool", {}).get("torchlift", {})
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
-    if not isinstance(table, dict):
-        raise UsageError(f"{path}: tool.torchlift must be a table")
+    table = _read_table(path)
     if table.pop("version", CONFIG_FORMAT) != CONFIG_FORMAT:
         raise UsageError(f"{path}: this torchlift reads version {CONFIG_FORMAT} of [tool.torchlift]; upgrade torchlift")
     version = table.pop("from-torch", None)
@@ -52,3 +36,26 @@ def load_config(root: Path) -> Config:
             raise UsageError(f"{path}: {key} in [tool.torchlift] must be a list of strings")
     lists = {key: tuple(value) for key, value in table.items()}
     return Config(**lists, from_torch=None if version is None else str(version))
+
+
+def _read_table(path: Path) -> dict[str, Any]:
+    """Empty where there is no such file or table."""
+    try:
+        text = path.read_text("utf-8-sig")
+    except FileNotFoundError:
+        return {}
+    except (OSError, UnicodeDecodeError) as error:
+        raise UsageError(f"{path} cannot be read: {error}") from None
+    if "torchlift" not in text:
+        return {}
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        table = tomllib.loads(text).get("tool", {}).get("torchlift", {})
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    if not isinstance(table, dict):
+        raise UsageError(f"{path}: tool.torchlift must be a table")
+    return table

@@ -52,8 +52,10 @@ def check(
         finish(outcome, check_lines(outcome) if form == "text" else concise_lines(outcome))
     else:
         click.echo(_for_machines(form, outcome, workspace.rules), nl=False)
-        # A job's log takes commands from standard error too, so there a file's name appears only in escaped form.
-        click.get_current_context().exit(outcome.exit_code) if form == "github" else finish(outcome, ())
+        if form == "github":
+            # A job's log takes commands from standard error too, so a file's name appears only in escaped form.
+            click.get_current_context().exit(outcome.exit_code)
+        finish(outcome, ())
 
 
 def _for_machines(form: str, outcome: Outcome, rules: Sequence[Rule]) -> str:

@@ -5,13 +5,11 @@ from pathlib import Path
 import click
 
 from torchlift import interpreter
-from torchlift.analysis.project.files import Project
 from torchlift.cli import options
 from torchlift.cli.inputs import open_inputs
 from torchlift.cli.output import deliver, entry_limit, finish
 from torchlift.report.outcome import Outcome
 from torchlift.report.text import Summary
-from torchlift.rewrite.groups import Groups
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import FixClass
 
@@ -40,9 +38,12 @@ def fix(
     """
     interpreter.prepare_for_batches()
     workspace, piped = open_inputs(paths, select, ignore, from_torch, stdin_filename, force_exclude)
-    policy = Policy(frozenset({FixClass.SAFE, *[FixClass.UNSAFE] * unsafe, *[FixClass.REPAIR] * repair}))
-    groups = Groups(Project(workspace.sources), workspace.rules)
-    results = groups.keep_whole(lambda allowed: workspace.rewrite(allowed, jobs), policy)
+    classes = {FixClass.SAFE}
+    if unsafe:
+        classes.add(FixClass.UNSAFE)
+    if repair:
+        classes.add(FixClass.REPAIR)
+    results = workspace.rewrite_whole_groups(Policy(frozenset(classes)), jobs)
     outcome = Outcome(workspace.root, results, other_errors=workspace.errors, sources=workspace.sources)
     deliver(workspace, outcome, as_diff=diff, piped=piped)
     finish(outcome, Summary(outcome, entry_limit(verbose)).of_fixing(), to_stderr=diff or piped is not None)

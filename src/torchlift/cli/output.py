@@ -55,7 +55,10 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
     def update(stage: str, done: int, total: int) -> None:
         bar.update(task, description=stage, completed=done, total=total)
-        bar.start() if done < total else bar.stop()
+        if done < total:
+            bar.start()
+        else:
+            bar.stop()
 
     try:
         yield update
@@ -69,7 +72,10 @@ def deliver(workspace: Workspace, outcome: Outcome, *, as_diff: bool, piped: Pip
     for file in list(outcome.changed):
         source = workspace.sources.file(file.path)
         try:
-            source.encode(file.text) if as_diff or piped else writer.save(source, file.text)
+            if as_diff or piped:
+                source.encode(file.text)  # fails as saving would
+            else:
+                writer.save(source, file.text)
         except FileError as error:
             unfixed = [replace(each, start=each.origin) for each in (*file.applied, *file.remaining)]
             outcome.files[file.path] = FileResult(file.path, file.original, file.original, [], unfixed, [error])

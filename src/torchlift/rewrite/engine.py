@@ -15,6 +15,7 @@ from torchlift.analysis.syntax.tree import Module
 from torchlift.errors import FileError
 from torchlift.rewrite.changes import CannotFix
 from torchlift.rewrite.edits import Edit, EditSet, Revision
+from torchlift.rewrite.history import History
 from torchlift.rewrite.matching import Match, find_matches, outer_first, rule_failure
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.render.fixes import render
@@ -22,7 +23,6 @@ from torchlift.rewrite.reparsing import Reparse
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.rewrite.rules import Cost, Fix, FixClass, Rule
 from torchlift.rewrite.tidy import ByName, tidy_edits
-from torchlift.source.lines import split_lines
 
 MAX_PASSES = 60
 Accept = Callable[[Diagnostic], bool]
@@ -80,14 +80,16 @@ def _stages(rules: Sequence[Rule], accept: Accept) -> list[Sequence[Rule]]:
 
 
 class _File:
+    """One file on its way through the rounds."""
+
     def __init__(self, module: Module, skip: Set[str], is_own: bool) -> None:
-        self.module, self.original = module, module.lines
+        self.module = module
+        self.history = History(module.lines)
         self.is_own = is_own
         self.next: Reparse | None = None
         self.original_names: ByName = {}
         self.skip = skip
         self.result = FileResult(module.path, module.text, module.text)
-        self.revisions: list[Revision] = []
         self.is_tidy = True
         self.refused: dict[Key, str] = {}
 
@@ -95,12 +97,13 @@ class _File:
         """One round of fixes, or of tidying after them. False if the text stays as it is."""
         start.sources.reads = self.result.reads
         path = self.module.path
-        edits = []
         if not self.is_tidy:
             edits = tidy_edits(Inference(project, path), start, self.module, self._is_touched, self.original_names)
-        self.is_tidy = not (edits and self._revise(edits))
+            if edits and self._revise(edits):
+                return True
+            self.is_tidy = True
         # With an inference of its own, a round's findings depend neither on other files nor on earlier rounds.
-        return not self.is_tidy or self._fix(Inference(project, path), rules, accept)
+        return self._fix(Inference(project, path), rules, accept)
 
     def finish_round(self) -> Module:
         """Only now, since the other files read the old tree until their round is over too."""
@@ -161,32 +164,20 @@ class _File:
             self.next = Reparse(self.module, revision, self.is_own)
         except SyntaxError:
             return False
-        if not self.revisions:
+        if not self.history.revisions:
             self.original_names = self.module.names
-        self.revisions.append(revision)
+        self.history.revisions.append(revision)
         self.result.text = revision.after
         return True
 
-    def _snippet(self, start: int, end: int) -> str:
-        return split_lines(self.module.text[start : min(end, start + 200)])[0].rstrip()
-
     def _is_touched(self, node: ast.AST) -> bool:
-        """Whether a fix wrote this statement, as against carrying it along unchanged."""
-        start, end = self.module.span(node)
-        snippet, offset = self._snippet(start, end), start
-        for revision in reversed(self.revisions):
-            offset = revision.trace(offset, snippet)
-        following = self.original.text[offset + end - start :][:1]
-        is_whole = not following or not (following.isalnum() or following in "_.([")
-        return not (self.original.text.startswith(self.module.text[start:end], offset) and is_whole)
+        return self.history.is_rewritten(self.module.text, *self.module.span(node))
 
     def _keys(self, matches: list[Match]) -> list[Key]:
         seen = Counter(each.key[:3] for each in self.result.applied)
         keys = []
         for match in matches:
-            offset, snippet = match.start, self._snippet(match.start, match.end)
-            for revision in reversed(self.revisions):
-                offset = revision.trace(offset, snippet)
+            offset = self.history.origin(self.module.text, match.start, match.end)
             place = self.module.path, match.rule.name, offset
             keys.append((*place, seen[place]))
             seen[place] += 1
@@ -194,7 +185,7 @@ class _File:
 
     def _describe(self, match: Match, key: Key, fix: Fix | None) -> Diagnostic:
         lines, finding = self.module.lines, match.finding
-        origin = self.original.position(key[2])
+        origin = self.history.original.position(key[2])
         extent = lines.position(match.start), lines.position(match.end)
         manual = Diagnostic(key, finding.message, finding.severity, FixClass.MANUAL, origin, *extent)
         if key in self.refused:

@@ -22,6 +22,8 @@ from torchlift.rewrite.rules import Fix
 
 Touched = Callable[[ast.AST], bool]
 ByName = Mapping[str, list[ast.Name]]
+#: A target, and the value that it is assigned.
+_Pair = tuple[ast.expr, ast.expr]
 
 
 def tidy_edits(
@@ -33,14 +35,11 @@ def tidy_edits(
     """
     dead: set[ast.stmt] = {each for each in module.nodes(ast.Pass) if is_touched(each) and _can_go(each)}
     rewrites: list[list[Edit]] = []
-    for assignment in filter(_may_be_idle, module.nodes(ast.Assign)):
-        pairs = _pairs(assignment)
-        needed = [(target, value) for target, value in pairs if not (dotted(value) and same_tree(target, value))]
-        if len(needed) < len(pairs) and is_touched(assignment) and not isinstance(parent(assignment), ast.ClassDef):
-            if needed:
-                rewrites.append(_reduced(inference, module, assignment, needed))
-            else:
-                dead.add(assignment)
+    for assignment, needed in _idle_assignments(module, is_touched):
+        if needed:
+            rewrites.append(_reduced(inference, module, assignment, needed))
+        else:
+            dead.add(assignment)
     rewrites += _merged_blocks(module, is_touched)
     unused = list(_unused_bindings(inference, start, module, original))
     for statement in dict.fromkeys(map(statement_of, unused)):
@@ -52,6 +51,15 @@ def tidy_edits(
     for edits in (*([each] for each in removal_edits(inference.names, module, dead)), *rewrites):
         taken.add(edits)
     return taken.edits
+
+
+def _idle_assignments(module: Module, is_touched: Touched) -> Iterator[tuple[ast.Assign, list[_Pair]]]:
+    """Those in which a fix left `x = x`, each with its pairs that still do something."""
+    for assignment in filter(_may_be_idle, module.nodes(ast.Assign)):
+        pairs = _pairs(assignment)
+        needed = [(target, value) for target, value in pairs if not (dotted(value) and same_tree(target, value))]
+        if len(needed) < len(pairs) and is_touched(assignment) and not isinstance(parent(assignment), ast.ClassDef):
+            yield assignment, needed
 
 
 def _merged_blocks(module: Module, is_touched: Touched) -> Iterator[list[Edit]]:
@@ -76,7 +84,7 @@ def _may_be_idle(assignment: ast.Assign) -> bool:
     return kind in (ast.Name, ast.Attribute, ast.Tuple) and kind is type(assignment.targets[0])
 
 
-def _pairs(assignment: ast.Assign) -> list[tuple[ast.expr, ast.expr]]:
+def _pairs(assignment: ast.Assign) -> list[_Pair]:
     match assignment:
         case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
             is_plain = not any(isinstance(each, ast.Starred) for each in (*targets, *values))
@@ -86,9 +94,7 @@ def _pairs(assignment: ast.Assign) -> list[tuple[ast.expr, ast.expr]]:
     return []
 
 
-def _reduced(
-    inference: Inference, module: Module, old: ast.Assign, pairs: list[tuple[ast.expr, ast.expr]]
-) -> list[Edit]:
+def _reduced(inference: Inference, module: Module, old: ast.Assign, pairs: list[_Pair]) -> list[Edit]:
     sides = [", ".join(f"${side}{index}" for index in range(len(pairs))) for side in "tv"]
     holes = {f"{side}{index}": node for index, pair in enumerate(pairs) for side, node in zip("tv", pair, strict=True)}
     try:
@@ -143,16 +149,18 @@ def _is_exported(start: Project, module: Module, name: str) -> bool:
         return True
     for path in start.sources.mentioning(name, start.sources.sharing_names(module.path)):
         other = start.module(path)
-        if other is None:
-            return True
-        for statement in other.nodes(ast.ImportFrom):
-            if start.sources.locate(path, statement.module or "", statement.level):
-                imported = {alias.name for alias in statement.names}
-                unbound = (use for use in other.names.get(name, ()) if scope_of(use).owner(name) is None)
-                if name in imported or ("*" in imported and any(unbound)):
-                    return True
-        if any(
-            dotted(use.value) not in (None, "self", "torch", "torch.cuda") for use in other.attributes.get(name, ())
-        ):
+        if other is None or _may_take(start, other, name):
             return True
     return False
+
+
+def _may_take(start: Project, importer: Module, name: str) -> bool:
+    """Whether the file may get this name from another of the project's files."""
+    for statement in importer.nodes(ast.ImportFrom):
+        if start.sources.locate(importer.path, statement.module or "", statement.level):
+            imported = {alias.name for alias in statement.names}
+            unbound = (use for use in importer.names.get(name, ()) if scope_of(use).owner(name) is None)
+            if name in imported or ("*" in imported and any(unbound)):
+                return True
+    owners = (dotted(use.value) for use in importer.attributes.get(name, ()))
+    return any(owner not in (None, "self", "torch", "torch.cuda") for owner in owners)

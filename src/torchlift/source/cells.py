@@ -49,7 +49,7 @@ def locate(text: str, line: int) -> tuple[int | None, int]:
         opening = lines.line(marker.start())
         if opening >= line and place[0] is not None:
             # An error on the marker's own line belongs to the unfinished cell above it.
-            return place[0], place[1] - (opening == line)
+            return (place[0], place[1] - 1) if opening == line else place
         place = int(marker[1]), max(line - opening, 1)
     return place
 

@@ -40,8 +40,11 @@ def logical_line_end(text: str, start: int) -> int:
     """Just after the first line break from here that is outside brackets and strings, and is not escaped."""
     depth = 0
     for match in _STRUCTURE.finditer(text, start):
-        depth += bool(match["opens"]) - bool(match["closes"])
-        if match["end"] and depth <= 0:
+        if match["opens"]:
+            depth += 1
+        elif match["closes"]:
+            depth -= 1
+        elif match["end"] and depth <= 0:
             return match.end()
     return len(text)
 
