@@ -15,17 +15,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from paritybench_cases import behaviours, development_half
-from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.files import Project, Sources
 from torchlift.analysis.syntax.tree import Module, find
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.registry import installed_rules
 from torchlift.rewrite.rules import FixClass
-from torchlift.verify.session import Options, Session
-from torchlift.verify.units import Unit, changed_units
-from torchlift.verify.verdicts import Verdict
-from torchlift.verify.verifier import Verifier
+from torchlift.verify import Comparison, Options, Unit, Verdict, Verifier
+from torchlift.verify.changes.units import changed_units
 from verification_cost import summary, timed
 
 SEED = 0
@@ -81,17 +78,17 @@ def cases_by_class(module: Module) -> dict[str, list[int]]:
     return found
 
 
-def prepared(session: Session, path: Path, old: str, new: str, name: str) -> tuple[Verifier, Unit]:
+def prepared(verifier: Verifier, path: Path, old: str, new: str, name: str) -> tuple[Comparison, Unit]:
     before, after = (Project(Sources(path.parent, [], {path: text})) for text in (old, new))
-    verifier = Verifier(session, Inference(before), after, {})
-    return verifier, next(unit for unit in verifier.units([path]) if unit.name == name)
+    comparison = verifier.between(before, after)
+    return comparison, next(unit for unit in comparison.changed([path]) if unit.name == name)
 
 
 def main(checkout: Path, wanted: int) -> None:
     generator, tally, seconds = random.Random(SEED), Counter(), []
     files = [path for path in development_half(checkout) if path.stat().st_size < MAX_FILE_BYTES]
     generator.shuffle(files)
-    with tempfile.TemporaryDirectory() as folder, Session(Path(folder), Options(device="cpu")) as session:
+    with tempfile.TemporaryDirectory() as folder, Verifier(Path(folder), Options(device="cpu")) as verifier:
         for original in files:
             if sum(tally.values()) >= wanted:
                 break
@@ -113,7 +110,7 @@ def main(checkout: Path, wanted: int) -> None:
                 }
                 if not expected:
                     continue
-                unmutated, cost = timed(*prepared(session, path, old, new.text, unit.name))
+                unmutated, cost = timed(verifier, *prepared(verifier, path, old, new.text, unit.name))
                 seconds.append(cost)
                 progress = f"{sum(tally.values())} mutants; {cost[0]:.2f} s, {cost[1]:.2f} s compiled"
                 print(f"{progress}: {path.name} {unit.name}", file=sys.stderr)
@@ -126,8 +123,8 @@ def main(checkout: Path, wanted: int) -> None:
                     seen = behaviours(path, list(expected))
                     # A mutant that only raises is too easy to count.
                     if any(not seen[i].error and not seen[i].matches(each) for i, each in expected.items()):
-                        verifier, mutated = prepared(session, path, old, mutant, unit.name)
-                        found = verifier.compare([mutated], {})[0].verdict
+                        comparison, mutated = prepared(verifier, path, old, mutant, unit.name)
+                        found = comparison.compare([mutated])[0].verdict
                         tally[found] += 1
                         if found is not Verdict.DIFFERS:
                             print(

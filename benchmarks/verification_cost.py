@@ -11,35 +11,31 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.files import Project
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import FixClass
-from torchlift.verify.session import Options, Session
-from torchlift.verify.units import Unit
-from torchlift.verify.verdicts import Verdict
-from torchlift.verify.verifier import Verifier
+from torchlift.verify import Comparison, Options, Unit, Verdict, Verifier
 from torchlift.workspace import open_workspace
 
 #: CPU seconds until the verdict, and until the function is compiled too.
 Cost = tuple[float, float]
 
 
-def cpu_seconds(session: Session) -> float:
+def cpu_seconds(verifier: Verifier) -> float:
     """Of this process, the workers and the jobs that they have finished."""
     total = sum(os.times()[:2])
-    for worker in session.new_pool._all:
+    for worker in verifier._session.new_pool._all:
         fields = Path(f"/proc/{worker._process.pid}/stat").read_text().rpartition(")")[2].split()
         total += sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
     return total
 
 
-def timed(verifier: Verifier, unit: Unit) -> tuple[Verdict, Cost]:
-    start = cpu_seconds(verifier.session)
-    results = verifier.compare([unit], {})
-    compared = cpu_seconds(verifier.session) - start
-    verifier.compile(results)
-    return results[0].verdict, (compared, cpu_seconds(verifier.session) - start)
+def timed(verifier: Verifier, comparison: Comparison, unit: Unit) -> tuple[Verdict, Cost]:
+    start = cpu_seconds(verifier)
+    results = comparison.compare([unit])
+    compared = cpu_seconds(verifier) - start
+    comparison.compile(results)
+    return results[0].verdict, (compared, cpu_seconds(verifier) - start)
 
 
 def summary(costs: list[Cost]) -> str:
@@ -54,10 +50,10 @@ def costs_in(checkout: Path) -> Iterator[Cost]:
     workspace = open_workspace([])
     files = workspace.rewrite(Policy(frozenset({FixClass.SAFE, FixClass.UNSAFE})), 1)
     texts = {path: file.text for path, file in files.items() if file.is_changed}
-    with Session(checkout, Options(device="cpu")) as session:
-        session.start()
-        verifier = Verifier(session, Inference(Project(workspace.sources)), Project(workspace.sources, texts), {})
-        yield from (timed(verifier, unit)[1] for unit in verifier.units(texts) if unit.old and unit.new)
+    with Verifier(checkout, Options(device="cpu", backend="aot_eager")) as verifier:
+        verifier.check_request()  # starts the worker, which is no function's cost
+        comparison = verifier.between(Project(workspace.sources), Project(workspace.sources, texts))
+        yield from (timed(verifier, comparison, unit)[1] for unit in comparison.changed(texts, in_both=True))
 
 
 def main(checkouts: list[Path]) -> None:

@@ -16,8 +16,7 @@ from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.registry import select_rules
 from torchlift.rewrite.rules import FixClass
-from torchlift.verify.session import Options, Session
-from torchlift.verify.verifier import Verifier
+from torchlift.verify import Options, Verifier
 
 ROOT = Path("/project").resolve()
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -82,10 +81,8 @@ def probed(body, **other_files):
 
 def verify_files(old, new, root, **options):
     """Results by file stem and function name."""
-    with Session(root, Options(**{"device": "cpu", "jobs": 2, **options})) as session:
-        verifier = Verifier(session, Inference(project_of(old, root)), project_of(new, root), {})
-        results = verifier.compare(verifier.units(root / name for name in new), {})
-        verifier.compile()
+    with Verifier(root, Options(**{"device": "cpu", "jobs": 2, **options})) as verifier:
+        results = verifier.verify(project_of(old, root), project_of(new, root), [root / name for name in new])
     return {(result.path.stem, result.name): result for result in results}
 
 

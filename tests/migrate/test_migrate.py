@@ -14,8 +14,8 @@ import torch
 
 from helpers import IMPORTS, load, run_process, source, write_files
 from torchlift.api import Finding, Fix, replace, rule
-from torchlift.migrate.migrator import Migrator
-from torchlift.verify.session import Options, Session
+from torchlift.migrate.migrator import migrate
+from torchlift.verify import Options, Verifier
 from torchlift.workspace import open_workspace
 
 LOST_WRITE = IMPORTS + "def f(x: torch.Tensor):\n    x[x < 0].zero_()\n    return Variable(x)\n"
@@ -30,8 +30,8 @@ def migrated(folder, files, *rules):
     write_files(folder, {name: IMPORTS + source(text) for name, text in files.items()})
     workspace = open_workspace([])
     workspace.rules += rules
-    with Session(folder, Options(device="cpu")) as session:
-        return Migrator(workspace, session, repair=False).run()
+    with Verifier(folder, Options(device="cpu")) as verifier:
+        return migrate(workspace, verifier, repair=False)
 
 
 def test_only_the_fix_to_blame_is_rolled_back(here):

@@ -15,7 +15,7 @@ import click
 from given_runs import COMMAND, GIVEN, HERE, given_project, run_command, with_private_rules
 from torchlift import api
 from torchlift.cli import main
-from torchlift.verify.verdicts import Compiled, Verdict
+from torchlift.verify import Compiled, Verdict
 
 #: Starts a fact that is a demand on the caller. Such a fact may go, but no subject may gain one.
 NEEDS = "needs "

@@ -3,7 +3,9 @@
 import pytest
 
 from helpers import IMPORTS, verify_files
-from torchlift.verify.verdicts import Compiled, Verdict
+from torchlift.report.words.verdicts import basis_texts, input_text, note_texts, reason_text
+from torchlift.verify import Compiled, Device, Verdict
+from torchlift.verify.worker.protocol.replies import Mode
 
 
 def function(body, parameters="x: torch.Tensor"):
@@ -127,7 +129,9 @@ def results(tmp_path_factory):
 @pytest.mark.parametrize("name", DIFFERING)
 def test_a_difference_is_found_and_named(results, name):
     result = results[name]
-    assert result.verdict is Verdict.DIFFERS and DIFFERING[name][2] in result.reason and result.input, result
+    assert result.verdict is Verdict.DIFFERS and DIFFERING[name][2] in reason_text(result) and input_text(result), (
+        result
+    )
 
 
 @pytest.mark.parametrize("name", OTHERS)
@@ -136,14 +140,15 @@ def test_a_verdict_claims_what_was_run(results, name):
 
 
 def test_a_repair_says_what_it_was_compared_with(results):
-    assert "NumPy" in results["numpy"].references[0]
-    assert results["removed"].references == [] and not results["removed"].confirmations[0].is_confirmed
+    assert "NumPy" in basis_texts(results["numpy"])[0]
+    assert not results["removed"].bases and not results["removed"].confirmations[0].is_confirmed
 
 
 def test_the_two_compile_modes_are_told_apart(results):
-    assert results["item"].compilation.modes == {"fullgraph": Compiled.ONE_GRAPH, "default": Compiled.BREAKS}
+    assert results["item"].compilation.modes == {Mode.FULLGRAPH: Compiled.ONE_GRAPH, Mode.DEFAULT: Compiled.BREAKS}
     assert {each.line for each in results["branch"].compilation.breaks} == {7}
 
 
 def test_a_simulated_gpu_is_reported_as_the_cpu(results):
-    assert results["cuda_only"].device == "cpu" and any("simulated" in note for note in results["cuda_only"].notes)
+    assert results["cuda_only"].device is Device.CPU
+    assert any("simulated" in note for note in note_texts(results["cuda_only"]))

@@ -9,7 +9,7 @@ from torchlift.cli import options
 from torchlift.cli.inputs import open_inputs
 from torchlift.cli.output import deliver, entry_limit, finish
 from torchlift.report.outcome import Outcome
-from torchlift.report.text import Summary
+from torchlift.report.summary import Summary
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import FixClass
 

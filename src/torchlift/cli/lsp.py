@@ -21,7 +21,7 @@ def lsp(**running: Any) -> None:
     if sys.stdin.isatty():
         raise UsageError("this command is for an editor to start; name it there as the language server for Python")
     from torchlift.lsp.server import serve
-    from torchlift.verify.session import Options
+    from torchlift.verify import Options
 
     serve(Options(**running))
 

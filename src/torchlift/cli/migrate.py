@@ -11,7 +11,7 @@ from torchlift.cli.output import deliver, entry_limit, finish, progress_bar, sho
 from torchlift.report.diff import changed_parts, text_diff
 from torchlift.report.outcome import Outcome
 from torchlift.report.places import place_in
-from torchlift.report.text import Line, Summary
+from torchlift.report.text import Line
 from torchlift.rewrite.results import Diagnostic
 from torchlift.source.lines import split_lines
 from torchlift.workspace import open_workspace
@@ -37,28 +37,31 @@ def migrate(
     This runs your code, in a scratch folder. A fix that changes a result is rolled back, and an unsafe one is kept
     only once a run has confirmed it.
     """
-    from torchlift.migrate.migrator import Migrator
-    from torchlift.verify.session import Options, Session
+    from torchlift.migrate import migrator
+    from torchlift.report.verdict_summary import VerdictSummary
+    from torchlift.verify import Options, Verifier
 
     workspace = open_workspace(paths, select, ignore, from_torch)
     is_interactive = not repair and not diff and sys.stdin.isatty() and sys.stderr.isatty()
     settings = Options(**running, compiles_original=options.wants_page(reports))
-    with Session(workspace.root, settings) as session, progress_bar() as progress:
-        session.check_request()
-        migration = Migrator(workspace, session, repair=repair, progress=progress).run(_ask if is_interactive else None)
-        machine = session.description() if migration.functions else {}
+    with Verifier(workspace.root, settings) as verifier, progress_bar() as progress:
+        verifier.check_request()
+        migration = migrator.migrate(
+            workspace, verifier, repair=repair, ask=_ask if is_interactive else None, progress=progress
+        )
+        environment = verifier.environment if migration.functions else None
     outcome = Outcome(
         workspace.root,
         migration.files,
         migration.functions,
         migration.held_back,
         workspace.errors,
-        remarks=migration.remarks,
-        machine=machine,
+        remarks=verifier.remarks,
+        environment=environment,
         sources=workspace.sources,
     )
     deliver(workspace, outcome, as_diff=diff)
-    finish(outcome, Summary(outcome, entry_limit(verbose)).of_migration(), reports, to_stderr=diff)
+    finish(outcome, VerdictSummary(outcome, entry_limit(verbose)).of_migration(), reports, to_stderr=diff)
 
 
 def _ask(repair: Diagnostic, before: str, after: str) -> bool:

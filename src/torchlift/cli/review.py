@@ -12,7 +12,8 @@ from torchlift.cli.output import deliver, entry_limit, progress_bar, show
 from torchlift.errors import FileError
 from torchlift.report.outcome import Outcome
 from torchlift.report.places import shown_path
-from torchlift.report.text import Line, Summary, error_lines
+from torchlift.report.summary import Summary
+from torchlift.report.text import Line, error_lines
 from torchlift.rewrite.policy import Policy
 from torchlift.signals import INTERRUPTED, hold_off_interruptions
 from torchlift.source.writing import Writer
@@ -34,25 +35,31 @@ def review(
     """Accept or decline fix by fix, like `git add -p`.
 
     Unsafe fixes and repairs are offered too. The files are saved when you finish, quit or press Ctrl-C. Your code is
-    run only when you press `v`.
+    run only when you press `v`, and first of all if you give --run or --examples.
     """
     from torchlift.review.answers import Review
     from torchlift.review.dialogue import Dialogue
     from torchlift.review.offers import Offer
     from torchlift.review.screen import Screen
-    from torchlift.review.trying import Trials
-    from torchlift.verify.session import Options, Session
+    from torchlift.review.verifying import record_if_due, verify_offer
+    from torchlift.verify import Options, Verifier
 
     workspace = open_workspace(paths, select, ignore, from_torch)
     screen, is_interrupted = Screen(), False
-    with Session(workspace.root, Options(**running, compiles_original=True)) as session:
-        session.check_request()
-        answers, trials = Review(workspace, workspace.rewrite(Policy(), running["jobs"])), Trials(workspace, session)
+    settings = Options(**running, compiles_original=True)
+    with Verifier(workspace.root, settings) as verifier:
+        verifier.check_request()
+        if settings.commands or settings.examples:  # asked for by name, and what they show unlocks fixes
+            with progress_bar() as progress:
+                remarks = record_if_due(verifier, workspace, progress)
+            screen.say(remarks)
+        answers = Review(workspace, workspace.rewrite(Policy(), settings.jobs))
 
         def verify(offer: Offer) -> list[Line]:
             with progress_bar() as progress:
+                remarks = record_if_due(verifier, workspace, progress)
                 progress("Starting PyTorch", 0, 1)
-                return trials.run(answers.project, offer, progress)
+                return [*remarks, *verify_offer(verifier, answers.project, offer, progress)]
 
         try:
             Dialogue(answers, screen, verify).run()

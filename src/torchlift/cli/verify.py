@@ -8,7 +8,6 @@ import click
 from torchlift.cli import options
 from torchlift.cli.output import entry_limit, finish, progress_bar
 from torchlift.report.outcome import Outcome
-from torchlift.report.text import Summary
 
 
 @click.command(options_metavar="[OPTIONS] OLD NEW | --base REV")
@@ -22,10 +21,8 @@ def verify(paths: tuple[Path, ...], base: str | None, verbose: bool, reports: tu
 
     OLD and NEW are two files or two folders. This runs your code, in a scratch folder, and changes no file.
     """
-    from torchlift.analysis.infer.inference import Inference
-    from torchlift.verify.recording import record
-    from torchlift.verify.session import Options, Session
-    from torchlift.verify.verifier import Verifier
+    from torchlift.report.verdict_summary import VerdictSummary
+    from torchlift.verify import Options, Verifier
     from torchlift.versions import between_paths, since_revision
 
     if base is None and len(paths) != 2:
@@ -33,16 +30,12 @@ def verify(paths: tuple[Path, ...], base: str | None, verbose: bool, reports: tu
     versions = since_revision(base, paths) if base is not None else between_paths(*paths)
     root = versions.new.sources.root
     settings = Options(**running, compiles_original=options.wants_page(reports))
-    with Session(root, settings, paths) as session, progress_bar() as progress:
-        session.check_request()
-        verifier = Verifier(session, Inference(versions.old), versions.new, {}, progress)
-        units = verifier.units(versions.paths)
-        recording = record(session, versions.new, {}, [(unit.path, unit.name) for unit in units])
-        versions.old.sources.observed.variables = recording.variables
-        results = verifier.compare(units, recording.calls)
-        verifier.compile()
-        machine = session.description() if results else {}
-        verifier.check_imports(versions.paths, results)
-    outcome = Outcome(root, functions=results, other_errors=versions.errors, machine=machine, remarks=recording.remarks)
+    with Verifier(root, settings, paths) as verifier, progress_bar() as progress:
+        verifier.check_request()
+        results = verifier.verify(versions.old, versions.new, versions.paths, progress=progress)
+        environment = verifier.environment if results else None
+    outcome = Outcome(
+        root, functions=results, other_errors=versions.errors, environment=environment, remarks=verifier.remarks
+    )
     outcome.sources, outcome.new_sources = versions.old.sources, versions.new.sources
-    finish(outcome, Summary(outcome, entry_limit(verbose)).of_verification(), reports)
+    finish(outcome, VerdictSummary(outcome, entry_limit(verbose)).of_verification(), reports)

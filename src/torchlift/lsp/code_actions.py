@@ -14,7 +14,7 @@ from torchlift.lsp.diagnostics import diagnostic
 from torchlift.lsp.documents import Document
 from torchlift.rewrite.results import Diagnostic
 from torchlift.rewrite.rules import FixClass
-from torchlift.verify.units import unit_at
+from torchlift.verify import unit_at
 
 QUICK_FIX = types.CodeActionKind.QuickFix.value
 FIX_ALL = "source.fixAll.torchlift"

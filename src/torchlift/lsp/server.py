@@ -27,7 +27,7 @@ from torchlift.lsp.verifying import Report, Verification
 from torchlift.lsp.workspace_edits import NoEdit, workspace_edit
 from torchlift.report.text import Line
 from torchlift.signals import INTERRUPTED, interruption
-from torchlift.verify.session import Options
+from torchlift.verify import Options
 
 _OUTDATED = "the text has changed since this action was offered"
 _WATCHED = "**/{*.py,pyproject.toml,.gitignore,requirements*.txt,environment*.yml,environment*.yaml,README*}"

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.files import Project, Sources
 from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.errors import FileError, UsageError
 from torchlift.lsp.documents import Document
 from torchlift.lsp.projects import Snapshot
+from torchlift.report.one_verdict import verdict_sentence
 from torchlift.report.text import counted
+from torchlift.report.words.migration import remark_texts
 from torchlift.rewrite.engine import rewrite
+from torchlift.rewrite.groups import Groups
 from torchlift.rewrite.policy import Policy
-from torchlift.rewrite.results import Diagnostic
+from torchlift.rewrite.results import Diagnostic, FileResult
 from torchlift.rewrite.rules import FixClass, Proof
 from torchlift.source import files, git
-from torchlift.verify.recording import record
-from torchlift.verify.session import Options, Session
-from torchlift.verify.units import Unit, changed_units, unit_at, whole_unit
-from torchlift.verify.verdicts import Compiled, FunctionResult, Verdict
-from torchlift.verify.verifier import Progress, Verifier
+from torchlift.verify import Compiled, FunctionResult, Options, Progress, Verdict, Verifier, is_changed, unit_at
 
 #: The fixes that `migrate` would try on made-up inputs.
 _TRIED = Policy(frozenset({FixClass.SAFE, FixClass.UNSAFE}), best_proof=Proof.FUNCTION)
@@ -46,7 +43,6 @@ class Report:
 class _Pair:
     old: Project
     new: Project
-    unit: Unit
     description: str
 
     @property
@@ -67,21 +63,21 @@ class Verification:
         self.sources = Sources(shared.root, shared.paths, shared.given)
         self.sources.from_torch = shared.from_torch
         self.current = Project(self.sources)
-        self._session: Session | None = None
+        self._verifier: Verifier | None = None
         self._is_cancelled = False
 
     def cancel(self) -> None:
         self._is_cancelled = True
-        if self._session is not None:
-            self._session.stop()
+        if self._verifier is not None:
+            self._verifier.cancel()
 
     def run(self, progress: Progress) -> Report | None:
         """None if it was cancelled. Raises UsageError and FileError."""
         name = unit_at(self.current.load(self.path), self.line)
         pair = self._since_earlier(name) or self._with_fixes(name) or self._as_it_is(name)
-        # A session that was stopped ends its work as Ctrl-C would.
-        with contextlib.suppress(KeyboardInterrupt), Session(self.sources.root, self.options) as self._session:
-            report = None if self._is_cancelled else self._compare(self._session, pair, progress)
+        # A verifier that was cancelled ends its work as Ctrl-C would.
+        with contextlib.suppress(KeyboardInterrupt), Verifier(self.sources.root, self.options) as self._verifier:
+            report = None if self._is_cancelled else self._compare(self._verifier, pair, name, progress)
             return None if self._is_cancelled else report
         return None
 
@@ -98,70 +94,30 @@ class Verification:
     def _with_fixes(self, name: str) -> _Pair | None:
         module = self.current.load(self.path)
 
-        def accept(finding: Diagnostic) -> bool:
-            return _TRIED(finding) and unit_at(module, finding.origin[0]) == name
+        def rewrite_function(policy: Policy) -> dict[Path, FileResult]:
+            def accept(finding: Diagnostic) -> bool:
+                return policy(finding) and unit_at(module, finding.origin[0]) == name
 
-        result = rewrite(self.current, [self.path], self.rules, accept)[self.path]
+            return rewrite(self.current, [self.path], self.rules, accept)
+
+        result = Groups(self.current, self.rules).keep_whole(rewrite_function, _TRIED)[self.path]
         fixed = Project(self.sources, {self.path: result.text})
         return self._pair(self.current, fixed, name, f"with {counted(len(result.applied), 'fix')} tried on a copy")
 
     def _as_it_is(self, name: str) -> _Pair:
         if name == TOP_LEVEL:
             raise UsageError("the cursor is in no function, and the top-level code has no change or fix to verify")
-        unit = whole_unit(self.current.load(self.path), self.current.load(self.path), name)
-        return _Pair(self.current, self.current, unit, "with no change or fix to compare")
+        return _Pair(self.current, self.current, "with no change or fix to compare")
 
     def _pair(self, old: Project, new: Project, name: str, description: str) -> _Pair | None:
-        units = changed_units(old.load(self.path), new.load(self.path))
-        return next((_Pair(old, new, e, description) for e in units if e.name == name and e.old and e.new), None)
+        return _Pair(old, new, description) if is_changed(old.load(self.path), new.load(self.path), name) else None
 
-    def _compare(self, session: Session, pair: _Pair, progress: Progress) -> Report:
+    def _compare(self, verifier: Verifier, pair: _Pair, name: str, progress: Progress) -> Report:
         progress("Starting PyTorch", 0, 1)
-        session.start()
-        recording = record(session, pair.new, dict(self._unsaved(pair.new)), [(self.path, pair.unit.name)])
-        self.sources.observed.variables = recording.variables
-        verifier = Verifier(session, Inference(pair.old), pair.new, {}, progress)
-        [result] = verifier.compare([pair.unit], recording.calls)
-        verifier.compile()
-        message = _message(result, pair, recording.remarks, has_own_lines=pair.new is self.current)
+        [result] = verifier.verify(pair.old, pair.new, [self.path], only=name, progress=progress)
+        has_own_lines = pair.new is self.current
+        sentence = verdict_sentence(
+            result, pair.description, is_one_version=pair.is_one_version, has_own_lines=has_own_lines
+        )
+        message = "; ".join([sentence, *remark_texts(verifier.remarks)])
         return Report(result, message, None if pair.is_one_version else result.verdict.value)
-
-    def _unsaved(self, project: Project) -> Iterator[tuple[Path, bytes]]:
-        for path in self.sources.given:
-            with contextlib.suppress(FileError):
-                yield path, self.sources.file(path).encode(project.text(path))
-
-
-def _message(result: FunctionResult, pair: _Pair, remarks: list[str], has_own_lines: bool) -> str:
-    """The outcome comes first, since a notification may show only its first line."""
-    verdict = result.verdict
-    outcome = "runs" if verdict is Verdict.EQUAL and pair.is_one_version else verdict.value
-    qualifiers = [
-        f" on the {'GPU' if result.device == 'cuda' else 'CPU'}" * bool(result.device),
-        ", only as lifted-out statements" * (result.scope == "fragments"),
-        ", with nothing to compare against" * (verdict is Verdict.REPAIRED and result.largest_error is None),
-    ]
-    if verdict is not Verdict.NOT_RUN:
-        outcome += "".join(qualifiers)
-    parts = [
-        f"{result.name}: {outcome}, {pair.description}",
-        result.reason + f" (on {result.input})" * bool(result.input),
-        _compilation(result, has_own_lines) * (verdict is not Verdict.NOT_RUN),
-        *result.notes,
-        result.advice,
-        *remarks,
-    ]
-    return "; ".join(filter(None, parts))
-
-
-def _compilation(result: FunctionResult, has_own_lines: bool) -> str:
-    """`has_own_lines` is False where the compiled text is not the one in the editor."""
-    compilation = result.compilation
-    if compilation.status is Compiled.NOT_RUN:
-        return "not compiled" + f": {compilation.reason}" * bool(compilation.reason)
-    detail = compilation.reason
-    if compilation.breaks:
-        first = compilation.breaks[0]
-        is_placed = has_own_lines or first.path != result.path
-        detail = f"{first.path.name}:{first.line}: " * is_placed + first.cause
-    return f"compiled with {compilation.backend}: {compilation.status.value}" + f" ({detail})" * bool(detail)

@@ -12,8 +12,11 @@ from torchlift.report.diff import text_diff
 from torchlift.report.outcome import Outcome
 from torchlift.report.places import Place
 from torchlift.report.text import counted
+from torchlift.report.words.compiling import break_text, compile_text
+from torchlift.report.words.migration import held_back_text
+from torchlift.report.words.verdicts import advice_text, basis_texts, input_text, note_texts, reason_text
 from torchlift.source.lines import split_lines
-from torchlift.verify.verdicts import Compilation, Compiled, FunctionResult, Verdict
+from torchlift.verify import Compilation, Compiled, Environment, Extent, FunctionResult, Verdict
 
 _WORST_FIRST = [Verdict.DIFFERS, Verdict.NOT_RUN, Verdict.REPAIRED, Verdict.EQUAL]
 _STYLE = """
@@ -36,12 +39,9 @@ pre span { display: block; padding: 0 .8rem; min-width: max-content; }
 def html_report(outcome: Outcome) -> str:
     results = sorted(outcome.functions, key=lambda each: _WORST_FIRST.index(each.verdict))
     verdicts = Counter(each.verdict for each in results)
-    machine = outcome.machine
-    setting = f"torch {machine['torch']}, {machine['gpu'] or 'no GPU used'}" if machine else "nothing was run"
-    setting += f", the original on torch {machine['old_torch']}" if machine.get("old_torch") else ""
     left = [
         f"{outcome.place_of(each)} {each.rule} ({each.fix_class.value}): "
-        + (outcome.held_back[each.key].reason if each.key in outcome.held_back else each.message)
+        + (held_back_text(outcome.held_back[each.key]) if each.key in outcome.held_back else each.message)
         for each in outcome.remaining
     ]
     parts = [
@@ -50,7 +50,7 @@ def html_report(outcome: Outcome) -> str:
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
         f"<title>torchlift: {escape(outcome.root.name)}</title><style>{_STYLE}</style>",
         f"<h1>{escape(outcome.root.name)}</h1>",
-        f'<p class="dim">torchlift {__version__}, {escape(setting)}</p>',
+        f'<p class="dim">torchlift {__version__}, {escape(_setting(outcome.environment))}</p>',
         f"<p>{counted(len(results), 'changed function')}: ",
         *(_tag(verdict.value, f"{number} {verdict.value}") for verdict, number in verdicts.items()),
         "</p>",
@@ -60,6 +60,13 @@ def html_report(outcome: Outcome) -> str:
         "</html>\n",
     ]
     return "\n".join(parts)
+
+
+def _setting(environment: Environment | None) -> str:
+    if environment is None:
+        return "nothing was run"
+    setting = f"torch {environment.torch}, {environment.gpu or 'no GPU used'}"
+    return f"{setting}, the original on torch {environment.old_torch}" if environment.old_torch else setting
 
 
 def _tag(style: str, text: str) -> str:
@@ -73,19 +80,20 @@ def _list(title: str, entries: list[str]) -> str:
 def _function(outcome: Outcome, result: FunctionResult) -> str:
     compiled = result.compilation.status
     tags = [_tag(result.verdict.value, result.verdict.value)]
-    tags += [_tag("", "lifted-out statements only")] * (result.scope == "fragments")
-    tags += [_tag(compiled.value, compiled.value)] * (compiled is not Compiled.NOT_RUN)
+    if result.extent is Extent.FRAGMENTS:
+        tags.append(_tag("", "lifted-out statements only"))
+    if compiled is not Compiled.NOT_RUN:
+        tags.append(_tag(compiled.value, compiled.value))
+    has_agreed = result.runs and result.largest_error is not None
     facts = {
-        "Why": [result.reason],
-        "Input": [result.input],
-        "To run it": [result.advice],
-        "Runs that agree": [
-            f"{result.runs} on {result.device}" * bool(result.runs and result.largest_error is not None)
-        ],
+        "Why": [reason_text(result)],
+        "Input": [input_text(result)],
+        "To run it": [advice_text(result)],
+        "Runs that agree": [f"{result.runs} on {result.device.value}" if has_agreed and result.device else ""],
         "Reached through": [result.through or ""],
         "Largest error": ["" if result.largest_error is None else f"{result.largest_error:.3g}"],
-        "Compared with": result.references,
-        "Notes": result.notes,
+        "Compared with": basis_texts(result),
+        "Notes": note_texts(result),
         "Graph breaks before": _breaks(result.compilation_before, outcome.old_place),
         "Graph breaks after": _breaks(result.compilation, outcome.new_place),
     }
@@ -101,9 +109,12 @@ def _breaks(compilation: Compilation | None, place: Callable[[Path, int], Place]
     if compilation is None:
         return []
     if compilation.breaks:
-        return [f"{place(each.path, each.line)} ({each.mode} mode): {each.explained}" for each in compilation.breaks]
-    is_whole = compilation.status is Compiled.ONE_GRAPH
-    return [f"none, with {compilation.backend}" if is_whole else f"{compilation.status.value}: {compilation.reason}"]
+        return [
+            f"{place(each.path, each.line)} ({each.mode.value} mode): {break_text(each)}" for each in compilation.breaks
+        ]
+    if compilation.status is Compiled.ONE_GRAPH:
+        return [f"none, with {compilation.backend}"]
+    return [f"{compilation.status.value}: {compile_text(compilation.reason)}"]
 
 
 def _diff(result: FunctionResult) -> str:

@@ -12,10 +12,10 @@ from torchlift.errors import FileError
 from torchlift.report.places import Place, place_in
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.source.cells import is_notebook
-from torchlift.verify.verdicts import Compiled, FunctionResult, Verdict
 
-if TYPE_CHECKING:
-    from torchlift.migrate.migrator import HeldBack
+if TYPE_CHECKING:  # `check` and `fix` do not pay for loading the verifier
+    from torchlift.migrate.results import HeldBack
+    from torchlift.verify import Environment, FunctionResult, Remark
 
 
 @dataclass
@@ -30,9 +30,9 @@ class Outcome:
     #: Where the originals are that git could not restore.
     backup: Path | None = None
     #: How the user's own commands went.
-    remarks: list[str] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
     #: The interpreter's torch and GPU, where anything was run.
-    machine: dict[str, str | None] = field(default_factory=dict)
+    environment: Environment | None = None
     #: The original files, which tell a notebook's cells apart; and the new ones, where no fix of ours made them.
     sources: Sources | None = None
     new_sources: Sources | None = None
@@ -59,7 +59,7 @@ class Outcome:
     def exit_code(self) -> int:
         if self.errors:
             return 2
-        is_wrong = any(f.verdict is Verdict.DIFFERS or f.compilation.status is Compiled.WRONG for f in self.functions)
+        is_wrong = any(each.is_wrong for each in self.functions)
         return int(bool(self.remaining) or is_wrong or (not self.is_written and any(self.changed)))
 
     def position(self, diagnostic: Diagnostic) -> tuple[int, int]:

@@ -17,7 +17,11 @@ class Place:
     cell: int | None = None
 
     def __str__(self) -> str:
-        return shown_path(self.path) + f":cell {self.cell}" * bool(self.cell) + f":{self.line}" * bool(self.line)
+        text = f"{shown_path(self.path)}:cell {self.cell}" if self.cell else shown_path(self.path)
+        return f"{text}:{self.line}" if self.line else text
+
+    def as_json(self) -> dict[str, str | int | None]:
+        return {"path": shown_path(self.path), "cell": self.cell, "line": self.line}
 
 
 def place_in(path: Path, text: str, line: int | None) -> Place:

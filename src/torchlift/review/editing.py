@@ -18,7 +18,7 @@ from torchlift.review.offers import Offer
 from torchlift.source import files
 from torchlift.source.cells import join_cells, locate, named_line, split_cells
 from torchlift.source.lines import Lines
-from torchlift.verify.units import import_changes
+from torchlift.verify import import_changes
 
 #: The editors that are known to take `+LINE`.
 _TAKE_A_LINE = frozenset({"vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak"})

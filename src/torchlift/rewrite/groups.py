@@ -24,6 +24,18 @@ def risk(fix_class: FixClass) -> int:
     return list(FixClass).index(fix_class)
 
 
+def explain_left_out(files: Files, notes: dict[str, str], policy: Policy) -> None:
+    """The fixes of these groups that the policy asked for become manual, with their group's note."""
+
+    def explained(finding: Diagnostic) -> Diagnostic:
+        if finding.group in notes and policy(finding):
+            return replace(finding, fix_class=FixClass.MANUAL, note=notes[finding.group])
+        return finding
+
+    for file in files.values():
+        file.remaining = [explained(each) for each in file.remaining]
+
+
 class IncompleteGroup(Exception):
     """One member cannot be made. The text names it and the cause, as a note for the others."""
 
@@ -59,20 +71,13 @@ class Groups:
         notes: dict[str, str] = {}
         while True:
             files = rewrite_with(replace(policy, denied_groups=frozenset(notes)))
-            if not (incomplete := self._incomplete(files)):
+            if not (incomplete := self.incomplete(files)):
                 break
             notes |= incomplete
-
-        def explained(finding: Diagnostic) -> Diagnostic:
-            if finding.group in notes and policy(finding):
-                return replace(finding, fix_class=FixClass.MANUAL, note=notes[finding.group])
-            return finding
-
-        for file in files.values():
-            file.remaining = [explained(each) for each in file.remaining]
+        explain_left_out(files, notes, policy)
         return files
 
-    def _incomplete(self, files: Files) -> dict[str, str]:
+    def incomplete(self, files: Files) -> dict[str, str]:
         """A note for each group of which only a part was made."""
         begun: dict[str, set[Path]] = {}
         for fix in (each for file in files.values() for each in file.applied if each.group):

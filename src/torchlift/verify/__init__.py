@@ -1,1 +1,51 @@
-"""Runs the old and the new version of each changed function, and judges them. Knows no rule."""
+"""Runs the old and the new version of each changed function, and judges them. Knows no rule.
+
+This is the front door: `migrate`, `verify`, review and the editor import from here alone. Only `report` goes further
+in, for the types of the reasons that it puts into words.
+"""
+
+from torchlift.verify.changes.units import Unit, import_changes, is_changed, unit_at
+from torchlift.verify.inputs.targets import Repairs
+from torchlift.verify.judge.gains import NoGain
+from torchlift.verify.judge.verdicts import (
+    Compilation,
+    Compiled,
+    Confirmation,
+    Extent,
+    FunctionKey,
+    FunctionResult,
+    Verdict,
+)
+from torchlift.verify.kernels import KernelFault
+from torchlift.verify.run.session import Options, why_no_gpu
+from torchlift.verify.run.watching import Remark
+from torchlift.verify.two_versions import Comparison, Progress, no_progress
+from torchlift.verify.verifier import Environment, Verifier
+from torchlift.verify.worker.protocol.jobs import Device, Intent
+
+__all__ = [
+    "Comparison",
+    "Compilation",
+    "Compiled",
+    "Confirmation",
+    "Device",
+    "Environment",
+    "Extent",
+    "FunctionKey",
+    "FunctionResult",
+    "Intent",
+    "KernelFault",
+    "NoGain",
+    "Options",
+    "Progress",
+    "Remark",
+    "Repairs",
+    "Unit",
+    "Verdict",
+    "Verifier",
+    "import_changes",
+    "is_changed",
+    "no_progress",
+    "unit_at",
+    "why_no_gpu",
+]

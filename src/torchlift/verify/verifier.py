@@ -1,108 +1,146 @@
-"""Verifies all the changes between two versions of a project."""
+"""The verifier, as its users see it."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.files import Project
-from torchlift.analysis.project.observations import TOP_LEVEL
-from torchlift.verify.breaks import why_no_gain
-from torchlift.verify.examination import Calls, Examination
-from torchlift.verify.session import Session
-from torchlift.verify.targets import Planner, Repairs
-from torchlift.verify.units import Unit, changed_units, import_changes
-from torchlift.verify.verdicts import FunctionResult, Verdict
+from torchlift.errors import FileError
+from torchlift.verify import kernels
+from torchlift.verify.inputs.recordings import Recording
+from torchlift.verify.inputs.targets import Planner, Repairs
+from torchlift.verify.judge.verdicts import FunctionKey, FunctionResult
+from torchlift.verify.run.session import Options, Session
+from torchlift.verify.run.watching import Remark, record
+from torchlift.verify.two_versions import Comparison, Progress, no_progress
+from torchlift.verify.worker.protocol.failures import Failure
+from torchlift.verify.worker.protocol.jobs import Device, Probe
+from torchlift.verify.worker.protocol.replies import Machine, Probed, Unavailable
 
-T = TypeVar("T")
-#: Told the stage, how many of its steps are done, and how many there are.
-Progress = Callable[[str, int, int], None]
-#: Gives the project without one edit. It is told which definitions of that file do not matter.
-Undo = Callable[[set[str]], Project]
+_BACKENDS = ("aot_eager", "inductor")
 
 
-def no_progress(*_: object) -> None:
-    pass
+@dataclass(frozen=True)
+class Environment:
+    """What the verdicts were reached on."""
+
+    python: str
+    torch: str
+    #: None where no GPU was used.
+    gpu: str | None
+    old_torch: str | None
 
 
 class Verifier:
-    """Both projects have the same root. `repairs` names the lines whose results change on purpose."""
+    """Owns the workers, the scratch folder and the recording of one run, until its `with` block ends.
 
-    def __init__(
-        self, session: Session, old: Inference, new: Project, repairs: Repairs, progress: Progress = no_progress
-    ) -> None:
-        self.session = session
-        self.planner = Planner(old, Inference(new), repairs)
-        self.progress = progress
-        self._lock = threading.Lock()
-        self._examinations: list[Examination] = []
+    It starts nothing until something has to run. `other_paths` are the user's too, and are kept from changing as
+    `root` is. All methods may raise UsageError.
+    """
 
-    def units(self, paths: Iterable[Path]) -> list[Unit]:
-        old, new = self.planner.old.project, self.planner.new.project
-        return [unit for path in paths for unit in changed_units(old.load(path), new.load(path))]
+    def __init__(self, root: Path, options: Options, other_paths: Sequence[Path] = ()) -> None:
+        self.options = options
+        self.remarks: list[Remark] = []
+        self._session = Session(root, options, other_paths)
+        self._recording = Recording()
+        self._has_recorded = False
 
-    def compare(self, units: Sequence[Unit], calls: Calls) -> list[FunctionResult]:
-        """Eager against eager."""
-        if units:
-            self.session.start()
-        examinations = [Examination(self.session, self.planner, self._lock, unit, calls) for unit in units]
-        self._examinations += examinations
-        return self._in_parallel("Comparing", [each.run for each in examinations])
+    def __enter__(self) -> Verifier:
+        return self
 
-    def compile(self, only: Collection[FunctionResult] | None = None) -> None:
-        """Adds to the results that `compare` gave."""
-        chosen = [each for each in self._examinations if only is None or any(each.result is r for r in only)]
-        self._in_parallel("Compiling", [each.compile for each in chosen])
+    def __exit__(self, *_: object) -> None:
+        self._session.close()
 
-    def judge_gains(self, edits: Sequence[tuple[FunctionResult, Undo]]) -> list[str | None]:
-        """For each function and a way to undo one edit: None if the edit removes a graph break there, else why not."""
+    def cancel(self) -> None:
+        """From any thread. The one that is verifying ends with KeyboardInterrupt."""
+        self._session.stop()
 
-        def judge(result: FunctionResult, without: Undo) -> str | None:
-            examination = next(each for each in self._examinations if each.result is result)
-            other = compiled = None
-            if (unneeded := examination.unneeded_to_compile) is not None:
-                with self._lock:
-                    other = without(unneeded)
-                compiled = examination.compile_with_and_without(other)
-            if other is None or compiled is None:
-                return "its function did not run whole, so it could not be compiled to show that a break is gone"
-            texts = other.text(result.path), self.planner.new.project.text(result.path)
-            return why_no_gain(compiled[1], compiled[0], result.path, *texts)
+    def check_request(self) -> None:
+        """Fails at once where the options ask for something that is not there, even if nothing needs running."""
+        options = self.options
+        if options.device == "cuda" or options.backend or options.python or options.old_python:
+            self._session.start()
 
-        return self._in_parallel("Counting graph breaks", [partial(judge, *edit) for edit in edits])
+    def verify(
+        self,
+        old: Project,
+        new: Project,
+        paths: Sequence[Path],
+        *,
+        only: str | None = None,
+        progress: Progress = no_progress,
+    ) -> list[FunctionResult]:
+        """Records the new version if that is due, then compares and compiles the changed functions in `paths`.
 
-    def check_imports(self, paths: Iterable[Path], results: list[FunctionResult]) -> None:
-        """An import that changed can change code that did not."""
-        old, new = self.planner.old.project, self.planner.new.project
-        for path in paths:
-            for name, is_bound in sorted(import_changes(old.load(path), new.load(path)).items()):
-                result = next((each for each in results if (each.path, each.name) == (path, TOP_LEVEL)), None)
-                if result is None:
-                    results.append(result := FunctionResult(path, TOP_LEVEL, 1))
-                if not is_bound:
-                    result.verdict, result.reason = Verdict.DIFFERS, f"`{name}` is still used, but no longer imported"
-                elif result.verdict is not Verdict.DIFFERS:
-                    result.verdict, result.reason = (
-                        Verdict.NOT_RUN,
-                        f"`{name}` is imported from elsewhere; its unchanged users were not run",
-                    )
-
-    def _in_parallel(self, stage: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
-        results = []
-        executor = ThreadPoolExecutor(self.session.options.jobs)
-        try:
-            self.progress(stage, 0, len(tasks))
-            for future in [executor.submit(task) for task in tasks]:
-                results.append(future.result())
-                self.progress(stage, len(results), len(tasks))
-        except BaseException:
-            self.session.stop()  # or the threads would wait for their workers
-            raise
-        finally:
-            executor.shutdown(cancel_futures=True)
+        With `only`, just the function of that name, whether or not it changed.
+        """
+        comparison = self.between(old, new, progress=progress)
+        units = comparison.changed(paths)
+        if only is not None:
+            wholes = (comparison.whole((path, only)) for path in paths)
+            units = [unit for unit in units if unit.name == only] or [unit for unit in wholes if unit]
+        if self.wants_recording:
+            self.record(new, [(unit.path, unit.name) for unit in units])
+            old.sources.observed.variables = self._recording.variables
+            comparison = self.between(old, new, progress=progress)
+        results = comparison.compare(units)
+        comparison.compile(results)
+        if only is None:
+            comparison.check_imports(paths, results)
         return results
+
+    def between(
+        self, old: Project | Inference, new: Project, repairs: Repairs | None = None, progress: Progress = no_progress
+    ) -> Comparison:
+        """For those who take the steps of `verify` one by one. Both projects have the same root."""
+        planner = Planner(old if isinstance(old, Inference) else Inference(old), Inference(new), repairs or {})
+        return Comparison(self._session, planner, self._recording.calls, progress)
+
+    @property
+    def wants_recording(self) -> bool:
+        """Whether the user gave commands or examples that have not been run."""
+        return not self._has_recorded and bool(self.options.commands or self._session.examples)
+
+    def record(self, project: Project, wanted: Collection[FunctionKey]) -> None:
+        """Runs the user's commands on this version, once, even if they fail.
+
+        Later comparisons replay their calls, and inference in the project learns what the variables held.
+        `wanted` are the functions whose calls are waited for.
+        """
+        self._has_recorded = True
+        self._recording, self.remarks = record(self._session, project, dict(_unsaved(project)), wanted)
+        project.sources.observed.variables = self._recording.variables
+
+    def observe_operators(self, inference: Inference, paths: list[Path]) -> None:
+        """Runs the callers of custom operators in these files, so that rules can ask what those operators give."""
+        planner = Planner(inference, inference, {})
+        found = kernels.find_operators(self._session, planner, paths, self._recording.calls)
+        inference.project.sources.observed.operators = found
+
+    @property
+    def machine(self) -> Machine:
+        return self._session.machine
+
+    @property
+    def environment(self) -> Environment:
+        session = self._session
+        gpu = session.machine.gpu if session.device is Device.CUDA else None
+        old_torch = session.old_machine.torch if self.options.old_python else None
+        return Environment(session.machine.python, session.machine.torch, gpu, old_torch)
+
+    def probe(self) -> Iterator[tuple[Probe, Probed | Unavailable | Failure]]:
+        """Compiles a small function on each device, with each usual backend."""
+        for device in (Device.CPU, Device.CUDA) if self.machine.gpu else (Device.CPU,):
+            for task in (Probe(device, backend) for backend in _BACKENDS):
+                yield task, self._session.run(task)
+
+
+def _unsaved(project: Project) -> Iterator[tuple[Path, bytes]]:
+    """The files whose text in this version is not the one on disk."""
+    for path in {*project.sources.given, *project.rewritten}:
+        with contextlib.suppress(FileError):
+            yield path, project.sources.file(path).encode(project.text(path))

@@ -5,18 +5,18 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
-import pickle
 import select
 import signal
-import struct
 import sys
 import time
 import traceback
 import warnings
 from typing import Any, BinaryIO
 
-_HEADER = struct.Struct("<Q")
-_PROTOCOL = 4
+from .protocol import wire
+from .protocol.failures import Cause, Failure, Place
+from .protocol.jobs import Job
+from .protocol.replies import Greeting
 
 
 def serve() -> None:
@@ -24,42 +24,35 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     warnings.simplefilter("ignore")
+    can_fork = hasattr(os, "fork")
     try:
         from . import tasks
     except Exception as error:
-        _send(replies, {"fatal": f"{type(error).__name__}: {error}"})
+        wire.send(replies, Greeting(can_fork, fatal=f"{type(error).__name__}: {error}"))
         return
     sys.dont_write_bytecode = True
-    _send(replies, {"forks": hasattr(os, "fork")})
-    while True:
-        header = requests.read(_HEADER.size)
-        if len(header) < _HEADER.size:
+    wire.send(replies, Greeting(can_fork))
+    for job in iter(lambda: wire.receive(requests), None):
+        tasks.prepare(job.task)
+        if not can_fork:  # the pool starts a new worker for each job
+            wire.send(replies, _run(job))
             return
-        job = pickle.loads(requests.read(_HEADER.unpack(header)[0]))
-        tasks.prepare(job)
-        if not hasattr(os, "fork"):  # the pool starts a new worker for each job
-            _send(replies, _run(job))
-            return
-        _send(replies, _run_forked(job, requests))
+        replies.write(_run_forked(job, requests))
+        replies.flush()
 
 
-def _send(stream: BinaryIO, message: Any) -> None:
-    data = pickle.dumps(message, _PROTOCOL)
-    stream.write(_HEADER.pack(len(data)) + data)
-    stream.flush()
-
-
-def _run(job: dict[str, Any]) -> Any:
+def _run(job: Job[Any]) -> object:
     from . import tasks
 
     try:
         return tasks.run(job)
     except BaseException as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        return {"crash": f"the verifier failed with {error!r} ({os.path.basename(frame.filename)}:{frame.lineno})"}
+        return Failure(Cause.OUR_FAULT, repr(error), place=Place(os.path.basename(frame.filename), frame.lineno or 0))
 
 
-def _run_forked(job: dict[str, Any], requests: BinaryIO) -> Any:
+def _run_forked(job: Job[Any], requests: BinaryIO) -> bytes:
+    """The reply, packed."""
     reader, writer = os.pipe()
     gc.freeze()  # a collection in the fork would touch, and so copy, every page of torch's objects
     child = os.fork()
@@ -69,12 +62,14 @@ def _run_forked(job: dict[str, Any], requests: BinaryIO) -> Any:
             os.close(reader)
             os.dup2(1, 2)
             with os.fdopen(writer, "wb") as stream:
-                _send(stream, _run(job))
+                wire.send(stream, _run(job))
         finally:
             os._exit(0)
     os.close(writer)
     try:
-        data, timed_out = _read_reply(reader, requests.fileno(), time.monotonic() + job["wall_seconds"])
+        data = _read_reply(reader, requests.fileno(), time.monotonic() + job.limits.wall_seconds)
+    except TimeoutError:
+        return wire.pack(Failure(Cause.JOB_TIME, f"{job.limits.wall_seconds:.0f}"))
     finally:
         os.close(reader)
         for kill in (os.killpg, os.kill):
@@ -82,22 +77,23 @@ def _run_forked(job: dict[str, Any], requests: BinaryIO) -> Any:
                 kill(child, signal.SIGKILL)
         status = os.waitpid(child, 0)[1]
     if data is not None:
-        return pickle.loads(data)
-    if timed_out:
-        return {"crash": f"it did not finish within {job['wall_seconds']:.0f} seconds"}
-    died = os.WIFSIGNALED(status) and os.WTERMSIG(status) != signal.SIGKILL
-    cause = signal.Signals(os.WTERMSIG(status)).name if died else "an exit"
-    return {"crash": f"the process ended with {cause}"}
+        return data
+    if os.WIFSIGNALED(status) and os.WTERMSIG(status) != signal.SIGKILL:
+        return wire.pack(Failure(Cause.SIGNAL, signal.Signals(os.WTERMSIG(status)).name, is_circumstance=False))
+    return wire.pack(Failure(Cause.EXITED))
 
 
-def _read_reply(reader: int, requests: int, deadline: float) -> tuple[bytes | None, bool]:
+def _read_reply(reader: int, requests: int, deadline: float) -> bytes | None:
+    """None if the fork ends without one. Raises TimeoutError."""
     data = bytearray()
-    while len(data) < _HEADER.size or len(data) < _HEADER.size + _HEADER.unpack_from(data)[0]:
+    while not wire.is_whole(data):
         ready = select.select([reader, requests], [], [], max(deadline - time.monotonic(), 0))[0]
         if requests in ready:  # nothing is sent during a job, so the main process has gone
             raise SystemExit
-        chunk = os.read(reader, 1 << 20) if ready else b""
+        if not ready:
+            raise TimeoutError
+        chunk = os.read(reader, 1 << 20)
         if not chunk:
-            return None, not ready
+            return None
         data += chunk
-    return bytes(data[_HEADER.size :]), False
+    return bytes(data)

@@ -3,65 +3,78 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import platform
 import time
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
-from . import compiling, operators
-from .observing import observe
-from .search import Search
-from .subject import Subject
+from .compile import compiling, operators
+from .observe.observing import observe
+from .observe.search import InputSearch
+from .observe.subject import Subject
+from .protocol import jobs
+from .protocol.failures import Cause, Failure
+from .protocol.replies import Machine, Record
 
 torch.set_num_threads(1)  # thread pools do not survive a fork, and sums must not depend on the core count
-_warmed: set[str] = set()
 
 
-def prepare(job: dict[str, Any]) -> None:
-    """Runs before the fork. It must not start CUDA, which a fork could not use."""
-    if "autograd" not in _warmed:
-        _warmed.add("autograd")
-        with contextlib.suppress(Exception):  # torch imports these late, in the middle of a call
-            __import__("torch._dynamo")
-            __import__("torch.fx.experimental.symbolic_shapes")
-    if job["task"] == "compile" and job["device"] == "cpu" and not torch.version.cuda and "compile" not in _warmed:
-        _warmed.add("compile")
+def prepare(task: jobs.Task[Any]) -> None:
+    """Runs before the fork, so that no job pays for imports. It must not start CUDA, which a fork could not use."""
+    _import_late_modules()
+    if isinstance(task, jobs.Compile) and task.conditions.device is jobs.Device.CPU and not torch.version.cuda:
         compiling.warm_up()
 
 
-def run(job: dict[str, Any]) -> dict[str, Any]:
-    if job["task"] == "describe":
+@functools.lru_cache(maxsize=None)
+def _import_late_modules() -> None:
+    with contextlib.suppress(Exception):  # torch imports these in the middle of a call
+        __import__("torch._dynamo")
+        __import__("torch.fx.experimental.symbolic_shapes")
+
+
+def run(job: jobs.Job[Any]) -> object:
+    task = job.task
+    if isinstance(task, jobs.Describe):
         return _describe()
-    if job["task"] == "probe":
-        return {"failure": compiling.probe(job["device"], job["backend"])}
+    if isinstance(task, jobs.Probe):
+        return compiling.probe(task)
+    assert isinstance(task, jobs.ProgramTask)
     try:
-        subject = Subject(job)
+        subject = Subject(task, job.limits, job.folders)
     except SyntaxError as error:
-        return {"crash": f"Python {platform.python_version()} cannot read it: {error.msg} (line {error.lineno})"}
-    if job["task"] == "search":
-        return Search(subject).run()
-    if job["task"] == "compile":
-        return compiling.compile_report(subject)
-    if job["task"] == "operators":
-        return operators.describe_operators(subject)
-    if job["task"] == "opcheck":
-        return operators.check_operator(subject)
-    records, deadline = [], time.process_time() + job["record_seconds"]
-    for scenario in job["scenarios"]:
-        is_due = scenario.get("required") or time.process_time() < deadline
-        records.append(observe(subject, scenario) if is_due else {"error": "out of time"})
-    return {"records": records}
+        return Failure(Cause.UNREADABLE, f"{error.msg} (line {error.lineno})", python=platform.python_version())
+    return _ON_SUBJECT[type(task)](subject, task)
 
 
-def _describe() -> dict[str, Any]:
-    gpu, why_not = None, "this torch was built without CUDA" if not torch.version.cuda else "torch finds no CUDA device"
+def _observe_all(subject: Subject, task: jobs.Observe) -> list[Record]:
+    records, deadline = [], time.process_time() + subject.limits.observe_seconds
+    for scenario in task.scenarios:
+        is_skipped = task.may_skip and not scenario.is_plain and time.process_time() >= deadline
+        records.append(Failure(Cause.SKIPPED) if is_skipped else observe(subject, scenario))
+    return records
+
+
+_ON_SUBJECT: dict[type, Callable[[Subject, Any], object]] = {
+    jobs.Search: lambda subject, task: InputSearch(subject, task.attempts).run(),
+    jobs.Observe: _observe_all,
+    jobs.Compile: compiling.compile_report,
+    jobs.DescribeOperators: operators.describe_operators,
+    jobs.CheckOperator: operators.check_operator,
+}
+
+
+def _describe() -> Machine:
+    gpu, gpu_error = None, ""
     if torch.cuda.is_available():
         try:
             torch.ones(1, device="cuda").add_(1).item()
             gpu = torch.cuda.get_device_name()
         except Exception as error:
-            why_not = str(error).strip().split("\n")[0]
-    backends = torch._dynamo.list_backends(exclude_tags=()) if hasattr(torch, "_dynamo") else []
-    versions = {"python": platform.python_version(), "torch": str(torch.__version__)}
-    return dict(versions, gpu=gpu, no_gpu=why_not, backends=backends)
+            gpu_error = str(error).strip().split("\n")[0]
+    backends = tuple(torch._dynamo.list_backends(exclude_tags=())) if hasattr(torch, "_dynamo") else ()
+    return Machine(
+        platform.python_version(), str(torch.__version__), backends, bool(torch.version.cuda), gpu, gpu_error
+    )

@@ -1,0 +1,58 @@
+"""Finds the fewest fixes to leave out for a function to agree again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchlift.migrate.draft import Draft
+from torchlift.migrate.results import HeldBack, RolledBack
+from torchlift.rewrite.results import Diagnostic
+from torchlift.verify import Extent, FunctionKey, FunctionResult, Verdict, Verifier
+
+
+def to_blame(verifier: Verifier, draft: Draft, results: list[FunctionResult]) -> list[HeldBack]:
+    differing = {each.key: each for each in results if _is_our_doing(each)}
+    # A function that differs may only be calling one that does, so those that call no such other go first.
+    innermost = [each for key, each in differing.items() if not (each.reached - {key}) & differing.keys()]
+    chosen = innermost or list(differing.values())[:1]
+    return [HeldBack(fix, RolledBack(each)) for each in chosen for fix in _Inquiry(verifier, draft, each).culprits()]
+
+
+class _Inquiry:
+    def __init__(self, verifier: Verifier, draft: Draft, result: FunctionResult) -> None:
+        self.verifier, self.draft, self.result = verifier, draft, result
+
+    def culprits(self) -> list[Diagnostic]:
+        """Among the function's own fixes; else those of what it ran; else all those in the same files."""
+        files, result = self.draft.files, self.result
+        keys = {result.key, *result.reached}
+        nearby = [fix for path in sorted({path for path, _ in keys} & files.keys()) for fix in files[path].applied]
+        own, reached = self._within(nearby, {result.key}), self._within(nearby, keys)
+        cures = (circle for circle in (own, reached, nearby) if not self._differs_without(circle))
+        return self._fewest(next(cures, own or files[result.path].applied), [])
+
+    def _within(self, fixes: list[Diagnostic], functions: set[FunctionKey]) -> list[Diagnostic]:
+        return [fix for fix in fixes if self.draft.function_of(fix) in functions]
+
+    def _fewest(self, suspects: Sequence[Diagnostic], also_out: list[Diagnostic]) -> list[Diagnostic]:
+        """Of the suspects, those to leave out beside `also_out` for the difference to go."""
+        if len(suspects) < 2:
+            return list(suspects)
+        halves = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+        for half in halves:
+            if not self._differs_without([*also_out, *half]):
+                return self._fewest(half, also_out)
+        first = self._fewest(halves[0], [*also_out, *halves[1]])
+        return first + self._fewest(halves[1], [*also_out, *first])
+
+    def _differs_without(self, fixes: Sequence[Diagnostic]) -> bool:
+        result, draft = self.result, self.draft.without(fixes)
+        comparison = draft.comparison(self.verifier)
+        units = [unit for unit in draft.units(comparison, [result.path]) if unit.name == result.name]
+        if not units and result.extent is Extent.FUNCTION and (whole := comparison.whole(result.key)):
+            units = [whole]  # its text is as it was, but not what it calls
+        return any(map(_is_our_doing, comparison.compare(units)))
+
+
+def _is_our_doing(result: FunctionResult) -> bool:
+    return result.verdict is Verdict.DIFFERS and not result.is_inherited

@@ -1,0 +1,68 @@
+"""The project with one choice of fixes made."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.files import Project
+from torchlift.migrate.briefing import function_of, new_texts, repairs_among
+from torchlift.rewrite.engine import rewrite
+from torchlift.rewrite.policy import Policy
+from torchlift.rewrite.results import Diagnostic, FileResult
+from torchlift.verify import Comparison, FunctionKey, Progress, Unit, Verifier, no_progress
+from torchlift.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Draft:
+    workspace: Workspace
+    #: Shared by all drafts, so that the original is analysed once.
+    original: Inference
+    policy: Policy
+    files: dict[Path, FileResult]
+
+    @property
+    def project(self) -> Project:
+        return Project(self.workspace.sources, new_texts(self.files))
+
+    @property
+    def fixes(self) -> list[Diagnostic]:
+        return [fix for file in self.files.values() for fix in file.applied]
+
+    def function_of(self, fix: Diagnostic) -> FunctionKey:
+        return function_of(fix, self.original.project)
+
+    def under(self, policy: Policy, paths: Collection[Path]) -> Draft:
+        """With these files rewritten again, and those whose evidence they share."""
+        busy = (path for path, file in self.files.items() if file.is_changed or file.remaining)
+        again = [path for path in busy if not self.workspace.sources.neighbourhood(path).isdisjoint(paths)]
+        files = rewrite(self.original.project, again, self.workspace.rules, policy, new_texts(self.files))
+        return replace(self, policy=policy, files=self.files | files)
+
+    def without(self, fixes: Collection[Diagnostic]) -> Draft:
+        return self.under(self._denying(fixes), {fix.path for fix in fixes})
+
+    def project_without(self, fix: Diagnostic, unneeded: set[str]) -> Project:
+        """Only the fix's file is rewritten, and not its `unneeded` definitions: this is asked for fix after fix."""
+        same_setting = [each for each in self.files[fix.path].applied if fix.setting and each.setting == fix.setting]
+        policy, texts = self._denying([fix, *same_setting]), new_texts(self.files)
+        undone = rewrite(self.original.project, [fix.path], self.workspace.rules, policy, texts, unneeded)
+        return replace(self, files=self.files | undone).project
+
+    def _denying(self, fixes: Iterable[Diagnostic]) -> Policy:
+        return replace(self.policy, denied=self.policy.denied | {fix.key for fix in fixes})
+
+    def comparison(self, verifier: Verifier, progress: Progress = no_progress) -> Comparison:
+        return verifier.between(self.original, self.project, repairs_among(self.fixes), progress)
+
+    def units(self, comparison: Comparison, paths: Iterable[Path]) -> list[Unit]:
+        """The changed functions, and those that a new fake kernel or setting is for. Kernels are never called."""
+        changed = [path for path in paths if self.files[path].is_changed]
+        units = {(unit.path, unit.name): unit for unit in comparison.changed(changed, in_both=True)}
+        for fix in (each for path in changed for each in self.files[path].applied if each.operator or each.setting):
+            if whole := comparison.whole(self.function_of(fix)):
+                units.setdefault(self.function_of(fix), whole)
+        return list(units.values())

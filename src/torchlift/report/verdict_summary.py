@@ -1,0 +1,106 @@
+"""The summary of a command that ran the code: what was proven, what was not run, and what was not kept."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from torchlift.report.summary import Summary
+from torchlift.report.text import Line, counted
+from torchlift.report.words.compiling import break_text, compile_text
+from torchlift.report.words.migration import held_back_text, remark_texts
+from torchlift.report.words.verdicts import advice_text, reason_text, reason_with_input
+from torchlift.rewrite.results import Diagnostic
+from torchlift.rewrite.rules import FixClass
+from torchlift.verify import Compiled, Device, Extent, FunctionResult, Verdict
+
+
+class VerdictSummary(Summary):
+    def of_migration(self) -> Iterator[Line]:
+        yield from self._changes()
+        yield from self._verdicts()
+        yield from self._not_kept()
+        yield from self._closing()
+
+    def of_verification(self) -> Iterator[Line]:
+        if not self.outcome.functions:
+            yield Line("No function differs between the two versions.", "bold")
+        yield from self._verdicts()
+        yield from self._closing()
+
+    def _verdicts(self) -> Iterator[Line]:
+        results = self.outcome.functions
+        yield from map(Line, remark_texts(self.outcome.remarks))
+        if not results:
+            return
+        yield Line()
+        yield Line(f"Ran old against new for {counted(len(results), 'changed function')}{self._where()}", "bold")
+        for verdict in Verdict:
+            if group := self._with(verdict):
+                yield _tally(verdict, group)
+        yield from _compile_tally(results)
+        differing = [self._about(each, reason_with_input(each)) for each in self._with(Verdict.DIFFERS)]
+        yield from self._section("Differs", differing, "bold red")
+        miscompiled = (each for each in results if each.compilation.status is Compiled.WRONG)
+        wrong = [self._about(each, compile_text(each.compilation.reason)) for each in miscompiled]
+        yield from self._section("Wrong under torch.compile", wrong, "bold red")
+        unrun = [self._about(each, reason_text(each), advice_text(each)) for each in self._with(Verdict.NOT_RUN)]
+        yield from self._section("Not run, so not verified", unrun, "bold yellow")
+        found = {(each.path, each.line): each for result in results for each in result.compilation.breaks}.values()
+        breaks = [f"{self.outcome.new_place(each.path, each.line)}: {break_text(each)}" for each in found]
+        yield from self._section("Graph breaks that remain", list(dict.fromkeys(breaks)))
+
+    def _with(self, *verdicts: Verdict) -> list[FunctionResult]:
+        return [each for each in self.outcome.functions if each.verdict in verdicts]
+
+    def _where(self) -> str:
+        environment, verified = self.outcome.environment, self._with(Verdict.EQUAL, Verdict.REPAIRED)
+        if environment is None:
+            return ""
+        on_gpu = sum(each.device is Device.CUDA for each in verified)
+        device = str(environment.gpu) if on_gpu else "the CPU"
+        if 0 < on_gpu < len(verified):
+            device += f" ({len(verified) - on_gpu} on the CPU only)"
+        original = f", the original on torch {environment.old_torch}" if environment.old_torch else ""
+        return f" on {device}, torch {environment.torch}{original}"
+
+    def _about(self, result: FunctionResult, *texts: str) -> str:
+        return f"{self.outcome.new_place(result.path, result.line)} {result.name}: {'; '.join(filter(None, texts))}"
+
+    def _not_kept(self) -> Iterator[Line]:
+        held, remaining = self.outcome.held_back, self.outcome.remaining
+
+        def explained(finding: Diagnostic) -> str:
+            return self._left_entry(finding, held_back_text(held[finding.key]) if finding.key in held else finding.note)
+
+        rolled_back = {key for key, each in held.items() if each.is_rolled_back}
+        yield from self._section(
+            "Rolled back", [explained(each) for each in remaining if each.key in rolled_back], "bold red"
+        )
+        remaining = [each for each in remaining if each.key not in rolled_back]
+        kernels = [explained(each) for each in remaining if each.operator and each.key in held]
+        remaining = [each for each in remaining if not each.operator]
+        yield from self._waiting_repairs(remaining)
+        title = "Unsafe fixes that no run confirmed" if self.outcome.functions or held else "Unsafe fixes"
+        unsafe = [explained(each) for each in remaining if each.fix_class is FixClass.UNSAFE]
+        yield from self._section(f"{title}; `fix --unsafe` makes them", unsafe)
+        yield from self._section("Left for you", [*kernels, *self._manual(remaining)])
+
+
+def _tally(verdict: Verdict, group: list[FunctionResult]) -> Line:
+    parts = [f"  {verdict.value:<9} {len(group)}"]
+    if lifted := sum(each.extent is Extent.FRAGMENTS for each in group):
+        parts.append(f"{lifted} only as lifted-out statements")
+    if unchecked := sum(each.is_unchecked for each in group):
+        parts.append(f"{unchecked} with nothing to compare against")
+    return Line("; ".join(parts), "red" if verdict is Verdict.DIFFERS else "")
+
+
+def _compile_tally(results: list[FunctionResult]) -> Iterator[Line]:
+    tried = [each.compilation for each in results if each.compilation.status is not Compiled.NOT_RUN]
+    statuses = Counter(each.status for each in tried)
+    if tried:
+        split = ", ".join(f"{statuses[status]} {status.value}" for status in Compiled if statuses[status])
+        yield Line(f"  compiled  {len(tried)} with {tried[0].backend}: {split}")
+    for cure in dict.fromkeys(compile_text(each.reason) for each in tried if each.status is Compiled.UNAVAILABLE):
+        yield Line(f"  Compiling fails on this machine, whatever the code: {cure}.", "yellow")

@@ -1,0 +1,99 @@
+"""What the compiler said, in plain words and with what a person can do."""
+
+from __future__ import annotations
+
+from torchlift.report.words.failures import failure_text
+from torchlift.report.words.values import values_text
+from torchlift.verify.judge.reasons import ValuesDiffer
+from torchlift.verify.judge.verdicts import CompileReason, GraphBreak, Graphs, NotCompiled, OnlyThrough, TooSlow
+from torchlift.verify.worker.protocol.failures import Failure
+from torchlift.verify.worker.protocol.replies import Break, BreakKind, MachineFault, Probed, Unavailable
+
+_CAUSES = {
+    BreakKind.BRANCH: "a branch depends on a tensor's value",
+    BreakKind.VALUE_READ: "a tensor's value is read into Python",
+    BreakKind.DYNAMIC_SHAPE: "the shape of a result depends on a tensor's values",
+    BreakKind.RECURRENT_LAYER: "recurrent layers are not compiled by default",
+    BreakKind.PACKED_SEQUENCE: "packed sequences have shapes that depend on their lengths",
+    BreakKind.PYTHON_RANDOM: "Python's and NumPy's random numbers cannot be traced",
+    BreakKind.LOGGING: "printing and logging cannot be traced",
+    BreakKind.NUMPY: "this NumPy call has no traced form",
+    BreakKind.REQUIRES_GRAD: "a tensor is made to require a gradient inside the graph",
+    BreakKind.NEW_PARAMETER: "a parameter is created during the call",
+    BreakKind.BACKWARD_HOOKS: "a module has backward hooks",
+    BreakKind.NO_FAKE_KERNEL: "the operator {operator} has no fake kernel, so the compiler cannot tell the shape of "
+    "its result",
+    BreakKind.OTHER: "{headline}",
+}
+_REMEDIES = {
+    BreakKind.BRANCH: "compute both arms and pick with torch.where, or use torch.cond",
+    BreakKind.VALUE_READ: "keep it a tensor, or read it outside the compiled function",
+    BreakKind.DYNAMIC_SHAPE: "mask with torch.where in place of selecting, or compile with fullgraph=True",
+    BreakKind.RECURRENT_LAYER: "set torch._dynamo.config.allow_rnn, or leave this layer to cuDNN",
+    BreakKind.PACKED_SEQUENCE: "run on the padded batch and mask the result, or compile the code around it",
+    BreakKind.PYTHON_RANDOM: "draw from torch, or pass the number in",
+    BreakKind.LOGGING: "put it under `if not torch.compiler.is_compiling():`",
+    BreakKind.NUMPY: "use torch's or math's counterpart",
+    BreakKind.REQUIRES_GRAD: "make that tensor outside the compiled function",
+    BreakKind.NEW_PARAMETER: "build the layer in __init__",
+    BreakKind.BACKWARD_HOOKS: "use tensor hooks, or turn on compiled autograd",
+    BreakKind.NO_FAKE_KERNEL: "write one with torch.library.register_fake",
+    BreakKind.OTHER: "move it out of the compiled function, or mark its function with @torch.compiler.disable",
+}
+_CURES = {
+    MachineFault.NO_CXX_COMPILER: "no C++ compiler works here; install g++, or set CXX to one",
+    MachineFault.NO_C_COMPILER: "Triton needs a C compiler; install gcc, or set CC to one",
+    MachineFault.NO_PYTHON_HEADERS: "Python's C headers are missing; install python3-dev",
+    MachineFault.TRITON_MISSING: "Triton is not installed, or has no build for this GPU; install it, or use --backend "
+    "aot_eager",
+    MachineFault.TRITON_BROKEN: "Triton does not work here; install it, or use --backend aot_eager",
+    MachineFault.GPU_TOO_OLD: "this GPU is too old for Triton; use --backend aot_eager",
+    MachineFault.PYTHON_UNSUPPORTED: "this torch cannot compile on this version of Python",
+    MachineFault.TORCH_TOO_OLD: "torch {detail} has no torch.compile",
+    MachineFault.SWITCHED_OFF: "compiling is switched off; unset {detail}",
+}
+_NOT_COMPILED = {
+    NotCompiled.NOT_WHOLE: "only a function that ran whole, on tensors, is compiled",
+    NotCompiled.NEEDS_GPU: "it needs a GPU",
+    NotCompiled.NO_TENSOR_OPERATION: "it holds no tensor operation to compile",
+}
+_PROBED = {
+    Probed.WORKS: "",
+    Probed.NOT_COMPILED: "the function ran, but nothing was compiled",
+    Probed.WRONG: "the compiled function gives a wrong result",
+}
+
+
+def compile_text(reason: CompileReason | None) -> str:
+    match reason:
+        case NotCompiled():
+            return _NOT_COMPILED[reason]
+        case OnlyThrough(caller):
+            return f"it ran only through {caller}, which is not one graph"
+        case TooSlow(failure):
+            return f"compiling took too long: {failure_text(failure)}"
+        case Graphs(count):
+            return f"it is {count} graphs"
+        case Break():
+            return _CAUSES[reason.kind].format(operator=reason.operator, headline=reason.headline)
+        case ValuesDiffer():
+            return f"once compiled, {values_text(reason)}"
+        case Unavailable(fault, detail):
+            return _CURES[fault].format(detail=detail)
+        case Failure():
+            return failure_text(reason)
+        case None:
+            return ""
+
+
+def remedy_text(found: GraphBreak) -> str:
+    return _REMEDIES[found.cause.kind] if isinstance(found.cause, Break) else ""
+
+
+def break_text(found: GraphBreak) -> str:
+    return "; ".join(filter(None, [compile_text(found.cause), remedy_text(found)]))
+
+
+def probe_text(reply: Probed | Unavailable | Failure) -> str:
+    """Why compiling fails on this machine, or "" where it works."""
+    return _PROBED[reply] if isinstance(reply, Probed) else compile_text(reply)

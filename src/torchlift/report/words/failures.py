@@ -1,0 +1,43 @@
+"""Why a call or a job gave no result."""
+
+from __future__ import annotations
+
+from pathlib import PurePosixPath
+
+from torchlift.verify.worker.protocol.failures import Cause, Failure
+
+_CAUSES = {
+    Cause.MISPLACED: "`{detail}` is given tensors on both the GPU and the CPU",
+    Cause.UNSET_GLOBAL: "`{detail}` could not be set up: {because}",
+    Cause.STAND_IN: "it needs `{detail}`: {because}",
+    Cause.NETWORK: "it uses the network",
+    Cause.PROGRAM: "it starts another program",
+    Cause.PROMPT: "it asks for input",
+    Cause.WRITE: "it writes to {detail}",
+    Cause.TRAINING_LOOP: "it starts a training loop",
+    Cause.CALL_TIME: "it ran for more than {detail} seconds",
+    Cause.NOT_INSTALLED: "{detail} is not installed",
+    Cause.ONLY_LOGS: "its calls are recorded, not made",
+    Cause.UNKNOWN_OBJECT: "nothing is known about it",
+    Cause.UNRECORDED: "it could not be recorded",
+    Cause.SKIPPED: "out of time",
+    Cause.JOB_TIME: "it did not finish within {detail} seconds",
+    Cause.SIGNAL: "the process ended with {detail}",
+    Cause.EXITED: "the process ended with an exit",
+    Cause.WORKER_LOST: "the process ended, or did not finish in time",
+    Cause.UNREADABLE: "Python {python} cannot read it: {detail}",
+    Cause.OUR_FAULT: "the verifier failed with {detail}",
+}
+
+
+def failure_text(failure: Failure) -> str:
+    if failure.cause is Cause.RAISED:
+        text = f"{failure.exception}: {failure.detail}" if failure.detail else failure.exception
+    else:
+        because = failure_text(failure.because) if failure.because else ""
+        text = _CAUSES[failure.cause].format(detail=failure.detail, because=because, python=failure.python)
+    if failure.place is None:
+        return text
+    file = PurePosixPath(failure.place.file).name
+    where = f"{file}:cell {failure.cell}" if failure.cell else file
+    return f"{text} ({where}:{failure.place.line})"

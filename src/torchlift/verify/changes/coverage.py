@@ -1,0 +1,97 @@
+"""What must have run before a changed statement counts as executed."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from torchlift.analysis.syntax.tree import (
+    COMPREHENSIONS,
+    FUNCTIONS,
+    Module,
+    ancestors,
+    blocks,
+    find,
+    last_name,
+    parent,
+    same_tree,
+)
+from torchlift.rewrite.edits import Edit
+from torchlift.verify.changes.units import Hunk, differing_expressions, header, line_range
+
+_LEAVES_NO_TRACE = (ast.Pass, ast.Global, ast.Nonlocal, ast.Try, ast.Raise)
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """One of these lines ran. A marked expression has a negative line of its own."""
+
+    lines: Collection[int]
+    #: The line to name if it did not.
+    shown: int
+
+
+def requirements(hunk: Hunk) -> list[Requirement]:
+    """For the new side, or for the old where statements were only removed."""
+    statements = hunk.new or hunk.old
+    if hunk.is_header and isinstance(statements[0], FUNCTIONS):
+        return [Requirement(line_range(statements, False), statements[0].lineno)]
+    if hunk.is_header or not hunk.new:
+        needed = statements[:1]
+    else:
+        carried = [each for statement in hunk.old for each in find(statement, ast.stmt) if each is not statement]
+        carried += hunk.old if any(blocks(each) for each in hunk.new) else []
+        nested = (each for statement in statements for each in find(statement, ast.stmt))
+        needed = [each for each in nested if each in statements or not any(same_tree(each, old) for old in carried)]
+    found = [Requirement(line_range([each], bool(blocks(each))), each.lineno) for each in needed if _is_traced(each)]
+    found = found or [Requirement(line_range(statements, False), statements[0].lineno)]
+    return found + [Requirement([_mark(node)], node.lineno) for node in conditional_changes(hunk)]
+
+
+def conditional_changes(hunk: Hunk) -> list[ast.expr]:
+    """Changed expressions that their statement may run without evaluating."""
+    if len(hunk.old) != 1 or len(hunk.new) != 1:
+        return []
+    sides = [header(side[0]) if hunk.is_header else side[0] for side in (hunk.old, hunk.new)]
+    return [new for _, new in differing_expressions(*sides) or () if _is_conditional(new)]
+
+
+def marking_edits(module: Module, hunks: Iterable[Hunk]) -> list[Edit]:
+    edits = []
+    for node in (node for hunk in hunks for node in conditional_changes(hunk)):
+        start, end = module.span(node)
+        edits += [Edit(start, start, f"(__reached__({_mark(node)}) or ("), Edit(end, end, "))")]
+    return edits
+
+
+def _mark(node: ast.expr) -> int:
+    return -(node.lineno * 1000 + node.col_offset % 1000)
+
+
+def _is_traced(statement: ast.stmt) -> bool:
+    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return not is_text and not isinstance(statement, _LEAVES_NO_TRACE) and not _is_compiled_check(statement)
+
+
+def _is_compiled_check(statement: ast.stmt) -> bool:
+    """An assertion that runs only when compiled gives no value; compiling is what tests it."""
+    match parent(statement):
+        case ast.If(ast.Call(test), [ast.Expr(ast.Call(check)) as only]) if only is statement:
+            return (last_name(test), last_name(check)) == ("is_compiling", "_assert_async")
+    return False
+
+
+def _is_conditional(node: ast.expr) -> bool:
+    below: ast.AST = node
+    found = False
+    for above in ancestors(node):
+        if isinstance(above, ast.JoinedStr) or isinstance(getattr(node, "ctx", None), ast.Store):
+            return False
+        if isinstance(above, ast.stmt):
+            return found
+        found |= isinstance(above, ast.IfExp) and below is not above.test
+        found |= isinstance(above, ast.BoolOp) and below is not above.values[0]
+        found |= isinstance(above, (ast.Lambda, *COMPREHENSIONS)) and not isinstance(below, ast.comprehension)
+        below = above
+    return found

@@ -1,0 +1,1 @@
+"""What to run and on what: targets, hints for their inputs, scenarios, and recorded calls."""

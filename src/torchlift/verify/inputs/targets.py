@@ -1,0 +1,227 @@
+"""Prepares something to run, a function or a fragment, as a program for the old and the new version."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.project.classes import decorator_names, receiver_of
+from torchlift.analysis.project.files import Project
+from torchlift.analysis.syntax.scopes import owner_of, parameters
+from torchlift.analysis.syntax.tree import Function, class_of, find, last_name, module_of
+from torchlift.analysis.values import Kind
+from torchlift.verify.changes import fragments
+from torchlift.verify.changes.coverage import marking_edits
+from torchlift.verify.changes.naming import name_in_worker
+from torchlift.verify.changes.slicing import Slice
+from torchlift.verify.changes.units import Unit, functions
+from torchlift.verify.inputs.hints import HintFinder
+from torchlift.verify.worker.protocol.inputs import Hints, Scenario
+from torchlift.verify.worker.protocol.jobs import FRAGMENT_FILE, Intent, Jit, Program
+
+#: What each repaired line is meant to compute, by file and line of the old version.
+Repairs = Mapping[Path, Mapping[int, Intent]]
+
+_MENTIONS_CUDA = re.compile(r"cuda|get_device|data_parallel")
+_ALLOCATES = re.compile(r"empty|Tensor\(|\.new\(")
+
+
+@dataclass(frozen=True)
+class Target:
+    old: Program
+    #: Its conditional expressions are marked, to tell whether they ran. Compilers get the unmarked one.
+    new: Program
+    unmarked: Program
+    jit: Jit | None = None
+    #: It allocates without filling, so a result of NaNs is what it is meant to give.
+    may_be_uninitialised: bool = False
+    #: The top-level functions and classes of the unit's file that neither version needs.
+    unneeded: set[str] = field(default_factory=set)
+
+    @property
+    def is_fragment(self) -> bool:
+        return self.old.fragment is not None
+
+
+class _Slices:
+    """The parts of both versions that a target needs."""
+
+    def __init__(self, old: Inference, new: Inference) -> None:
+        self.old, self.new = Slice(old), Slice(new)
+
+    def request(self, path: Path, name: str) -> str:
+        """Has both versions load this global, and gives its file's import name."""
+        for each in (self.old, self.new):
+            if module := each.project.module(path):
+                each.include(module, [name])
+        imported = self.old.import_name(path)
+        top = imported.partition(".")[0]
+        self.new.top_level.setdefault(top, self.old.top_level[top])
+        return imported
+
+
+class Planner:
+    """Any thread may use it. One that uses `old` or `new` itself does so under `working_on`."""
+
+    def __init__(self, old: Inference, new: Inference, repairs: Repairs) -> None:
+        self.old, self.new = old, new
+        self.repairs = repairs
+        self.root = new.project.sources.root
+        self._lock = threading.RLock()
+
+    def towards(self, other: Project) -> Planner:
+        """For another new version. It shares the original's analysis, so it too is used under this one's lock."""
+        return Planner(self.old, Inference(other), {})
+
+    @contextlib.contextmanager
+    def working_on(self, path: Path) -> Iterator[None]:
+        """The analysis is not for two threads at once, and answers for one file at a time."""
+        with self._lock:
+            self.old.home = self.new.home = path
+            yield
+
+    def relative(self, path: Path) -> str:
+        return name_in_worker(self.root, path)
+
+    def function(self, unit: Unit, name: str, given: Sequence[Scenario] = ()) -> Target | None:
+        """Calls the function `name`, which is the unit or leads to it. None if it cannot be called alike in both."""
+        with self.working_on(unit.path):
+            old, new = (functions(side.project.load(unit.path)) for side in (self.old, self.new))
+            before, after = old.get(name), new.get(name)
+            is_defined_twice = "#" in name or f"{name}#2" in old
+            if before is None or after is None or is_defined_twice or isinstance(before, ast.AsyncFunctionDef):
+                return None
+            renamed = renamed_parameters(before, after)
+            return None if renamed is None else self._function(unit, name, before, after, renamed, given)
+
+    def _function(
+        self,
+        unit: Unit,
+        name: str,
+        before: Function,
+        after: Function,
+        renamed: dict[str, str],
+        given: Sequence[Scenario],
+    ) -> Target:
+        slices = _Slices(self.old, self.new)
+        for each in (slices.old, slices.new):
+            each.include(each.project.load(unit.path), [name.partition(".")[0]], [])
+        finder = HintFinder(self.old, slices.request)
+        finder.add_function(before)
+        needs = sorted({need for scenario in given for need in scenario.needs})
+        recorded_modules = {file: slices.request(self.root / file, wanted) for file, wanted in needs}
+        old, new = (
+            replace(
+                program,
+                signature=", ".join(_own_parameters(function)),
+                receiver=getattr(receiver_of(before), "arg", "self"),
+                watched_globals=tuple(self._data_globals(before)),
+                fills_gradients=any(each.attr == "grad" for each in find(class_of(before) or before, ast.Attribute)),
+                recorded_modules=recorded_modules,
+            )
+            for program, function in zip(self._programs(unit, name, slices, finder.hints), (before, after), strict=True)
+        )
+        marked = unmarked = replace(new, renamed=renamed)
+        if marks := marking_edits(self.new.project.load(unit.path), unit.hunks):
+            marked = replace(
+                unmarked, sources=new.sources | {self.relative(unit.path): slices.new.text(unit.path, marks)}
+            )
+        unneeded = slices.old.unneeded(unit.path) & slices.new.unneeded(unit.path)
+        return Target(old, marked, unmarked, self._jit(before), bool(_ALLOCATES.search(ast.unparse(after))), unneeded)
+
+    def fragment(self, unit: Unit, fragment: fragments.Fragment) -> Target:
+        with self.working_on(unit.path):
+            slices, sides = _Slices(self.old, self.new), (fragment.old, fragment.new)
+            for each, side in zip((slices.old, slices.new), sides, strict=True):
+                each.include(each.project.load(unit.path), [], _needed_by(side, fragment))
+            finder = HintFinder(self.old, slices.request)
+            for name, (inference, uses) in fragment.inputs.items():
+                finder.inference = inference
+                finder.add_variable(name, uses, depth=2)
+            for side in sides:
+                finder.inference = side.inference
+                for node in side.nodes:
+                    finder.add_attributes(node)
+            both = fragment.old_source + fragment.new_source
+            old, new = self._programs(unit, fragments.NAME, slices, finder.hints, both)
+        fills_gradients = ".grad" in fragment.old_source
+        repairs = old.repairs | self._fragment_repairs(unit, fragment)
+        old = replace(old, fragment=fragment.old_source, fills_gradients=fills_gradients, repairs=repairs)
+        new = replace(new, fragment=fragment.new_source, fills_gradients=fills_gradients)
+        return Target(old, new, new, may_be_uninitialised=bool(_ALLOCATES.search(both)))
+
+    def _fragment_repairs(self, unit: Unit, fragment: fragments.Fragment) -> dict[str, dict[int, Intent]]:
+        """A fragment has lines of its own, so one intent stands for all of them."""
+        repairs = self.repairs.get(unit.path, {})
+        lines = (line for node in fragment.old.nodes for line in range(node.lineno, (node.end_lineno or 0) + 1))
+        intent = min((repairs[line] for line in lines if line in repairs), key=lambda each: each.value, default=None)
+        return {FRAGMENT_FILE: dict.fromkeys(range(fragment.old_source.count("\n")), intent)} if intent else {}
+
+    def _programs(
+        self, unit: Unit, name: str, slices: _Slices, hints: Hints, fragment: str = ""
+    ) -> tuple[Program, Program]:
+        module = slices.request(unit.path, "")
+        old, new = (self._program(each, module, name, unit.path.parent) for each in (slices.old, slices.new))
+        mentions_cuda = any(map(_MENTIONS_CUDA.search, (fragment, *old.sources.values(), *new.sources.values())))
+        repairs = {self.relative(path): dict(lines) for path, lines in self.repairs.items() if path in slices.old.kept}
+        old = replace(old, hints=hints, mentions_cuda=mentions_cuda, repairs=repairs)
+        return old, replace(new, hints=hints, mentions_cuda=mentions_cuda)
+
+    def _program(self, kept: Slice, module: str, name: str, folder: Path) -> Program:
+        files = [file for file in sorted(kept.kept) if file.suffix and file.is_relative_to(self.root)]
+        inside = {top: place for top, place in kept.top_level.items() if place.is_relative_to(self.root)}
+        sources = {self.relative(file): kept.text(file) for file in files}
+        top_level = {top: place.relative_to(self.root).as_posix() for top, place in inside.items()}
+        return Program(module, name, self.relative(folder), sources, top_level)
+
+    def _data_globals(self, function: Function) -> list[str]:
+        """The globals that the function could change."""
+        names = {name for each in find(function, ast.Global) for name in each.names}
+        for name in find(function, ast.Name):
+            owner = owner_of(name)
+            is_global = owner is not None and owner.outer is None and isinstance(name.ctx, ast.Load)
+            if is_global and self.old.value(name).only(Kind.TENSOR | Kind.SEQUENCE | Kind.MAPPING | Kind.MODULE):
+                names.add(name.id)
+        return sorted(names)
+
+    def _jit(self, function: Function) -> Jit | None:
+        if decorator_names(function) & {"script", "script_method"}:
+            return Jit.DECORATED
+        owner = class_of(function) if function.name == "forward" else None
+        module = module_of(function)
+        for call in (*module.calls.get("script", ()), *module.calls.get("trace", ())):
+            if call.args and self.old.names.resolve(call.func) in ("torch.jit.script", "torch.jit.trace"):
+                if self.old.value(call.args[0]).source is (owner or function):
+                    return Jit.TRACE if last_name(call.func) == "trace" else Jit.SCRIPT
+        return None
+
+
+def _needed_by(side: fragments.Side, fragment: fragments.Fragment) -> list[ast.AST]:
+    """The nodes of a fragment that name something to load: globals, attributes of modules, and imports."""
+    names = [use for name, uses in side.reads().items() if name not in fragment.inputs for use in uses]
+    attributes = [
+        each for node in side.nodes for each in find(node, ast.Attribute) if side.inference.names.origins(each)
+    ]
+    imports = [each for node in side.nodes for each in find(node, ast.stmt) if hasattr(each, "names")]
+    return [*names, *attributes, *imports]
+
+
+def _own_parameters(function: Function) -> list[str]:
+    return [each.arg for each in parameters(function.args) if each is not receiver_of(function)]
+
+
+def renamed_parameters(old: Function, new: Function) -> dict[str, str] | None:
+    """The old name of each parameter that has a new one. None where one call cannot serve both versions."""
+    before, after = _own_parameters(old), _own_parameters(new)
+    if bool(receiver_of(old)) != bool(receiver_of(new)):
+        return None
+    if set(before) <= set(after):
+        added = len(after) - len(before)
+        return {} if added <= len(new.args.defaults) + sum(d is not None for d in new.args.kw_defaults) else None
+    return dict(zip(after, before, strict=True)) if len(before) == len(after) else None

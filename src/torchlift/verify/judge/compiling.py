@@ -1,0 +1,78 @@
+"""Judges whether a function compiled to one correct graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from torchlift.verify.judge.values import Leniency, contrast
+from torchlift.verify.judge.verdicts import (
+    Compilation,
+    Compiled,
+    CompileReason,
+    GraphBreak,
+    Graphs,
+    NotCompiled,
+    TooSlow,
+)
+from torchlift.verify.worker.protocol.failures import Cause, Failure, Place
+from torchlift.verify.worker.protocol.replies import (
+    Break,
+    CompiledRun,
+    CompileReport,
+    Generator,
+    Mode,
+    Observation,
+    Unavailable,
+)
+
+_WORST_FIRST = [Compiled.UNAVAILABLE, Compiled.WRONG, Compiled.BREAKS, Compiled.NOT_RUN, Compiled.ONE_GRAPH]
+
+
+def judge_compilation(
+    report: CompileReport | Unavailable | Failure, backend: str, locate: Callable[[Place | None], tuple[Path, int]]
+) -> Compilation:
+    """`locate` gives the file and line of a place, and the function's own for none."""
+    if isinstance(report, Unavailable):
+        return Compilation(Compiled.UNAVAILABLE, report, backend)
+    if isinstance(report, Failure):
+        return Compilation(reason=NotCompiled.NEEDS_GPU if _asks_for_gpu(report) else report)
+    result = Compilation(backend=backend, raises=isinstance(report.modes[Mode.DEFAULT].record, Failure))
+    reasons = {}
+    for mode, run in report.modes.items():
+        result.modes[mode], reasons[mode] = _judge_run(report.eager, run)
+        if result.modes[mode] is Compiled.BREAKS:
+            for cause in run.breaks or [Graphs(run.graphs)]:
+                path, line = locate(cause.place if isinstance(cause, Break) else None)
+                result.breaks.append(GraphBreak(path, line, cause, mode))
+    worst = min(result.modes, key=lambda mode: _WORST_FIRST.index(result.modes[mode]))
+    result.status, result.reason = result.modes[worst], reasons[worst]
+    return result
+
+
+def _asks_for_gpu(failure: Failure) -> bool:
+    """torch has no class of exception for this, so its message has to do."""
+    if failure.because is not None:
+        return _asks_for_gpu(failure.because)
+    return failure.cause is Cause.RAISED and ("CUDA" in failure.detail or "NVIDIA" in failure.detail)
+
+
+def _judge_run(eager: Observation, run: CompiledRun) -> tuple[Compiled, CompileReason | None]:
+    if run.unavailable:
+        return Compiled.UNAVAILABLE, run.unavailable
+    if isinstance(run.record, Failure):
+        if run.record.cause is Cause.CALL_TIME:
+            return Compiled.NOT_RUN, TooSlow(run.record)
+        return Compiled.BREAKS, run.breaks[0] if run.breaks else run.record
+    # Compiled code draws NumPy's and Python's random numbers from torch's generator.
+    draws_otherwise = bool(eager.drew & {Generator.NUMPY, Generator.PYTHON})
+    found = contrast(eager.values, run.record.values, Leniency(values=draws_otherwise, dtypes=draws_otherwise))
+    if found.differences:
+        return Compiled.WRONG, found.differences[0]
+    if run.breaks:
+        return Compiled.BREAKS, run.breaks[0]
+    if run.graphs > 1:
+        return Compiled.BREAKS, Graphs(run.graphs)
+    if not run.runs:
+        return Compiled.NOT_RUN, NotCompiled.NO_TENSOR_OPERATION
+    return Compiled.ONE_GRAPH, None

@@ -1,0 +1,236 @@
+"""Reaches a verdict on one changed function: by calling it, then through its callers, then in fragments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, replace
+
+from torchlift.analysis.project.observations import TOP_LEVEL
+from torchlift.analysis.syntax.tree import FUNCTIONS
+from torchlift.source.cells import is_notebook, locate
+from torchlift.verify.changes.coverage import Requirement, requirements
+from torchlift.verify.changes.entries import likely_callers
+from torchlift.verify.changes.naming import path_from_worker
+from torchlift.verify.changes.slicing import is_training_loop
+from torchlift.verify.changes.units import Hunk, Unit, unit_at
+from torchlift.verify.inputs.recordings import RecordedCalls
+from torchlift.verify.inputs.targets import Planner, Target
+from torchlift.verify.judge.advice import advise
+from torchlift.verify.judge.evidence import Evidence
+from torchlift.verify.judge.reasons import (
+    Caveat,
+    Differs,
+    NotRun,
+    NotWhole,
+    Obstacle,
+    OneVersion,
+    Shortfall,
+    SourceLine,
+)
+from torchlift.verify.judge.verdicts import Confirmation, Extent, FunctionKey, FunctionResult, Verdict
+from torchlift.verify.lifting import run_lifted
+from torchlift.verify.run.session import Session
+from torchlift.verify.side_by_side import run_side_by_side
+from torchlift.verify.worker.protocol.failures import Place
+from torchlift.verify.worker.protocol.inputs import Scenario
+from torchlift.verify.worker.protocol.jobs import Device
+
+
+@dataclass(frozen=True)
+class WholeRun:
+    """What ran a function whole, on tensors, and so can compile it."""
+
+    unit: Unit
+    target: Target
+    #: Best first.
+    scenarios: list[Scenario]
+
+
+@dataclass
+class _HunkState:
+    """How far one hunk has been shown to work."""
+
+    needed: list[Requirement]
+    confirmation: Confirmation
+    has_run: bool = False
+    shortfall: Shortfall | None = None
+
+
+def verify_function(
+    session: Session, planner: Planner, unit: Unit, calls: RecordedCalls
+) -> tuple[FunctionResult, WholeRun | None]:
+    check = _FunctionCheck(session, planner, unit, calls)
+    check.run()
+    return check.result, check.whole_run
+
+
+class _FunctionCheck:
+    def __init__(self, session: Session, planner: Planner, unit: Unit, calls: RecordedCalls) -> None:
+        self.session, self.planner, self.unit, self.calls = session, planner, unit, calls
+        self.file = planner.relative(unit.path)
+        first_change = next((hunk.new_lines.start for hunk in unit.hunks if hunk.new), 1)
+        self.result = FunctionResult(unit.path, unit.name, getattr(unit.new, "lineno", first_change))
+        with planner.working_on(unit.path):
+            self.result.old_text, self.result.new_text = unit.texts()
+            self.hunks = {hunk: _HunkState(requirements(hunk), Confirmation(hunk.old_lines)) for hunk in unit.hunks}
+        #: The evidence that the verdict rests on.
+        self.counted: list[Evidence] = []
+        self.why_not_whole: Shortfall | None = None
+        self.whole_run: WholeRun | None = None
+
+    def run(self) -> None:
+        if self.unit.old is None or self.unit.new is None:
+            self.result.reason = OneVersion.REMOVED if self.unit.new is None else OneVersion.ADDED
+            return
+        for name in self._entries():
+            self._call(name)
+            if self._differs or self._is_complete:
+                break
+        for hunk, state in self.hunks.items():
+            if not state.has_run and not self._differs:
+                self._lift(hunk, state)
+        self.result.confirmations = [each.confirmation for each in self.hunks.values()]
+        if not self._differs:
+            self._conclude()
+
+    @property
+    def _differs(self) -> bool:
+        return self.result.verdict is Verdict.DIFFERS
+
+    @property
+    def _is_complete(self) -> bool:
+        return all(each.has_run for each in self.hunks.values())
+
+    def _entries(self) -> Iterator[str]:
+        """The function itself, then those in its file that may lead to it."""
+        function = self.unit.old
+        if not isinstance(function, FUNCTIONS):
+            return
+        if is_training_loop(function):
+            self.why_not_whole = Obstacle.TRAINING_LOOP
+            return
+        yield self.unit.name
+        with self.planner.working_on(self.unit.path):
+            callers = likely_callers(function)
+        yield from callers
+
+    def _call(self, name: str) -> None:
+        given = self.calls.get((self.unit.path, name), [])
+        target = self.planner.function(self.unit, name, given)
+        if target is None:
+            self.why_not_whole = self.why_not_whole or Obstacle.OTHER_INTERFACE
+            return
+        through = None if name == self.unit.name else name
+        evidence = run_side_by_side(self.session, target, given)
+        if evidence.counterexample and (through is None or self.result.key in self._reached(evidence)):
+            self.result.through = through
+            self._differ(evidence, Extent.FUNCTION)
+            return
+        if not evidence.working:
+            self.why_not_whole = self.why_not_whole or evidence.shortfall
+        if evidence.counterexample or not self._credit(evidence):
+            return
+        self.counted.append(evidence)
+        self.result.through = self.result.through or through
+        if self.whole_run is None and evidence.handles_tensors and not name.endswith("__init__"):
+            # The compiler sees only the path that its input takes, so that should pass the most changes.
+            changed = {Place(self.file, line) for hunk in self.unit.hunks for line in hunk.new_lines}
+            runs = sorted(evidence.working, key=lambda run: -len(run.lines & changed))
+            self.whole_run = WholeRun(self.unit, target, [run.scenario for run in runs])
+
+    def _credit(self, evidence: Evidence) -> bool:
+        """Marks the hunks that these runs went through. False if there is none."""
+        is_useful = False
+        for hunk, state in self.hunks.items():
+            agreed = evidence.agreed_new if hunk.new else evidence.agreed_old
+            unchecked = evidence.unchecked_new if hunk.new else evidence.unchecked_old
+            if not hunk.new and not evidence.unchecked_old and evidence.unchecked_new:
+                unchecked = {Place(self.file, line) for line in hunk.old_lines}  # the original never got this far
+            if state.has_run or not self._is_met(state, agreed | unchecked):
+                continue
+            state.has_run = is_useful = True
+            if self._is_met(state, agreed):
+                is_real = bool(hunk.new) and self._is_met(state, evidence.real_new)
+                state.confirmation = Confirmation(
+                    hunk.old_lines, is_confirmed=True, in_function=True, on_real_inputs=is_real
+                )
+        return is_useful
+
+    def _is_met(self, state: _HunkState, ran: Set[Place]) -> bool:
+        return all(any(Place(self.file, line) in ran for line in each.lines) for each in state.needed)
+
+    def _lift(self, hunk: Hunk, state: _HunkState) -> None:
+        lifted = run_lifted(self.session, self.planner, self.unit, hunk)
+        state.shortfall = lifted.shortfall
+        if lifted.differing:
+            statement = self._line((hunk.new_lines or hunk.old_lines).start, is_old=not hunk.new)
+            self._differ(lifted.differing, Extent.FRAGMENTS, statement)
+        elif lifted.agreeing:
+            self.counted += lifted.agreeing
+            self.result.extent, state.has_run = Extent.FRAGMENTS, True
+            state.confirmation = replace(
+                state.confirmation, is_confirmed=all(each.agreed_new for each in lifted.agreeing)
+            )
+
+    def _reached(self, evidence: Evidence) -> set[FunctionKey]:
+        """The functions that the original ran on the counterexample."""
+        assert evidence.counterexample is not None
+        found = set()
+        with self.planner.working_on(self.unit.path):
+            for file, line in evidence.counterexample.old_lines:
+                path = path_from_worker(self.planner.root, file)
+                module = self.planner.old.project.module(path)
+                found.add((path, unit_at(module, line) if module else TOP_LEVEL))
+        return found
+
+    def _line(self, line: int, *, is_old: bool = False) -> SourceLine:
+        project = (self.planner.old if is_old else self.planner.new).project
+        return SourceLine(*locate(project.text(self.unit.path), line))
+
+    def _differ(self, evidence: Evidence, extent: Extent, statement: SourceLine | None = None) -> None:
+        result, counterexample = self.result, evidence.counterexample
+        assert counterexample is not None
+        result.verdict, result.extent, result.is_inherited = Verdict.DIFFERS, extent, evidence.is_inherited
+        result.reason = Differs(counterexample, statement)
+        result.device = Device.CUDA if counterexample.device is Device.CUDA else Device.CPU
+        result.reached = self._reached(evidence)
+        if evidence.is_inherited:
+            result.notes.add(Caveat.INHERITED)
+
+    def _conclude(self) -> None:
+        result = self.result
+        for evidence in self.counted:
+            result.runs += len(evidence.working)
+            result.bases |= evidence.bases
+            result.notes |= evidence.notes
+            if Device.SIMULATED in evidence.devices:
+                result.notes.add(Caveat.SIMULATED_GPU)
+        if self.counted:
+            result.device = Device.CUDA if all(Device.CUDA in each.devices for each in self.counted) else Device.CPU
+        if self._is_complete:
+            self._conclude_verified()
+        else:
+            self._conclude_not_run()
+
+    def _conclude_verified(self) -> None:
+        result, counted = self.result, self.counted
+        result.verdict = Verdict.REPAIRED if any(each.is_repaired for each in counted) else Verdict.EQUAL
+        result.extent = result.extent or Extent.FUNCTION
+        if any(each.agreed_new for each in counted):
+            result.largest_error = max(each.largest_error for each in counted)
+        if result.extent is Extent.FRAGMENTS and self.why_not_whole:
+            result.reason = NotWhole(self.why_not_whole)
+
+    def _conclude_not_run(self) -> None:
+        result = self.result
+        hunk, state = next((hunk, state) for hunk, state in self.hunks.items() if not state.has_run)
+        cause = self.why_not_whole or state.shortfall or Obstacle.NOT_REACHED
+        reason = NotRun(
+            line=self._line(state.needed[0].shown if hunk.new else result.line),
+            cause=cause,
+            lifted=state.shortfall if state.shortfall != cause else None,
+            changes=len(self.hunks),
+            changes_run=sum(each.has_run for each in self.hunks.values()),
+        )
+        result.extent, result.reason = None, reason
+        result.advice = advise(reason, is_top_level=result.name == TOP_LEVEL, is_in_notebook=is_notebook(result.path))

@@ -1,0 +1,179 @@
+"""Runs one target in both versions: finds inputs, observes each version on them, and has the records judged."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from torchlift.verify.inputs.scenarios import IN_FLOAT64, PLAIN, WITH_GRADIENTS, scenarios, with_flags_on
+from torchlift.verify.inputs.targets import Target
+from torchlift.verify.judge.evidence import Evidence
+from torchlift.verify.judge.reasons import OldTorch, OriginalRaises
+from torchlift.verify.judge.rulings import (
+    Disagreed,
+    Runs,
+    Terms,
+    Unchecked,
+    rule_on,
+    rule_on_new_alone,
+    rule_on_scripted,
+)
+from torchlift.verify.run.session import Session
+from torchlift.verify.worker.protocol.failures import Cause, Failure
+from torchlift.verify.worker.protocol.inputs import Scenario
+from torchlift.verify.worker.protocol.jobs import Conditions, Device, Jit, Observe, Program, Search
+from torchlift.verify.worker.protocol.replies import Observation, Record
+
+ATTEMPTS = 160
+_FRAGMENT_ATTEMPTS = 80
+_SCENARIOS_ELSEWHERE = 6
+
+
+def run_side_by_side(session: Session, target: Target, given: list[Scenario]) -> Evidence:
+    """Against the old PyTorch where there is one and it shows something; otherwise against today's.
+
+    `given` are inputs from the user, which are tried before any guess.
+    """
+    if not session.options.old_python:
+        return _SideBySide(session, target, is_across_versions=False).run(given)
+    across = _SideBySide(session, target, is_across_versions=True).run(given)
+    today = _SideBySide(session, target, is_across_versions=False).run(given)
+    if across.agreed_new and across.counterexample is None:
+        across.bases.add(OldTorch(session.old_machine.torch))
+        if today.counterexample is None:  # today's runs may have reached other lines, and the GPU
+            if today.agreed_new - across.agreed_new:
+                across.bases |= today.bases
+            across.agreed_new |= today.agreed_new
+            across.agreed_old |= today.agreed_old
+            across.devices |= today.devices
+        return across
+    if across.counterexample is None or today.counterexample is not None:
+        return today
+    original = replace(target.old, repairs={})
+    unchanged = replace(target, new=original, unmarked=original)
+    across.is_inherited = _SideBySide(session, unchanged, is_across_versions=True).run(given).counterexample is not None
+    across.counterexample = replace(across.counterexample, old_torch=session.old_machine.torch)
+    return across
+
+
+class _SideBySide:
+    def __init__(self, session: Session, target: Target, *, is_across_versions: bool) -> None:
+        self.session, self.target = session, target
+        self.terms = Terms(
+            Device.CPU, target.old.repairs, target.is_fragment, target.may_be_uninitialised, is_across_versions
+        )
+        self.evidence = Evidence()
+
+    def run(self, given: list[Scenario]) -> Evidence:
+        guessed = self._guess(self.target.old)
+        if not isinstance(guessed, Failure):
+            self._compare_everywhere([*given, *guessed])
+            return self.evidence
+        if given:
+            self._compare_everywhere(given)
+        if not (self.evidence.working or self.evidence.counterexample or self.terms.is_across_versions):
+            self._run_new_alone(given)
+            self.evidence.fall_short(guessed)
+        return self.evidence
+
+    def _conditions(self, program: Program, device: Device, jit: Jit | None = None) -> Conditions:
+        return Conditions(
+            device,
+            maps_cuda=program.mentions_cuda and device is not Device.CUDA,
+            has_old_rules=program is self.target.old and jit is None and not self.terms.is_across_versions,
+            has_portable_draws=self.terms.is_across_versions,
+            jit=jit,
+        )
+
+    def _is_on_old_torch(self, program: Program) -> bool:
+        return program is self.target.old and self.terms.is_across_versions
+
+    def _guess(self, program: Program) -> list[Scenario] | Failure:
+        attempts = _FRAGMENT_ATTEMPTS if self.target.is_fragment else ATTEMPTS
+        search = Search(program, self._conditions(program, Device.CPU), attempts)
+        recipes = self.session.run(search, on_old_torch=self._is_on_old_torch(program))
+        return recipes if isinstance(recipes, Failure) else scenarios(recipes, program.hints)
+
+    def _observe(
+        self,
+        program: Program,
+        cases: list[Scenario],
+        device: Device,
+        jit: Jit | None = None,
+        *,
+        may_skip: bool = True,
+        again: bool = False,
+    ) -> list[Record]:
+        task = Observe(program, self._conditions(program, device, jit), cases, may_skip)
+        records = self.session.run(task, on_old_torch=self._is_on_old_torch(program), again=again)
+        if not isinstance(records, Failure):
+            return records
+        # An original that crashes was not shown to be at fault, so a new version that runs has repaired nothing.
+        return [replace(records, is_circumstance=True) if program is self.target.old else records] * len(cases)
+
+    def _compare_everywhere(self, cases: list[Scenario]) -> None:
+        self._compare(cases, Device.CPU)
+        if self.terms.is_across_versions or self.evidence.counterexample:
+            return
+        plain = [each for each in cases if each.is_plain][:_SCENARIOS_ELSEWHERE]
+        if self.session.device is Device.CUDA:
+            self._compare(cases, Device.CUDA)
+        elif self.target.old.mentions_cuda:
+            self._compare([*plain, *map(with_flags_on, plain[:1])], Device.SIMULATED)
+        if self.target.jit and not self.evidence.counterexample:
+            self._compare_scripted(plain, self.target.jit)
+
+    def _compare(self, cases: list[Scenario], device: Device) -> None:
+        olds = self._observe(self.target.old, cases, device)
+        if isinstance(olds[0], Failure) and all(isinstance(each, Failure) for each in olds):
+            self.evidence.fall_short(olds[0])
+            return
+        cases, olds = _without_skipped(cases, olds)
+        news = self._observe(self.target.new, cases, device, may_skip=False)
+        terms, precise = replace(self.terms, device=device), _in_float64(cases, olds)
+        repeats: list[Record] = []
+        for index, (case, old, new) in enumerate(zip(cases, olds, news, strict=True)):
+            has_its_values = case.recipe is cases[0].recipe and case.style in (PLAIN, WITH_GRADIENTS)
+            runs = Runs(case, old, new, precise if has_its_values else None)
+            ruling = rule_on(runs, terms)
+            if isinstance(ruling, Disagreed) and isinstance(new, Observation):
+                repeats = repeats or self._observe(self.target.old, cases, device, may_skip=False, again=True)
+                if isinstance(repeated := repeats[index], Observation):
+                    ruling = rule_on(replace(runs, repeated=repeated), terms)
+            self.evidence.add(ruling, case, device)
+
+    def _compare_scripted(self, cases: list[Scenario], jit: Jit) -> None:
+        olds = self._observe(self.target.old, cases, Device.CPU, jit)
+        news = self._observe(self.target.unmarked, cases, Device.CPU, jit)
+        eagers = self._observe(self.target.new, cases, Device.CPU)
+        for case, old, new, eager in zip(cases, olds, news, eagers, strict=True):
+            self.evidence.add(rule_on_scripted(case, jit, old, new, eager, self.terms), case, Device.CPU)
+
+    def _run_new_alone(self, given: list[Scenario]) -> None:
+        """No input gets through the original. If one gets through the new version, that much can be said."""
+        guessed = self._guess(self.target.new)
+        if isinstance(guessed, Failure) and not given:
+            self.evidence.fall_short(guessed)
+            return
+        cases = given if isinstance(guessed, Failure) else [*given, *guessed]
+        olds = self._observe(self.target.old, cases, Device.CPU)
+        if any(isinstance(old, Observation) for old in olds):
+            self._compare_everywhere(cases)
+            return
+        cases, olds = _without_skipped(cases, olds)
+        failures = [old for old in olds if isinstance(old, Failure)]
+        for case, old, new in zip(cases, failures, self._observe(self.target.new, cases, Device.CPU), strict=True):
+            ruling = rule_on_new_alone(old, new)
+            self.evidence.add(ruling, case, Device.CPU)
+            if isinstance(ruling, Unchecked):
+                self.evidence.notes.add(OriginalRaises(failures[0]))
+
+
+def _without_skipped(cases: list[Scenario], records: list[Record]) -> tuple[list[Scenario], list[Record]]:
+    kept = [index for index, record in enumerate(records) if record != Failure(Cause.SKIPPED)]
+    return [cases[index] for index in kept], [records[index] for index in kept]
+
+
+def _in_float64(cases: list[Scenario], records: list[Record]) -> Observation | None:
+    """One that draws is no reference, since float64 draws are other numbers."""
+    doubles = (record for case, record in zip(cases, records, strict=True) if case.style == IN_FLOAT64)
+    return next((each for each in doubles if isinstance(each, Observation) and not each.drew), None)

@@ -1,0 +1,150 @@
+"""Verifies the changes between two versions of a project, step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from torchlift.analysis.project.files import Project
+from torchlift.analysis.project.observations import TOP_LEVEL
+from torchlift.verify import kernels
+from torchlift.verify.changes.naming import path_from_worker
+from torchlift.verify.changes.units import Unit, changed_units, functions, import_changes, whole_unit
+from torchlift.verify.inputs.recordings import RecordedCalls
+from torchlift.verify.inputs.targets import Planner
+from torchlift.verify.judge.compiling import judge_compilation
+from torchlift.verify.judge.gains import NoGain, Setback, why_no_gain
+from torchlift.verify.judge.reasons import ImportChanged
+from torchlift.verify.judge.verdicts import (
+    Compilation,
+    Compiled,
+    FunctionKey,
+    FunctionResult,
+    NotCompiled,
+    OnlyThrough,
+    Verdict,
+)
+from torchlift.verify.one_function import WholeRun, verify_function
+from torchlift.verify.run.session import Session
+from torchlift.verify.worker.protocol.failures import Place
+from torchlift.verify.worker.protocol.jobs import Compile, Conditions, Program
+from torchlift.verify.worker.protocol.replies import Mode
+
+T = TypeVar("T")
+#: Told the stage, how many of its steps are done, and how many there are.
+Progress = Callable[[str, int, int], None]
+#: Gives the project without one edit. It is told which definitions of that file do not matter.
+Undo = Callable[[set[str]], Project]
+
+
+def no_progress(*_: object) -> None:
+    pass
+
+
+class Comparison:
+    """Made by `Verifier.between`. `compare` comes first, and the other steps take its results."""
+
+    def __init__(self, session: Session, planner: Planner, calls: RecordedCalls, progress: Progress) -> None:
+        self._session, self._planner, self._calls, self._progress = session, planner, calls, progress
+        self._old, self._new = planner.old.project, planner.new.project
+        self._whole_runs: dict[FunctionResult, WholeRun] = {}
+
+    def changed(self, paths: Iterable[Path], *, in_both: bool = False) -> list[Unit]:
+        """The changed functions. With `in_both`, not those that were added or removed."""
+        units = [unit for path in paths for unit in changed_units(self._old.load(path), self._new.load(path))]
+        return [unit for unit in units if unit.old and unit.new] if in_both else units
+
+    def whole(self, key: FunctionKey) -> Unit | None:
+        """A function that must run even if its text is as it was. None unless both versions have it."""
+        path, name = key
+        versions = self._old.load(path), self._new.load(path)
+        return whole_unit(*versions, name) if all(name in functions(each) for each in versions) else None
+
+    def compare(self, units: Sequence[Unit]) -> list[FunctionResult]:
+        """Eager against eager."""
+        if units:
+            self._session.start()
+        tasks = [partial(verify_function, self._session, self._planner, unit, self._calls) for unit in units]
+        outcomes = self._in_parallel("Comparing", tasks)
+        self._whole_runs |= {result: run for result, run in outcomes if run is not None}
+        return [result for result, _ in outcomes]
+
+    def compile(self, results: Sequence[FunctionResult]) -> None:
+        """Adds to each result how it compiles."""
+        self._in_parallel("Compiling", [partial(self._compile, each) for each in results])
+
+    def judge_gains(self, edits: Sequence[tuple[FunctionResult, Undo]]) -> list[NoGain | None]:
+        """For each function and a way to undo one edit: None if the edit removes a graph break there."""
+        return self._in_parallel("Counting graph breaks", [partial(self._judge_gain, *edit) for edit in edits])
+
+    def check_kernel(self, result: FunctionResult, operator: str) -> kernels.KernelFault | None:
+        """None if the new version's fake kernel passes `opcheck` on this function's calls, and lets it compile."""
+        fault = kernels.check_kernel(self._session, self._planner, result.key, operator, self._calls)
+        if fault is not None:
+            return fault
+        self.compile([result])
+        is_compiled = result.compilation.modes.get(Mode.FULLGRAPH) is Compiled.ONE_GRAPH
+        return None if is_compiled else kernels.StillNotCompiled(result.name, result.compilation.reason)
+
+    def check_imports(self, paths: Iterable[Path], results: list[FunctionResult]) -> None:
+        """An import that changed can change code that did not. That is held against the file's top-level code."""
+        for path in paths:
+            for name, is_bound in sorted(import_changes(self._old.load(path), self._new.load(path)).items()):
+                result = next((each for each in results if each.key == (path, TOP_LEVEL)), None)
+                if result is None:
+                    results.append(result := FunctionResult(path, TOP_LEVEL, 1))
+                if not is_bound or result.verdict is not Verdict.DIFFERS:
+                    result.verdict = Verdict.NOT_RUN if is_bound else Verdict.DIFFERS
+                    result.reason = ImportChanged(name, is_bound)
+
+    def _compile(self, result: FunctionResult) -> None:
+        run = self._whole_runs.get(result)
+        if run is None or result.verdict is Verdict.DIFFERS:
+            result.compilation = Compilation(reason=NotCompiled.NOT_WHOLE)
+            return
+        result.compilation = self._compilation(run.target.unmarked, run, result)
+        if result.through and result.compilation.status is not Compiled.ONE_GRAPH:
+            result.compilation = Compilation(reason=OnlyThrough(result.through))
+        if self._session.options.compiles_original:
+            result.compilation_before = self._compilation(run.target.old, run, result)
+
+    def _judge_gain(self, result: FunctionResult, undo: Undo) -> NoGain | None:
+        run = self._whole_runs.get(result)
+        if run is None:
+            return NoGain(Setback.NOT_WHOLE)
+        with self._planner.working_on(result.path):
+            other, name = undo(run.target.unneeded), run.target.new.name
+            given = self._calls.get((result.path, name), [])
+            variant = self._planner.towards(other).function(replace(run.unit, hunks=[]), name, given)
+        if variant is None:
+            return NoGain(Setback.NOT_WHOLE)
+        with_edit, without = (self._compilation(each.unmarked, run, result) for each in (run.target, variant))
+        return why_no_gain(without, with_edit, result.path, other.text(result.path), self._new.text(result.path))
+
+    def _compilation(self, program: Program, run: WholeRun, result: FunctionResult) -> Compilation:
+        def locate(place: Place | None) -> tuple[Path, int]:
+            return (path_from_worker(session.root, place.file), place.line) if place else (result.path, result.line)
+
+        session = self._session
+        with_gradients_first = sorted(run.scenarios[:2], key=lambda each: not each.style.has_grad)
+        report = session.run(Compile(program, Conditions(session.device), with_gradients_first, session.backend))
+        return judge_compilation(report, session.backend, locate)
+
+    def _in_parallel(self, stage: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        results = []
+        executor = ThreadPoolExecutor(self._session.options.jobs)
+        try:
+            self._progress(stage, 0, len(tasks))
+            for future in [executor.submit(task) for task in tasks]:
+                results.append(future.result())
+                self._progress(stage, len(results), len(tasks))
+        except BaseException:
+            self._session.stop()  # or the threads would wait for their workers
+            raise
+        finally:
+            executor.shutdown(cancel_futures=True)
+        return results

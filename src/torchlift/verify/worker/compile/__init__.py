@@ -1,0 +1,1 @@
+"""Asks torch.compile about a function, and describes custom operators for it."""

@@ -1,0 +1,74 @@
+"""Writes a fake kernel's body from calls to the real one."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any, Dict, Iterator, Tuple
+
+import torch
+
+#: The arguments by name, and the result.
+Sample = Tuple[Dict[str, Any], Any]
+
+
+def fake_body(samples: list[Sample]) -> list[str]:
+    """Empty where the results are not tensors of a fixed number and rank."""
+    arguments = [given for given, _ in samples]
+    tensors = [name for name in arguments[0] if all(isinstance(each.get(name), torch.Tensor) for each in arguments)]
+    first = samples[0][1]
+    results = [list(result) if isinstance(result, (list, tuple)) else [result] for _, result in samples]
+    if first is None:
+        return ["return None"]
+    if not tensors or len({len(each) for each in results}) != 1:
+        return []
+    dynamic: list[list[int]] = []
+    made = []
+    for outputs in zip(*results):
+        if not all(isinstance(each, torch.Tensor) and each.dim() == outputs[0].dim() for each in outputs):
+            return []
+        sizes = [_size([each.size(dim) for each in outputs], arguments, dynamic) for dim in range(outputs[0].dim())]
+        made.append(_new_tensor(outputs, sizes, arguments, tensors))
+    lines = [f"{_dynamic_name(index)} = torch.library.get_ctx().new_dynamic_size()" for index in range(len(dynamic))]
+    listed = ", ".join(made)
+    return [*lines, f"return [{listed}]" if isinstance(first, list) else f"return {listed}"]
+
+
+def _new_tensor(outputs: Any, sizes: list[str], arguments: list[dict[str, Any]], tensors: list[str]) -> str:
+    shape = f"({sizes[0]},)" if len(sizes) == 1 else f"({', '.join(sizes)})"
+    alike = (name for name in tensors if all(o.dtype == given[name].dtype for o, given in zip(outputs, arguments)))
+    model = next(alike, None)
+    return f"{model}.new_empty({shape})" if model else f"{tensors[0]}.new_empty({shape}, dtype={outputs[0].dtype})"
+
+
+def _dynamic_name(index: int) -> str:
+    return f"result_size{index + 1}" if index else "result_size"
+
+
+def _size(seen: list[int], arguments: list[dict[str, Any]], dynamic: list[list[int]]) -> str:
+    """A size that no formula gives in every sample depends on the data."""
+    terms = dict(_terms(arguments))
+    varying = {text: values for text, values in terms.items() if len(set(values)) > 1}
+    if len(set(seen)) == 1:
+        return next((text for text, values in terms.items() if values == seen and text not in varying), str(seen[0]))
+    formulas = dict(varying)
+    for (first, left), (second, right) in itertools.combinations_with_replacement(varying.items(), 2):
+        formulas[f"{first} * {second}"] = [a * b for a, b in zip(left, right)]
+        formulas[f"{first} + {second}"] = [a + b for a, b in zip(left, right)]
+    for (text, values), number in itertools.product(varying.items(), (1, 2, 3, 4)):
+        formulas[f"{text} + {number}"] = [each + number for each in values]
+        formulas[f"{text} - {number}"] = [each - number for each in values]
+        formulas[f"{text} * {number}"] = [each * number for each in values]
+    formula = next((text for text, values in formulas.items() if values == seen), None)
+    if formula is None and seen not in dynamic:
+        dynamic.append(seen)
+    return formula or _dynamic_name(dynamic.index(seen))
+
+
+def _terms(arguments: list[dict[str, Any]]) -> Iterator[tuple[str, list[int]]]:
+    for name in arguments[0]:
+        values: list[Any] = [each.get(name) for each in arguments]
+        if all(type(value) is int for value in values):
+            yield name, values
+        elif all(isinstance(value, torch.Tensor) for value in values):
+            for dim in range(min(value.dim() for value in values)):
+                yield f"{name}.shape[{dim}]", [value.size(dim) for value in values]

@@ -1,0 +1,146 @@
+"""Watches a function's calls to custom operators, to describe their results or to check a fake kernel."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Iterator
+
+import torch
+
+from ..observe.subject import CALL_SECONDS, Subject, seed
+from ..protocol.failures import Place
+from ..protocol.inputs import Scenario
+from ..protocol.jobs import CheckOperator, DescribeOperators
+from ..protocol.replies import Opcheck, SeenOperator
+from ..sandbox.devices import FunctionMode, tensors_in
+from ..sandbox.failures import place_of
+from .fake_kernels import Sample, fake_body
+
+_BUILT_IN = ("aten", "prim", "prims", "profiler", "quantized", "c10d")
+_SAMPLES_CHECKED = 4
+
+
+class _Watcher(FunctionMode):  # type: ignore[misc]
+    def __init__(self, subject: Subject) -> None:
+        super().__init__()
+        self.subject = subject
+        self.samples: dict[Any, list[Sample]] = {}
+        self.places: dict[Any, Place] = {}
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        operator = getattr(function, "default", None) if isinstance(function, torch._ops.OpOverloadPacket) else function
+        frame = self.subject.guard.user_frame()
+        if not isinstance(operator, torch._ops.OpOverload) or operator.namespace in _BUILT_IN or frame is None:
+            return function(*args, **kwargs)
+        given = dict(zip((each.name for each in operator._schema.arguments), args), **kwargs)
+        copied = {name: _copy(value) for name, value in given.items()}
+        result = function(*args, **kwargs)
+        self.samples.setdefault(operator, []).append((copied, result))
+        self.places.setdefault(operator, place_of(frame.f_code.co_filename, frame.f_lineno, self.subject.project))
+        return result
+
+
+def _copy(value: Any) -> Any:
+    return value.detach().clone() if isinstance(value, torch.Tensor) else value
+
+
+def _watch(subject: Subject, scenarios: list[Scenario]) -> _Watcher:
+    watcher = _Watcher(subject)
+    for scenario in scenarios:
+        with contextlib.suppress(BaseException), subject.guard.limited(CALL_SECONDS):
+            seed(0)
+            call = subject.prepare(subject.builder(scenario.recipe, scenario.style))
+            with watcher:
+                call()
+    return watcher
+
+
+def describe_operators(subject: Subject, task: DescribeOperators) -> list[SeenOperator]:
+    watcher, found = _watch(subject, task.scenarios), []
+    for operator, samples in watcher.samples.items():
+        if _takes_fake_tensors(operator, samples[0][0]):
+            continue
+        name, schema = operator.name(), str(operator._schema)
+        seen = SeenOperator(
+            name=name,
+            place=watcher.places[operator],
+            schema=schema[schema.index("(") :],
+            parameters=_parameters(operator),
+            body=tuple(fake_body([*samples, *_resized(operator, samples[0][0])])),
+            is_composite=torch._C._dispatch_has_kernel_for_dispatch_key(name, "CompositeImplicitAutograd"),
+        )
+        found.append(seen)
+    return found
+
+
+def check_operator(subject: Subject, task: CheckOperator) -> Opcheck:
+    """`opcheck` on results of several sizes, since a size hard-coded from one sample passes on that sample."""
+    samples = _watch(subject, task.scenarios).samples
+    operator = next((each for each in samples if each.name() == task.operator), None)
+    if operator is None:
+        return Opcheck(was_reached=False)
+    every = [*samples[operator], *_resized(operator, samples[operator][0][0])]
+    by_size = {str([each.shape for each in tensors_in(result)]): given for given, result in every}
+    try:
+        for given in list(by_size.values())[:_SAMPLES_CHECKED]:
+            torch.library.opcheck(operator, *_split(operator, given))
+    except Exception as error:
+        return Opcheck(was_reached=True, failure=subject.failure(error))
+    return Opcheck(was_reached=True)
+
+
+def _split(operator: Any, given: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    names = [each.name for each in operator._schema.arguments if not each.kwarg_only]
+    count = next((index for index, name in enumerate(names) if name not in given), len(names))
+    return tuple(given[name] for name in names[:count]), {k: v for k, v in given.items() if k not in names[:count]}
+
+
+def _call(operator: Any, given: dict[str, Any]) -> Any:
+    positional, named = _split(operator, given)
+    return operator(*positional, **named)
+
+
+def _takes_fake_tensors(operator: Any, given: dict[str, Any]) -> bool:
+    from torch._subclasses.fake_tensor import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+    try:
+        with FakeTensorMode(shape_env=ShapeEnv(), allow_fallback_kernels=False) as mode:
+            _call(operator, {k: mode.from_tensor(v) if isinstance(v, torch.Tensor) else v for k, v in given.items()})
+    except Exception:
+        return False
+    return True
+
+
+def _parameters(operator: Any) -> str:
+    parts = []
+    for each in operator._schema.arguments:
+        if each.kwarg_only and "*" not in parts:
+            parts.append("*")
+        parts.append(f"{each.name}={each.default_value!r}" if each.has_default_value() else each.name)
+    return ", ".join(parts)
+
+
+def _resized(operator: Any, given: dict[str, Any]) -> Iterator[Sample]:
+    """Calls with one size or number changed at a time, to tell what each size of the result follows."""
+    tensors = {name: value for name, value in given.items() if isinstance(value, torch.Tensor)}
+    floating = {name: value for name, value in tensors.items() if value.is_floating_point()}
+    changes: list[dict[str, Any]] = [{name: value * scale for name, value in floating.items()} for scale in (0.1, 10)]
+    changes.append({name: value.double() for name, value in floating.items()})
+    # Native kernels may not check their sizes, so tensors only grow, and those that match grow together.
+    for dim, size in sorted(
+        {(dim, size) for value in tensors.values() for dim, size in enumerate(value.shape) if size}
+    ):
+        alike = {name: value for name, value in tensors.items() if value.dim() > dim and value.size(dim) == size}
+        for extra in (1, 3):
+            changes.append(
+                {name: value.index_select(dim, torch.arange(size + extra) % size) for name, value in alike.items()}
+            )
+    for name, value in given.items():
+        if type(value) in (int, float):
+            changes += [{name: value + 1}, {name: value * 4}]
+    for change in changes:
+        with contextlib.suppress(Exception):
+            varied = {name: _copy(value) for name, value in {**given, **change}.items()}
+            yield varied, _call(operator, {name: _copy(value) for name, value in varied.items()})

@@ -1,0 +1,1 @@
+"""Makes a call's inputs from a recipe, and changes a recipe that failed."""

@@ -1,0 +1,272 @@
+"""Builds a call's inputs from a recipe: the same values in every process and version of torch."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import inspect
+import re
+import zlib
+from operator import attrgetter
+from typing import Any, Callable, Dict
+
+import numpy as np
+import torch
+from torch import nn
+
+from ..protocol import inputs as specs
+from ..protocol.failures import Cause, Failure
+from ..protocol.inputs import SIDE, Recipe, Spec, Style, TensorSpec, Values
+from ..protocol.jobs import Device, Program
+from ..protocol.snapshots import Part, Where
+from ..sandbox.devices import tag, unwatched
+from ..sandbox.stubs import Stub
+from .guesses import candidates
+from .replay import Unpacker
+
+_POOL_SIZE = 65521
+_generator = np.random.RandomState()  # seeding one is many times quicker than making one
+_MODULES: dict[str, Callable[[], Any]] = {
+    "Linear": lambda: nn.Linear(SIDE, SIDE),
+    "Conv2d": lambda: nn.Conv2d(SIDE, SIDE, 3, padding=1),
+    "Conv1d": lambda: nn.Conv1d(SIDE, SIDE, 3, padding=1),
+    "ConvTranspose2d": lambda: nn.ConvTranspose2d(SIDE, SIDE, 3, padding=1),
+    "BatchNorm2d": lambda: nn.BatchNorm2d(SIDE),
+    "BatchNorm1d": lambda: nn.BatchNorm1d(SIDE),
+    "Embedding": lambda: nn.Embedding(SIDE, SIDE),
+    "LSTM": lambda: nn.LSTM(SIDE, SIDE),
+    "GRU": lambda: nn.GRU(SIDE, SIDE),
+    "MSELoss": nn.MSELoss,
+    "Scorer": lambda: nn.Sequential(nn.Linear(SIDE, 1), nn.Sigmoid()),
+    "Sequential": lambda: nn.Sequential(*(_MODULES[n]() for n in "Conv2d BatchNorm2d ConvTranspose2d Linear".split())),
+}
+OMITTED = object()
+
+
+class Settings:
+    """An object whose attributes are made when first asked for."""
+
+    def __init__(self, builder: Builder, slot: str) -> None:
+        self.__dict__["_source"] = builder, slot
+        for known in [each for each in builder.recipe if re.fullmatch(re.escape(slot) + r"\.\w+", each)]:
+            getattr(self, known.rpartition(".")[2])
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_source":
+            raise AttributeError(name)
+        if name == "saved_variables":  # two names for one thing on a real `ctx`
+            return self.saved_tensors
+        builder, slot = self._source
+        return self.__dict__.setdefault(name, builder.make(f"{slot}.{name}"))
+
+
+class Entries(Dict[Any, Any]):
+    """A dict whose entries are made when first asked for."""
+
+    source: tuple[Builder, str]
+
+    def __missing__(self, key: Any) -> Any:
+        builder, slot = self.source
+        return self.setdefault(key, builder.make(f"{slot}.{key}"))
+
+
+class Builder:
+    def __init__(self, program: Program, device: Device, recipe: Recipe, style: Style) -> None:
+        self.program = program
+        self.device = device
+        #: Grows as unknown slots are met.
+        self.recipe = dict(recipe)
+        self.style = style
+        #: The tensors whose gradients are compared.
+        self.leaves: dict[Where, Any] = {}
+        #: Counts the calls made with one object; the second gets other values.
+        self.call = 0
+        self._shared: dict[str, Any] = {}
+
+    def make(self, slot: str) -> Any:
+        if slot not in self.recipe:
+            self.recipe[slot] = candidates(self.program.hints, slot)[0].spec
+        spec = self.recipe[slot]
+        return _MAKERS[type(spec)](self, slot, spec)
+
+    def arguments(self, function: Any, prefix: str = "") -> tuple[list[Any], dict[str, Any]]:
+        """By position as far as possible, since the other version may name its parameters differently."""
+        positional: list[Any] = []
+        named: dict[str, Any] = {}
+        is_in_order = True
+        for parameter in inspect.signature(function).parameters.values():
+            slot = prefix + parameter.name if prefix else self.program.renamed.get(parameter.name, parameter.name)
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                if parameter.kind is parameter.VAR_KEYWORD:
+                    named.update(self.make(slot) if slot in self.recipe else {})
+                elif is_in_order and (slot in self.program.hints or slot in self.recipe):
+                    positional += self.make(slot)
+                continue
+            if parameter.default is not parameter.empty and slot not in self.program.hints:
+                self.recipe.setdefault(slot, specs.Omitted())
+            value = self.make(slot)
+            is_in_order &= value is not OMITTED and parameter.kind is not parameter.KEYWORD_ONLY
+            if is_in_order:
+                positional.append(value)
+            elif value is not OMITTED:
+                named[parameter.name] = value
+        return positional, named
+
+    def _random(self, slot: str) -> Any:
+        _generator.seed(zlib.crc32(f"{slot}/{self.style.seed}/{self.call}".encode()))
+        return _generator
+
+    def _array(self, slot: str, spec: TensorSpec) -> Any:
+        shape, dtype, random = spec.shape, spec.dtype, self._random(slot)
+        values = spec.values or self.style.values
+        if self.style.is_integer and dtype == "float32" and spec.may_be_integer:
+            return np.array(random.randint(-3, 4, shape), dtype="int64")
+        if dtype in ("bool", "uint8"):
+            share = {Values.NEGATIVE: 0, Values.POSITIVE: 1}.get(values, 0.5)
+            return np.array(random.random_sample(shape) < share, dtype=dtype)
+        if "int" in dtype:
+            return np.array(np.full(shape, SIDE) if values is Values.FULL else random.randint(0, 3, shape), dtype=dtype)
+        data = _floats(np.array(random.standard_normal(shape), dtype="float32"), values)
+        return np.array(data, dtype="float64" if self.style.is_double and spec.may_be_double else dtype)
+
+    def _tensor(self, slot: str, spec: TensorSpec) -> Any:
+        array = self._array(slot, spec)
+        if spec.is_array:
+            return array
+        is_byte = array.dtype == bool and torch.__version__.startswith(("0.", "1.0", "1.1."))
+        tensor = torch.from_numpy(array.astype("uint8") if is_byte else array)
+        if self.style.is_transposed and tensor.dim() > 1:
+            tensor = tensor.transpose(-1, -2).contiguous().transpose(-1, -2)
+        if not spec.stays_on_cpu:
+            tensor = self.place(tensor)
+        if not tensor.is_floating_point():
+            return tensor
+        if spec.is_parameter:
+            tensor = nn.Parameter(tensor)
+            tensor.grad = torch.zeros_like(tensor).copy_(torch.from_numpy(self._array(slot + ".grad", spec)))
+            return tensor
+        if spec.may_need_grad and (self.style.has_grad or spec.is_leaf):
+            self.leaves[Where(Part.GRADIENT, self._primed(slot))] = tensor.requires_grad_()
+            return tensor if spec.is_leaf else tensor.clone()  # a leaf could not be written to
+        return tensor
+
+    def _primed(self, name: str) -> str:
+        """`x'` is the `x` of the second call."""
+        return name + "'" * self.call
+
+    def place(self, tensor: Any) -> Any:
+        if self.device is Device.CUDA:
+            return tensor.cuda()
+        return tag(tensor) if self.device is Device.SIMULATED else tensor
+
+    def _float(self, slot: str, _: Spec) -> float:
+        """Rising from one parameter to the next, so that a low and a high bound make a range."""
+        position = [each for each, spec in self.recipe.items() if isinstance(spec, specs.FloatSpec)].index(slot)
+        return (position + 1 + self.call / 2) / (position + 4)
+
+    def _list(self, slot: str, spec: specs.ListSpec) -> Any:
+        items = [self.make(f"{slot}[{index}]") for index in range(spec.length)]
+        return tuple(items) if spec.is_tuple else items
+
+    def _dict(self, slot: str, _: Spec) -> Entries:
+        entries = Entries()
+        entries.source = self, slot
+        return entries
+
+    def _recorded(self, slot: str, spec: specs.RecordedSpec) -> Any:
+        """One call's arguments are read together, so that those which were one object still are."""
+        key = f"{spec.path}/{self.call}"
+        if key not in self._shared:
+            with open(spec.path, "rb") as file:
+                unpacker = Unpacker(file, self.program.recorded_modules, self.place, all_placed=not spec.has_cuda)
+                self._shared[key] = unpacker.load()
+            for number, tensor in enumerate(unpacker.leaves, 1):
+                self.leaves[Where(Part.RECORDED_GRADIENT, self._primed(str(number)))] = tensor
+        value = self._shared[key][spec.parameter]
+        return self._shared.setdefault(slot, value) if isinstance(value, nn.Module) else value
+
+    def _layer(self, slot: str, spec: specs.LayerSpec) -> Any:
+        if slot not in self._shared:
+            self._shared[slot] = self._prepared(slot, _MODULES[spec.name]())
+        return self._shared[slot]
+
+    def _instance(self, slot: str, spec: specs.InstanceSpec) -> Any:
+        if slot not in self._shared:
+            kind = attrgetter(spec.name)(importlib.import_module(spec.module))
+            positional, named = self.arguments(constructor_of(kind), slot + ":")
+            self._shared[slot] = self._prepared(slot, kind(*positional, **named))
+        return self._shared[slot]
+
+    def _prepared(self, slot: str, made: Any) -> Any:
+        """Weights that depend on their names alone: fresh ones may be zero, uninitialised, or differ by version."""
+        modules = (
+            [made] if isinstance(made, nn.Module) else [m for m in vars(made).values() if isinstance(m, nn.Module)]
+        )
+        for module in modules:
+            for name, parameter in module.named_parameters():
+                with contextlib.suppress(RuntimeError, ValueError):  # lazy and quantised parameters stay as they are
+                    _fill(parameter, name)
+                    self.leaves[Where(Part.GRADIENT, f"{slot}.{name}")] = parameter
+            if self.style.is_double:
+                module.double()
+            if self.device is not Device.CPU:
+                module.cuda()
+            module.train(not self.style.is_eval)
+            for name, parameter in module.named_parameters() if self.program.fills_gradients else ():
+                if parameter.requires_grad:
+                    parameter.grad = _fill(torch.zeros_like(parameter), name + ".grad")
+        return made
+
+
+#: Each takes the builder, the slot and the spec.
+_MAKERS: dict[type, Callable[[Builder, str, Any], Any]] = {
+    TensorSpec: Builder._tensor,
+    specs.SizeSpec: lambda _, slot, spec: torch.Size(spec.shape),
+    specs.Constant: lambda _, slot, spec: list(spec.value) if isinstance(spec.value, list) else spec.value,
+    specs.FloatSpec: Builder._float,
+    specs.Omitted: lambda *_: OMITTED,
+    specs.DeviceSpec: lambda builder, *_: torch.device("cpu" if builder.device is Device.CPU else "cuda"),
+    specs.StubSpec: lambda _, slot, spec: Stub(slot, Failure(Cause.UNKNOWN_OBJECT)),
+    specs.ListSpec: Builder._list,
+    specs.DictSpec: Builder._dict,
+    specs.ObjectSpec: lambda builder, slot, _: Settings(builder, slot),
+    specs.LayerSpec: Builder._layer,
+    specs.InstanceSpec: Builder._instance,
+    specs.RecordedSpec: Builder._recorded,
+}
+
+
+def _floats(normal: Any, values: Values) -> Any:
+    if values is Values.POSITIVE:
+        return np.abs(normal) + 0.1
+    if values is Values.NEGATIVE:
+        return -(np.abs(normal) + 0.1)
+    if values is Values.UNIT:
+        return 0.05 + 0.9 / (1 + np.exp(-normal))
+    if values is Values.TIES:
+        rounded = np.array(np.round(normal * 2) / 2)
+        if rounded.ndim > 1 and rounded.size:
+            rounded[..., 0] = 1
+        return rounded
+    if values is Values.WITH_NAN and normal.size > 2:
+        normal.flat[1] = np.nan
+    return normal
+
+
+def constructor_of(kind: type) -> Any:
+    """Something with the signature that calling the class has."""
+    owner = next(each for each in kind.__mro__ if "__init__" in vars(each))
+    return (lambda: None) if owner in (object, nn.Module) else vars(owner)["__init__"].__get__(kind)
+
+
+_pool_twice = np.tile(np.random.RandomState(0).standard_normal(_POOL_SIZE).astype("float32"), 2)
+
+
+def _fill(tensor: Any, name: str) -> Any:
+    with unwatched():
+        count, start = tensor.numel(), -zlib.crc32(name.encode()) % _POOL_SIZE
+        if tensor.is_floating_point() and count:
+            values = _pool_twice[start : start + min(count, _POOL_SIZE)]
+            values = values * (tensor.shape[0] / count) ** 0.5 if tensor.dim() > 1 else 0.5 + values / 8
+            tensor.data.copy_(torch.from_numpy(np.resize(values.astype("float32"), count)).view(tensor.shape))
+    return tensor

@@ -1,0 +1,1 @@
+"""Calls the code under test, and records what it did."""

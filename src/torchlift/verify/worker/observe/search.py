@@ -1,0 +1,166 @@
+"""Looks for inputs on which the function runs, and then for inputs that reach more of it."""
+
+from __future__ import annotations
+
+import heapq
+import re
+import time
+from collections import Counter
+from typing import Any, Iterator
+
+import torch
+
+from ..inputs.guesses import candidates
+from ..inputs.moves import changed, moves
+from ..protocol.failures import Failure
+from ..protocol.inputs import Constant, LayerSpec, Recipe, Style
+from ..sandbox.failures import user_frames
+from ..sandbox.guard import Blocked, Stopped
+from .subject import CALL_SECONDS, Subject, seed
+
+_MAX_EXTRA_RECIPES = 6
+_SAME_FAILURE_LIMIT = 3
+
+
+class Attempt:
+    def __init__(self, subject: Subject, recipe: Recipe) -> None:
+        builder = subject.builder(recipe, Style())
+        self.error: BaseException | None = None
+        try:
+            with subject.guard.limited(CALL_SECONDS), subject.traced(), torch.enable_grad():
+                seed(0)
+                result = subject.prepare(builder)()
+                if hasattr(result, "__next__"):
+                    next(result, None)
+        except BaseException as error:
+            self.error = error
+        self.recipe = builder.recipe
+        self.lines = set(subject.executed)
+        self.progress = len(self.lines), subject.layers_entered
+        self.failure = subject.failure(self.error) if self.error else None
+
+    def next_recipes(self, subject: Subject) -> Iterator[Recipe]:
+        assert self.error is not None
+        source = " ".join(frame.line or "" for frame in user_frames(self.error, subject.project)[-2:])
+        return moves(self.recipe, subject.program.hints, self.error, source)
+
+
+class _Frontier:
+    """The failed attempts whose moves are still to be tried, those that got furthest first."""
+
+    def __init__(self, subject: Subject, first: Attempt) -> None:
+        self.subject = subject
+        #: The attempt that got furthest.
+        self.best = first
+        self._heap = [((0, 0), 0, first.next_recipes(subject))]
+        self._repeats: Counter[Any] = Counter()
+
+    def next_recipe(self) -> Recipe | None:
+        while self._heap:
+            recipe = next(self._heap[0][2], None)
+            if recipe is not None:
+                return recipe
+            heapq.heappop(self._heap)
+        return None
+
+    def add(self, attempt: Attempt, attempts_left: int) -> None:
+        """Keeps an attempt that got further, or as far and to another complaint."""
+        assert attempt.failure is not None
+        failure, best = attempt.failure, self.best
+        complaint = attempt.progress, failure.exception, re.sub(r"\d+", "", failure.detail)
+        self._repeats[complaint] += 1
+        repeats = self._repeats[complaint]
+        is_further = attempt.progress > best.progress
+        is_news = attempt.progress == best.progress and failure != best.failure and repeats <= _SAME_FAILURE_LIMIT
+        if not is_further and (not is_news or isinstance(attempt.error, (TypeError, AttributeError))):
+            return
+        rank = (-attempt.progress[0], -attempt.progress[1]) if is_further or repeats == 1 else self._heap[0][0]
+        order = attempts_left if repeats == 1 else 10**6 - attempts_left
+        heapq.heappush(self._heap, (rank, order, attempt.next_recipes(self.subject)))
+        if is_further:
+            self.best = attempt
+
+
+class InputSearch:
+    def __init__(self, subject: Subject, attempts: int) -> None:
+        self.subject = subject
+        self.tried: set[str] = set()
+        self.attempts_left = attempts
+        self.deadline = time.process_time() + subject.limits.search_seconds
+
+    def run(self) -> list[Recipe] | Failure:
+        first = self._until_it_runs({})
+        assert first is not None  # nothing was tried before it
+        if first.failure is not None:
+            return first.failure
+        found, reached = [first], set(first.lines)
+        self.attempts_left = min(self.attempts_left, 40) + 20
+        # A flag can also choose within one line, where no new line shows it.
+        same_lines: list[Attempt] = []
+        for base in found:
+            for recipe in self._alternatives(base.recipe):
+                # Another branch may need other shapes; it gets a few tries if it is new ground.
+                other = self._until_it_runs(recipe, beyond=reached)
+                if other is None or other.failure is not None:
+                    continue
+                if other.lines - reached and len(found) <= _MAX_EXTRA_RECIPES:
+                    found.append(other)
+                    reached |= other.lines
+                elif base is first and not _has_other_layer(recipe, first.recipe):
+                    same_lines.append(other)
+        same_lines.sort(key=lambda each: _is_built_otherwise(each.recipe, first.recipe))
+        return [each.recipe for each in found + same_lines[: _MAX_EXTRA_RECIPES // 2]]
+
+    def _until_it_runs(self, start: Recipe, beyond: set[Any] | None = None) -> Attempt | None:
+        """The attempt that ran, or else the one that got furthest."""
+        first = self._attempt(start)
+        if first is None or first.failure is None or (beyond is not None and not first.lines - beyond):
+            return first
+        frontier = _Frontier(self.subject, first)
+        limit = self.attempts_left - 12 if beyond is not None else 0
+        while self._has_budget() and self.attempts_left > limit and not _is_final(frontier.best.error):
+            recipe = frontier.next_recipe()
+            if recipe is None:
+                break
+            attempt = self._attempt(recipe)
+            if attempt is None:
+                continue
+            if attempt.failure is None:
+                return attempt
+            frontier.add(attempt, self.attempts_left)
+        return frontier.best
+
+    def _has_budget(self) -> bool:
+        return self.attempts_left > 0 and time.process_time() < self.deadline
+
+    def _attempt(self, recipe: Recipe) -> Attempt | None:
+        key = repr(sorted(recipe.items()))
+        if key in self.tried or (self.tried and not self._has_budget()):
+            return None
+        self.tried.add(key)
+        self.attempts_left -= 1
+        attempt = Attempt(self.subject, recipe)
+        self.tried.add(repr(sorted(attempt.recipe.items())))
+        return attempt
+
+    def _alternatives(self, recipe: Recipe) -> Iterator[Recipe]:
+        """Other flags, modes, optional arguments and layers: what the source itself suggests for each slot."""
+        for slot, current in recipe.items():
+            options = [each.spec for each in candidates(self.subject.program.hints, slot) if each.branches]
+            if isinstance(current, Constant) and isinstance(current.value, bool):
+                options.insert(0, Constant(not current.value))
+            yield from (changed(recipe, slot, spec) for spec in options if spec != current)
+
+
+def _has_other_layer(recipe: Recipe, base: Recipe) -> bool:
+    return any(isinstance(spec, LayerSpec) and spec not in base.values() for spec in recipe.values())
+
+
+def _is_built_otherwise(recipe: Recipe, base: Recipe) -> bool:
+    """Whether some constructor is given other arguments."""
+    return any(":" in slot for slot, spec in recipe.items() if spec != base.get(slot))
+
+
+def _is_final(error: BaseException | None) -> bool:
+    """No other input would help."""
+    return isinstance(error, (Blocked, Stopped, SyntaxError, SystemExit)) or type(error) is NameError

@@ -1,0 +1,178 @@
+"""The function under test, loaded and ready to be called on a recipe."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import importlib
+import os
+import random
+import sys
+import traceback
+from types import FrameType
+from typing import Any, Callable, Iterator
+from unittest import mock
+
+import numpy as np
+import torch
+
+from ..inputs.building import Builder, constructor_of
+from ..old_rules import portable
+from ..old_rules.references import References
+from ..protocol.failures import Failure, Place
+from ..protocol.inputs import Recipe, Style
+from ..protocol.jobs import FRAGMENT_FILE, CheckOperator, Compile, Device, Folders, Limits, ProgramTask
+from ..sandbox import stubs
+from ..sandbox.devices import FakeCuda
+from ..sandbox.failures import failure_of, place_of
+from ..sandbox.guard import Guard
+from ..sandbox.loading import Loader, remember_source
+
+#: The CPU time that one call may take.
+CALL_SECONDS = 10
+
+
+class Call:
+    """One call, with its inputs built."""
+
+    def __init__(self, function: Any, positional: list[Any], named: dict[str, Any], owner: Any = None) -> None:
+        self.function = function
+        self.positional = positional
+        self.named = named
+        self.owner = owner
+
+    def __call__(self, function: Any = None) -> Any:
+        return (function or self.function)(*self.positional, **self.named)
+
+
+class Subject:
+    def __init__(self, task: ProgramTask[Any], limits: Limits, folders: Folders) -> None:
+        self.program, self.conditions, self.limits = task.program, task.conditions, limits
+        self.project = folders.project
+        self.device = task.conditions.device
+        self.guard = Guard(folders)
+        self.loader = Loader(self.program, self.project, self.guard)
+        self.cuda = FakeCuda(self.project, self.device is Device.SIMULATED) if self.conditions.maps_cuda else None
+        repairs = {self.loader.absolute(path): lines for path, lines in self.program.repairs.items()}
+        self.references = References(self.guard, repairs) if self.conditions.has_old_rules else None
+        #: The real one, which the code under test does not get.
+        self.compile: Any = getattr(torch, "compile", None)
+        #: The lines that ran, by file. A marked expression counts as a negative line.
+        self.executed: set[tuple[str, int]] = set()
+        self.layers_entered = 0
+        self._hold_in()
+        self._patch_torch(task)
+        seed(0)
+        self.module = importlib.import_module(self.program.module)
+        if self.program.fragment is not None:
+            path = self.loader.absolute(FRAGMENT_FILE)
+            remember_source(path, self.program.fragment)
+            exec(compile(self.program.fragment, path, "exec", dont_inherit=True), vars(self.module))
+
+    def _hold_in(self) -> None:
+        folder = self.loader.absolute(self.program.folder)
+        os.makedirs(folder, exist_ok=True)
+        os.chdir(folder)
+        self.guard.install(None if self.device is Device.CUDA else self.limits.memory_bytes)
+        self.loader.install()
+        vars(builtins)["__reached__"] = lambda mark: self.executed.add((sys._getframe(1).f_code.co_filename, mark))
+
+    def _patch_torch(self, task: ProgramTask[Any]) -> None:
+        torch.save = lambda value, *_, **__: stubs.announce("torch.save", (value,), {})
+        if not isinstance(task, (Compile, CheckOperator)):
+            self.guard.watch_training()
+            builtins.print = lambda *values, **_: stubs.announce("print", values, {})
+            _make_repeatable(self.device)
+        if self.conditions.jit is None:
+            torch.jit.script = torch.jit.script_method = torch.jit.trace = lambda target, *_, **__: target
+        if not isinstance(task, CheckOperator):
+            torch.compile = _uncompiled
+        if self.conditions.has_portable_draws:
+            portable.install()
+        for layer in (self.cuda, self.references):
+            if layer is not None:
+                layer.install()
+
+    def builder(self, recipe: Recipe, style: Style) -> Builder:
+        return Builder(self.program, self.device, recipe, style)
+
+    def prepare(self, builder: Builder) -> Call:
+        *owners, name = self.program.name.split(".")
+        holder: Any = self.module
+        for each in owners:
+            holder = self._member(holder, each)
+        if not owners:
+            function = self._member(holder, name)
+            return Call(function, *builder.arguments(self._with_signature(function)))
+        if name == "__init__":
+            return Call(holder, *builder.arguments(constructor_of(holder)))
+        if isinstance(vars(holder).get(name), (staticmethod, classmethod)):
+            return Call(getattr(holder, name), *builder.arguments(getattr(holder, name)))
+        owner = builder.make(self.program.receiver if self.program.receiver in builder.recipe else "self")
+        member: Any = vars(holder).get(name)
+        if isinstance(member, property):
+            return Call(lambda: getattr(owner, name), [], {}, owner)
+        method = member.__get__(owner) if hasattr(member, "__get__") else getattr(owner, name)
+        return Call(method, *builder.arguments(self._with_signature(method)), owner=owner)
+
+    def _member(self, holder: Any, name: str) -> Any:
+        if not hasattr(holder, name):
+            raise NameError(f"name '{name}' is not defined")
+        return getattr(holder, name)
+
+    def _with_signature(self, function: Any) -> Any:
+        """A scripted function has no signature, so one is made from its parameters' names."""
+        is_scripted = type(function).__name__.startswith("Script")
+        return eval(f"lambda {self.program.signature}: None") if is_scripted else function
+
+    def failure(self, error: BaseException) -> Failure:
+        return failure_of(error, self.project, self.loader.failures)
+
+    @contextlib.contextmanager
+    def traced(self) -> Iterator[None]:
+        def on_line(frame: FrameType, event: str, _: Any) -> Callable[..., Any]:
+            if event == "line":
+                self.executed.add((frame.f_code.co_filename, frame.f_lineno))
+            return on_line
+
+        def on_call(frame: FrameType, *_: Any) -> Callable[..., Any] | None:
+            self.layers_entered += frame.f_code.co_name == "forward"
+            return on_line if frame.f_code.co_filename.startswith(self.project + os.sep) else None
+
+        self.executed, self.layers_entered = set(), 0
+        sys.settrace(on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(None)
+
+    def lines_run(self) -> frozenset[Place]:
+        return frozenset(place_of(path, line, self.project) for path, line in self.executed)
+
+
+def seed(number: int) -> None:
+    # torch formats a stack trace for each kind of device not yet started, which outlasts most calls under test.
+    with mock.patch.object(traceback, "format_stack", list):
+        torch.manual_seed(number)  # CUDA's generators too
+    np.random.seed(number)
+    random.seed(number)
+
+
+def _uncompiled(target: Any = None, **_: Any) -> Any:
+    """The code's own `torch.compile` calls do nothing: compiling is a step of its own."""
+    return _uncompiled if target is None else target
+
+
+def _make_repeatable(device: Device) -> None:
+    if device is not Device.CUDA:
+        # Also fills uninitialised memory with NaN, which would otherwise differ from run to run.
+        with contextlib.suppress(AttributeError, TypeError):
+            torch._C._set_deterministic_algorithms(True, warn_only=True)
+    else:
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        full_precision()
+
+
+def full_precision() -> None:
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False

@@ -1,0 +1,178 @@
+"""How to make a call's inputs, so that they are the same in every process and version of torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Dict, List, Tuple
+
+#: The usual length of a made-up dimension, and the usual made-up integer.
+SIDE = 4
+
+
+class Values(Enum):
+    """What a made-up tensor holds."""
+
+    NORMAL = auto()
+    TIES = auto()
+    NEGATIVE = auto()
+    POSITIVE = auto()
+    WITH_NAN = auto()
+    #: Between 0 and 1.
+    UNIT = auto()
+    #: `SIDE` everywhere, as the lengths of sequences that are not padded.
+    FULL = auto()
+
+
+@dataclass(frozen=True)
+class Spec:
+    """How to make one value."""
+
+
+@dataclass(frozen=True)
+class Shaped(Spec):
+    shape: tuple[int, ...] = (SIDE, SIDE)
+    has_fixed_rank: bool = False
+
+
+@dataclass(frozen=True)
+class SizeSpec(Shaped):
+    """A `torch.Size`."""
+
+
+@dataclass(frozen=True)
+class TensorSpec(Shaped):
+    dtype: str = "float32"
+    #: A NumPy array in place of a tensor.
+    is_array: bool = False
+    #: None follows the scenario's style.
+    values: Values | None = None
+    has_fixed_dtype: bool = False
+    #: Which styles may change it. What inference knows stays fixed, so that no impossible input finds a difference.
+    may_be_integer: bool = False
+    may_be_double: bool = True
+    may_need_grad: bool = True
+    #: It requires a gradient in every style, and is handed over as the leaf itself.
+    is_leaf: bool = False
+    is_parameter: bool = False
+    stays_on_cpu: bool = False
+
+
+@dataclass(frozen=True)
+class Constant(Spec):
+    value: Any
+
+
+@dataclass(frozen=True)
+class FloatSpec(Spec):
+    """A float between 0 and 1."""
+
+
+@dataclass(frozen=True)
+class Omitted(Spec):
+    """The parameter keeps its default."""
+
+
+@dataclass(frozen=True)
+class DeviceSpec(Spec):
+    """The device under test."""
+
+
+@dataclass(frozen=True)
+class StubSpec(Spec):
+    """A stand-in, which can be passed around but not computed with."""
+
+
+@dataclass(frozen=True)
+class ListSpec(Spec):
+    length: int = 2
+    is_tuple: bool = False
+
+
+@dataclass(frozen=True)
+class DictSpec(Spec):
+    """Its entries are made when first asked for."""
+
+
+@dataclass(frozen=True)
+class ObjectSpec(Spec):
+    """Its attributes are made when first asked for."""
+
+
+@dataclass(frozen=True)
+class LayerSpec(Spec):
+    """A small module of torch's."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class InstanceSpec(Spec):
+    """An object of one of the project's classes."""
+
+    module: str
+    name: str
+
+
+@dataclass(frozen=True)
+class RecordedSpec(Spec):
+    """One argument of a call that the user's command made."""
+
+    #: The file that holds all the call's arguments.
+    path: str
+    parameter: str
+    has_cuda: bool
+    #: What it is, in Python's notation: `float32[2, 7]`, `'text'`, `Linear`.
+    shown: str
+    is_literal: bool
+
+
+@dataclass(frozen=True)
+class Hint:
+    """A spec that the source suggests for a slot."""
+
+    spec: Spec
+    #: Nothing else can be in the slot.
+    is_sure: bool = False
+    #: It may lead to other lines than the slot's first hint does.
+    branches: bool = False
+    #: Some callers pass this array where others pass a tensor.
+    is_second_kind: bool = False
+
+
+#: By slot: `x`, `options.width`, `batch[0]`, or `self:width` for an argument of the constructor of `self`.
+Recipe = Dict[str, Spec]
+#: By slot, best first. `batch[]` stands for any item, and `.width` for that attribute of any object.
+Hints = Dict[str, List[Hint]]
+#: A file of the project, and a name that it defines.
+Definition = Tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Style:
+    """Varies the values of a recipe."""
+
+    seed: int = 0
+    values: Values = Values.NORMAL
+    has_grad: bool = False
+    is_eval: bool = False
+    is_double: bool = False
+    is_transposed: bool = False
+    is_integer: bool = False
+
+    @property
+    def is_unusual(self) -> bool:
+        """A result may then follow its input's dtype or layout, where the original's was fixed."""
+        return self.is_double or self.is_transposed or self.is_integer
+
+
+@dataclass(frozen=True)
+class Scenario:
+    recipe: Recipe
+    style: Style = Style()
+    #: An ordinary input, which is run however long the others took.
+    is_plain: bool = False
+    #: It came from the user.
+    is_real: bool = False
+    #: What must be loaded to read it.
+    needs: tuple[Definition, ...] = ()

@@ -1,0 +1,162 @@
+"""What a worker is asked. The type argument of each task is its answer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Generic, List, TypeVar, Union
+
+from .inputs import Hints, Recipe, Scenario
+from .replies import CompileReport, Machine, Opcheck, Probed, Record, SeenOperator, Unavailable
+
+#: The file that a fragment's lines belong to.
+FRAGMENT_FILE = "<fragment>"
+_Answer = TypeVar("_Answer")
+
+
+class Device(Enum):
+    CPU = "cpu"
+    CUDA = "cuda"
+    #: The CPU, with tensors that remember whether they would be on a GPU.
+    SIMULATED = "simulated"
+
+
+class Jit(Enum):
+    SCRIPT = "script"
+    TRACE = "trace"
+    #: The function scripts itself, by a decorator.
+    DECORATED = "decorated"
+
+
+class Intent(Enum):
+    """What a repair means to compute. Rules say it with `torchlift.api.Reference`, which has the same names."""
+
+    UNSTATED = 0
+    BYTE_MASKS = 1
+    NUMBER_AS_TENSOR = 2
+    OLD_PYTORCH = 3
+    SAME_VALUES = 4
+    WRITES_LAND = 5
+
+
+@dataclass(frozen=True)
+class Program:
+    """One version of something to call, with the slice of the project that it needs."""
+
+    module: str
+    #: The function's qualified name.
+    name: str
+    #: Where it runs, from the project's root.
+    folder: str
+    #: Texts by file, and the file or folder of each name that can be imported.
+    sources: dict[str, str]
+    top_level: dict[str, str]
+    hints: Hints = field(default_factory=dict)
+    mentions_cuda: bool = False
+    #: The source of a function that is added to the module, made of lifted-out statements.
+    fragment: str | None = None
+    #: Its parameters without the receiver, for a scripted function, which has no signature.
+    signature: str = ""
+    receiver: str = "self"
+    #: The slot of each parameter that the original calls something else.
+    renamed: dict[str, str] = field(default_factory=dict)
+    #: The globals that it could change.
+    watched_globals: tuple[str, ...] = ()
+    #: It reads `.grad`, so parameters are given one.
+    fills_gradients: bool = False
+    #: The import name of each file that recorded calls need.
+    recorded_modules: dict[str, str] = field(default_factory=dict)
+    #: By file and line.
+    repairs: dict[str, dict[int, Intent]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Conditions:
+    device: Device = Device.CPU
+    #: CUDA calls go to the CPU, or to the simulated device.
+    maps_cuda: bool = False
+    #: Where the code raises only because it is old, it gets its old meaning.
+    has_old_rules: bool = False
+    #: Random numbers come from NumPy, whose streams are the same under every torch.
+    has_portable_draws: bool = False
+    jit: Jit | None = None
+
+
+class Task(Generic[_Answer]):
+    pass
+
+
+@dataclass(frozen=True)
+class Describe(Task[Machine]):
+    pass
+
+
+@dataclass(frozen=True)
+class Probe(Task[Union[Probed, Unavailable]]):
+    device: Device
+    backend: str
+
+
+@dataclass(frozen=True)
+class ProgramTask(Task[_Answer]):
+    program: Program
+    conditions: Conditions
+
+
+@dataclass(frozen=True)
+class Search(ProgramTask[List[Recipe]]):
+    """Finds inputs on which the program runs; or answers with the failure of the one that got furthest."""
+
+    attempts: int
+
+
+@dataclass(frozen=True)
+class Observe(ProgramTask[List[Record]]):
+    scenarios: list[Scenario]
+    #: Scenarios that are not plain are skipped once the time is used up.
+    may_skip: bool = True
+
+
+@dataclass(frozen=True)
+class Compile(ProgramTask[Union[CompileReport, Unavailable]]):
+    """On the first scenario that runs uncompiled."""
+
+    scenarios: list[Scenario]
+    backend: str
+
+
+@dataclass(frozen=True)
+class DescribeOperators(ProgramTask[List[SeenOperator]]):
+    scenarios: list[Scenario]
+
+
+@dataclass(frozen=True)
+class CheckOperator(ProgramTask[Opcheck]):
+    scenarios: list[Scenario]
+    operator: str
+
+
+@dataclass(frozen=True)
+class Limits:
+    #: By the clock, for the whole job. The others count CPU time.
+    wall_seconds: float
+    compile_seconds: float
+    search_seconds: float
+    observe_seconds: float
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Folders:
+    #: Where the code may write, and where in there it seems to be.
+    scratch: str
+    project: str
+    #: Where it really is.
+    original: str
+
+
+@dataclass(frozen=True)
+class Job(Generic[_Answer]):
+    task: Task[_Answer]
+    limits: Limits
+    folders: Folders

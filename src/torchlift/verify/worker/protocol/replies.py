@@ -1,0 +1,160 @@
+"""What a worker answers. Any job may also answer with a `Failure`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Union
+
+from .failures import Failure, Place
+from .snapshots import Snapshot
+
+
+@dataclass(frozen=True)
+class Greeting:
+    """A worker's first message."""
+
+    can_fork: bool
+    #: The exception that keeps it from working.
+    fatal: str = ""
+
+
+@dataclass(frozen=True)
+class Machine:
+    python: str
+    torch: str
+    backends: tuple[str, ...]
+    has_cuda_build: bool
+    gpu: str | None
+    #: What a GPU that is there raised when it was tried.
+    gpu_error: str = ""
+
+
+class Generator(Enum):
+    TORCH_CPU = auto()
+    NUMPY = auto()
+    PYTHON = auto()
+    CUDA = auto()
+
+
+class OldRule(Enum):
+    """A way in which the original was run other than as it stands."""
+
+    NUMPY = auto()
+    BYTE_MASKS = auto()
+    SCALAR_INDEX = auto()
+    WRITES_LAND = auto()
+
+
+@dataclass(frozen=True)
+class Observation:
+    """All that a call did in one scenario."""
+
+    values: Snapshot
+    lines: frozenset[Place] = frozenset()
+    #: None where no result carries a gradient, or where the backward pass failed.
+    gradients: Snapshot | None = None
+    backward_failure: Failure | None = None
+    #: The next number of each generator, and the generators that the call drew from.
+    next_draws: dict[Generator, float] = field(default_factory=dict)
+    drew: frozenset[Generator] = frozenset()
+    old_rules: frozenset[OldRule] = frozenset()
+    asked_for_cuda: bool = False
+
+
+Record = Union[Observation, Failure]
+
+
+class MachineFault(Enum):
+    """Why compiling fails here, whatever the code."""
+
+    NO_CXX_COMPILER = auto()
+    NO_C_COMPILER = auto()
+    NO_PYTHON_HEADERS = auto()
+    TRITON_MISSING = auto()
+    TRITON_BROKEN = auto()
+    GPU_TOO_OLD = auto()
+    PYTHON_UNSUPPORTED = auto()
+    TORCH_TOO_OLD = auto()
+    SWITCHED_OFF = auto()
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    fault: MachineFault
+    #: The version of torch that is too old, or the variable that switches compiling off.
+    detail: str = ""
+
+
+class Probed(Enum):
+    """What compiling a small function showed."""
+
+    WORKS = auto()
+    NOT_COMPILED = auto()
+    WRONG = auto()
+
+
+class Mode(Enum):
+    FULLGRAPH = "fullgraph"
+    DEFAULT = "default"
+
+
+class BreakKind(Enum):
+    BRANCH = auto()
+    VALUE_READ = auto()
+    DYNAMIC_SHAPE = auto()
+    RECURRENT_LAYER = auto()
+    PACKED_SEQUENCE = auto()
+    PYTHON_RANDOM = auto()
+    LOGGING = auto()
+    NUMPY = auto()
+    REQUIRES_GRAD = auto()
+    NEW_PARAMETER = auto()
+    BACKWARD_HOOKS = auto()
+    NO_FAKE_KERNEL = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True)
+class Break:
+    kind: BreakKind
+    place: Place | None
+    #: Dynamo's own headline, and its explanation.
+    headline: str
+    explanation: str = ""
+    #: The custom operator that has no fake kernel.
+    operator: str = ""
+
+
+@dataclass(frozen=True)
+class CompiledRun:
+    record: Record
+    breaks: tuple[Break, ...] = ()
+    #: How many graphs were compiled, and how often one was run.
+    graphs: int = 0
+    runs: int = 0
+    unavailable: Unavailable | None = None
+
+
+@dataclass(frozen=True)
+class CompileReport:
+    eager: Observation
+    modes: dict[Mode, CompiledRun]
+
+
+@dataclass(frozen=True)
+class SeenOperator:
+    """A custom operator that takes no fake tensors, and the fake kernel that its calls suggest."""
+
+    name: str
+    place: Place
+    schema: str
+    parameters: str
+    body: tuple[str, ...]
+    is_composite: bool
+
+
+@dataclass(frozen=True)
+class Opcheck:
+    was_reached: bool
+    failure: Failure | None = None

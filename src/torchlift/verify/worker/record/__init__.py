@@ -1,0 +1,1 @@
+"""Runs inside the user's own command, and saves what its functions are called with."""

@@ -1,0 +1,42 @@
+"""Turns an exception into a `Failure`."""
+
+from __future__ import annotations
+
+import os
+import re
+import traceback
+from dataclasses import replace
+from typing import Mapping
+
+from ..protocol.failures import Cause, Failure, Place
+
+
+class Reported(BaseException):
+    """An exception of the verifier's own, which knows its failure."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(f"torchlift: {failure.cause.name} {failure.detail}")
+        self.failure = failure
+
+
+def user_frames(error: BaseException, project: str) -> list[traceback.FrameSummary]:
+    return [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(project + os.sep)]
+
+
+def place_of(path: str, line: int, project: str) -> Place:
+    return Place(path[len(project) + 1 :].replace(os.sep, "/"), line)
+
+
+def failure_of(error: BaseException, project: str, unset: Mapping[str, Failure] | None = None) -> Failure:
+    """`unset` says why a global is missing."""
+    missing = re.match(r"name '(\w+)' is not defined", str(error)) if isinstance(error, NameError) else None
+    if missing and unset and missing.group(1) in unset:
+        return Failure(Cause.UNSET_GLOBAL, missing.group(1), because=unset[missing.group(1)], is_circumstance=False)
+    frames = [frame for frame in user_frames(error, project) if not frame.filename.endswith(">")]
+    place = place_of(frames[-1].filename, frames[-1].lineno or 0, project) if frames else None
+    inner = getattr(error, "inner_exception", error)  # a compiler's backend failed, with this
+    if isinstance(inner, Reported):
+        return replace(inner.failure, place=place)
+    message = str(inner).strip().split("\n")[0][:200].replace(project + os.sep, "")
+    is_circumstance = isinstance(error, (OSError, MemoryError, ImportError, SystemExit))
+    return Failure(Cause.RAISED, message, type(inner).__name__, place, is_circumstance=is_circumstance)

@@ -1,0 +1,158 @@
+"""Loads the needed parts of the project from text, one statement at a time, past those that fail."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import builtins
+import importlib
+import importlib.abc
+import importlib.machinery
+import linecache
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+from ..protocol.failures import Cause, Failure
+from ..protocol.jobs import Program
+from .failures import failure_of
+from .guard import Guard
+from .stubs import Stub
+
+#: Only draw and log, so a stand-in is as good, quicker, and sends nothing anywhere.
+_ALWAYS_STUBBED = ("matplotlib", "seaborn", "tensorboard", "tensorboardX", "torch.utils.tensorboard", "visdom", "wandb")
+_STATEMENT_SECONDS = 30
+
+
+class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self, program: Program, root: str, guard: Guard) -> None:
+        self.root = root
+        self.sources = {self.absolute(path): text for path, text in program.sources.items()}
+        self.top_level = {name: self.absolute(path) for name, path in program.top_level.items()}
+        self.guard = guard
+        #: Why a global could not be set, by name.
+        self.failures: dict[str, Failure] = {}
+        self._depth = 0
+
+    def absolute(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self.root, path))
+
+    def install(self) -> None:
+        for name in self.top_level:
+            sys.modules.pop(name, None)
+        sys.meta_path.insert(0, self)
+        sys.argv = ["torchlift"]
+        vars(builtins).update(__stub__=self._stub, __failed__=self._failed)
+        _make_options_optional()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        stems = [os.path.join(folder, name.rpartition(".")[2]) for folder in path or ()]
+        for stem in [self.top_level[name]] if name in self.top_level else stems:
+            is_package = any(source.startswith(stem + os.sep) for source in self.sources)
+            if is_package or stem + ".py" in self.sources:
+                origin = os.path.join(stem, "__init__.py") if is_package else stem + ".py"
+                spec = importlib.machinery.ModuleSpec(name, self, origin=origin, is_package=is_package)
+                spec.submodule_search_locations = [stem] if is_package else None
+                spec.has_location = True
+                return spec
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        path = str(module.__file__)
+        text = self.sources.get(path, "")
+        remember_source(path, text)
+        tree = _Tolerant().visit(ast.parse(text, path))
+        code = compile(tree, path, "exec", dont_inherit=True)
+        self._depth += 1
+        try:
+            if self._depth > 1:
+                exec(code, vars(module))
+            else:
+                with self.guard.limited(_STATEMENT_SECONDS, may_train=False):
+                    exec(code, vars(module))
+        finally:
+            self._depth -= 1
+
+    def _stub(self, name: str) -> Stub:
+        error = sys.exc_info()[1]
+        if isinstance(error, ModuleNotFoundError) and error.name:
+            return Stub(name, Failure(Cause.NOT_INSTALLED, error.name))
+        cause = self.failures.get(name.rpartition(".")[2]) or (failure_of(error, self.root) if error else None)
+        return Stub(name, cause or Failure(Cause.ONLY_LOGS))
+
+    def _failed(self, *names: str) -> None:
+        error = sys.exc_info()[1]
+        assert error is not None
+        for name in names:
+            self.failures.setdefault(name, failure_of(error, self.root, self.failures))
+
+
+def remember_source(path: str, text: str) -> None:
+    """For tracebacks, TorchScript and the compiler, since the text is in no file."""
+    linecache.cache[path] = (len(text), None, [line + "\n" for line in text.split("\n")], path)
+
+
+class _Tolerant(ast.NodeTransformer):
+    """A failed import binds stubs; any other top-level statement that fails is noted and skipped."""
+
+    def __init__(self) -> None:
+        self.is_top_level = True
+
+    def visit(self, node: Any) -> Any:
+        if isinstance(node, ast.Try) or not isinstance(node, (ast.stmt, ast.Module)):
+            return node  # a `try` has its own answer to failure
+        if isinstance(node, (ast.Import, ast.ImportFrom)):
+            return node if getattr(node, "module", "") == "__future__" else self._imports(node)
+        was_top_level = self.is_top_level
+        self.is_top_level &= not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef))
+        self.generic_visit(node)
+        self.is_top_level = was_top_level
+        is_docstring = isinstance(node, ast.Expr) and not isinstance(node.value, ast.Call)
+        if not was_top_level or isinstance(node, ast.Module) or is_docstring:
+            return node
+        stored = [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+        names = [node.name] if hasattr(node, "name") else stored
+        return _attempt(node, "BaseException", f"__failed__(*{names!r})")
+
+    def _imports(self, node: Any) -> list[ast.stmt]:
+        statements = []
+        for alias in node.names:
+            package = getattr(node, "module", None)
+            single = ast.ImportFrom(package, [alias], node.level) if hasattr(node, "level") else ast.Import([alias])
+            full = f"{package}.{alias.name}" if package else alias.name
+            local = alias.asname or alias.name.partition(".")[0]
+            fallback = "pass" if local == "*" else f"{local} = __stub__({full if alias.asname or package else local!r})"
+            if local != alias.name and not alias.asname:  # `import a.b` must not replace a working `a`
+                fallback = f"if {local!r} not in globals(): {local} = __stub__({local!r})"
+            if any((full + ".").startswith(name + ".") for name in _ALWAYS_STUBBED) and not getattr(node, "level", 0):
+                statements.append(_located(fallback, node))
+            else:
+                statements.append(_attempt(ast.copy_location(single, node), "Exception", fallback))
+        return statements
+
+
+def _located(source: str, place: ast.AST) -> Any:
+    statement = ast.parse(source).body[0]
+    for node in ast.walk(statement):
+        ast.copy_location(node, place)
+    return statement
+
+
+def _attempt(statement: Any, caught: str, fallback: str) -> Any:
+    attempt = _located(f"try:\n pass\nexcept {caught}:\n {fallback}", statement)
+    attempt.body = [statement]
+    return attempt
+
+
+def _make_options_optional() -> None:
+    parse = argparse.ArgumentParser.parse_known_args
+
+    def with_defaults(parser: argparse.ArgumentParser, *arguments: Any, **options: Any) -> Any:
+        for action in parser._actions:
+            action.required = False
+        for group in parser._mutually_exclusive_groups:
+            group.required = False
+        return parse(parser, *arguments, **options)
+
+    argparse.ArgumentParser.parse_known_args = with_defaults  # type: ignore[method-assign, assignment]

@@ -1,0 +1,71 @@
+"""A task whose lines only moved is not run again."""
+
+import pytest
+
+from torchlift.verify.run.memory import ReplyMemory
+from torchlift.verify.worker.protocol.failures import Cause, Failure, Place
+from torchlift.verify.worker.protocol.jobs import Compile, Conditions, Intent, Observe, Program
+from torchlift.verify.worker.protocol.replies import Break, BreakKind, CompiledRun, CompileReport, Mode, Observation
+from torchlift.verify.worker.protocol.snapshots import Literal, Part, Where
+
+TEXT = "import torch\n\ndef f(x):\n    return x.item()\n"
+MOVED = TEXT.replace("\n\n", "\n\n\n\n")
+SETTING = "torch._dynamo.config.allow_rnn = True\n"
+FILE = "models/a.py"
+
+
+def program(text, **fields):
+    return Program("a", "f", ".", {FILE: text, "other/a.py": TEXT}, {}, **fields)
+
+
+def observing(text, **fields):
+    return Observe(program(text, **fields), Conditions(), [])
+
+
+def compiling(text):
+    return Compile(program(text), Conditions(), [], "aot_eager")
+
+
+def failure(line, file=FILE):
+    return Failure(Cause.RAISED, "no", "TypeError", Place(file, line))
+
+
+def after(first, reply, second):
+    memory = ReplyMemory()
+    memory.add(first, reply)
+    return memory.get(second)
+
+
+def test_the_lines_that_ran_and_those_of_failures_move():
+    def reply(line):
+        lines = frozenset({Place(FILE, line), Place("<fragment>", 4)})
+        return [Observation({Where(Part.RESULT): Literal("(a.py:4)")}, lines), failure(line), failure(4, "other/a.py")]
+
+    assert after(observing(TEXT), reply(4), observing(MOVED)) == reply(6)
+
+
+def test_a_graph_break_moves():
+    def reply(line):
+        run = CompiledRun(failure(line), (Break(BreakKind.VALUE_READ, Place(FILE, line), "item"),))
+        return CompileReport(Observation({}), {Mode.DEFAULT: run})
+
+    assert after(compiling(TEXT), reply(4), compiling(MOVED)) == reply(6)
+
+
+def test_a_compiler_setting_does_not_bear_on_an_eager_run():
+    assert after(observing(SETTING + TEXT), failure(5), observing(TEXT)) == failure(4)
+
+
+REPAIRS = {FILE: {4: Intent.WRITES_LAND}}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (observing(TEXT), observing(TEXT.replace("item", "sum"))),
+        (compiling(TEXT), compiling(SETTING + TEXT)),
+        (observing(TEXT, repairs=REPAIRS), observing(MOVED, repairs=REPAIRS)),
+    ],
+)
+def test_any_other_task_is_new(first, second):
+    assert after(first, failure(4), second) is None
