@@ -137,7 +137,7 @@ class _File:
         self, inference: Inference, match: Match, key: Key, fix: Fix, errors: list[FileError]
     ) -> list[Edit] | None:
         try:
-            return render(inference.names, self.module, fix)
+            return render(inference.names, self.module, fix.changes, fix.modules, is_grouped=bool(fix.group))
         except CannotFix as refusal:
             self.refused[key] = str(refusal)
         except Exception as error:

@@ -18,7 +18,6 @@ from torchlift.rewrite.render.fixes import render
 from torchlift.rewrite.render.imports import without_aliases
 from torchlift.rewrite.render.layout import indentation
 from torchlift.rewrite.render.removal import removal_edits
-from torchlift.rewrite.rules import Fix
 
 Touched = Callable[[ast.AST], bool]
 ByName = Mapping[str, list[ast.Name]]
@@ -98,7 +97,7 @@ def _reduced(inference: Inference, module: Module, old: ast.Assign, pairs: list[
     sides = [", ".join(f"${side}{index}" for index in range(len(pairs))) for side in "tv"]
     holes = {f"{side}{index}": node for index, pair in enumerate(pairs) for side, node in zip("tv", pair, strict=True)}
     try:
-        return render(inference.names, module, Fix([replace(old, " = ".join(sides), **holes)]))
+        return render(inference.names, module, [replace(old, " = ".join(sides), **holes)])
     except CannotFix:
         return []
 

@@ -18,19 +18,20 @@ from torchlift.rewrite.render.placeholders import Piece, parenthesisations, plac
 from torchlift.rewrite.render.snippets import parse_expression, parse_keyword, parse_statements
 from torchlift.rewrite.render.spelling import Speller
 from torchlift.rewrite.render.templates import free_names, keyword_argument, lay_out
-from torchlift.rewrite.rules import Fix
 from torchlift.source.lexing import comments
 
 _TIGHT = (ast.Call, ast.Name, ast.Attribute, ast.Subscript)
 
 
-def render(names: Names, module: Module, fix: Fix) -> list[Edit]:
-    """Raises CannotFix."""
+def render(
+    names: Names, module: Module, changes: Sequence[Change], modules: Sequence[str] = (), is_grouped: bool = False
+) -> list[Edit]:
+    """Raises CannotFix. `modules` are those that the fix declares; `is_grouped` says that other fixes go with it."""
     # Two parts of a rule may arrive at the same change.
-    changes = list({(change.nodes[0], change.inserts, change.code.template): change for change in fix.changes}.values())
+    changes = list({(change.nodes[0], change.inserts, change.code.template): change for change in changes}.values())
     check_effects(names, changes)
     copied = {node for change in changes for node in operands(change.code) if node not in change.nodes}
-    renderer = _Renderer(Speller(names, module, fix), module, copied)
+    renderer = _Renderer(Speller(names, module, changes, modules, is_grouped), module, copied)
     # Inner changes go first, so that an outer one copies their result.
     for change in sorted(changes, key=renderer.length):
         renderer.add(change)

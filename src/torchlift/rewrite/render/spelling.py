@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import sys
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -20,11 +21,10 @@ from torchlift.analysis.syntax.tree import (
     position,
     statement_of,
 )
-from torchlift.rewrite.changes import CannotFix
+from torchlift.rewrite.changes import CannotFix, Change
 from torchlift.rewrite.edits import Edit
 from torchlift.rewrite.render import imports, packages
 from torchlift.rewrite.render.templates import bound_names
-from torchlift.rewrite.rules import Fix
 
 _USUAL_ALIASES = {"numpy": "np"}
 
@@ -32,17 +32,21 @@ _USUAL_ALIASES = {"numpy": "np"}
 class Speller:
     """Spells the names in the templates of one fix."""
 
-    def __init__(self, names: Names, module: Module, fix: Fix) -> None:
+    def __init__(
+        self, names: Names, module: Module, changes: Sequence[Change], declared: Sequence[str], is_grouped: bool
+    ) -> None:
         self._names = names
         self._module = module
-        self._fix = fix
+        self._changes = changes
+        self._certain_modules = [*packages.USUAL_MODULES, *declared]
+        self._is_grouped = is_grouped
         #: The imports that the spellings so far rely on.
         self.new_imports: list[Edit] = []
 
     def spell(self, name: str, place: ast.AST) -> str:
         """How to write a dotted name at this place. Raises CannotFix where it would be undefined or something else."""
         root = name.partition(".")[0]
-        if known := packages.module_among(name, [*packages.USUAL_MODULES, *self._fix.modules]):
+        if known := packages.module_among(name, self._certain_modules):
             return self._through_module(name, known, place)
         if hasattr(builtins, root):
             if scope_of(place).owner(root) is not None:
@@ -61,7 +65,7 @@ class Speller:
 
     @cached_property
     def _bound_by_fix(self) -> set[str]:
-        return {name for change in self._fix.changes for name in bound_names(change)}
+        return {name for change in self._changes for name in bound_names(change)}
 
     def _is_taken(self, root: str, place: ast.AST) -> bool:
         """Whether the place has a variable of this name that is not the module of this name."""
@@ -83,7 +87,7 @@ class Speller:
             return True
         if is_standard:
             return "." not in module and not packages.is_standard_member(name)
-        replaced = (node for change in self._fix.changes for node in change.nodes)
+        replaced = (node for change in self._changes for node in change.nodes)
         return "." not in module and any(each.id == module for node in replaced for each in find(node, ast.Name))
 
     def _without_module(self, name: str, place: ast.AST) -> str:
@@ -91,7 +95,7 @@ class Speller:
             return spelled
         root = name.partition(".")[0]
         # Another fix of the group may define it, or the file already counts on getting it from somewhere.
-        if self._fix.group or self._is_read_unbound(root):
+        if self._is_grouped or self._is_read_unbound(root):
             return name
         raise CannotFix(
             f"`{root}` is not defined here, and is no installed module; a rule names such a module in `Fix.modules`"
