@@ -1,7 +1,5 @@
 """The columns of the table of operators."""
 
-from __future__ import annotations
-
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -112,6 +110,8 @@ class Keeps(Enum):
     SHAPE = auto()
 
 
+_METHODS = (Spelled.BOTH, Spelled.METHOD)
+_OPERANDS = (Takes.ONE, Takes.OPERANDS)
 _VIEWS = (Form.PERMUTING, Form.RESHAPING, Form.SPLITTING, Form.CONVERTING)
 _DISCRETE = (Gives.BOOL, Gives.INT64, Gives.PYTHON_INT, Gives.PYTHON_BOOL)
 _WITHOUT_INPUT = (Form.METADATA, Form.LIKE_FACTORY, Form.NEW_FACTORY)
@@ -149,11 +149,11 @@ class OpInfo(NamedTuple):
 
     @property
     def is_method(self) -> bool:
-        return self.spelled in (Spelled.BOTH, Spelled.METHOD)
+        return self.spelled in _METHODS
 
     @property
     def has_operands(self) -> bool:
-        return self.takes in (Takes.ONE, Takes.OPERANDS)
+        return self.takes in _OPERANDS
 
     @property
     def may_alias(self) -> bool:

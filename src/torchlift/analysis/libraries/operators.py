@@ -364,7 +364,8 @@ ROWS = (
     OpInfo("where", Form.OTHER, Gives.PROMOTED, Takes.OPERANDS, total=True),
 )
 OPERATORS = {op.name: op for op in ROWS}
+_BY_FORM = {form: [op.name for op in ROWS if op.form is form] for form in Form}
 
 
 def names_of(*forms: Form) -> frozenset[str]:
-    return frozenset(op.name for op in ROWS if op.form in forms)
+    return frozenset(name for form in forms for name in _BY_FORM[form])

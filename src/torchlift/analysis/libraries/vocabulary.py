@@ -5,8 +5,6 @@ The sets of operators are drawn from the table in `operators`. They hold `add`, 
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from torchlift.analysis.libraries.dtypes import CASTS as CASTS
 from torchlift.analysis.libraries.dtypes import TENSOR_TYPES as TENSOR_TYPES
 from torchlift.analysis.libraries.numpy_names import ARRAY_METHODS as ARRAY_METHODS
@@ -14,15 +12,11 @@ from torchlift.analysis.libraries.numpy_names import NUMPY_BUILDERS as NUMPY_BUI
 from torchlift.analysis.libraries.numpy_names import NUMPY_ELEMENTWISE as NUMPY_ELEMENTWISE
 from torchlift.analysis.libraries.numpy_names import NUMPY_REDUCTIONS as NUMPY_REDUCTIONS
 from torchlift.analysis.libraries.numpy_names import NUMPY_SAMPLERS as NUMPY_SAMPLERS
-from torchlift.analysis.libraries.op_info import Form, Gives, Keeps, OpInfo, Spelled, Takes, Tells
+from torchlift.analysis.libraries.op_info import Form, Gives, Keeps, Spelled, Takes, Tells
 from torchlift.analysis.libraries.operators import OPERATORS, ROWS, names_of
 from torchlift.analysis.libraries.torch_names import SAME_AS as SAME_AS
 from torchlift.analysis.libraries.torch_names import STAR_EXPORTS as STAR_EXPORTS
 from torchlift.analysis.libraries.words import words as words
-
-
-def _where(holds: Callable[[OpInfo], bool]) -> frozenset[str]:
-    return frozenset(op.name for op in ROWS if holds(op))
 
 
 def _giving(names: frozenset[str], *results: Gives) -> frozenset[str]:
@@ -58,22 +52,23 @@ METADATA = names_of(Form.METADATA)
 IN_PLACE_METADATA = names_of(Form.ALTERING)
 #: In-place methods that do not read what they overwrite.
 FILLS = names_of(Form.FILL)
-RANDOM_FILLS = FILLS & _where(lambda op: op.random)
-RANDOM = _where(lambda op: op.random) - RANDOM_FILLS
+RANDOM_FILLS = frozenset(name for name in FILLS if OPERATORS[name].random)
+RANDOM = frozenset(op.name for op in ROWS if op.random) - RANDOM_FILLS
 _IN_PLACE = names_of(Form.FILL, Form.PARTIAL_FILL, Form.ALTERING)
 
 #: Methods and functions, but for those that work only in place.
-OPERATIONS = _where(lambda op: op.spelled is not Spelled.ATTRIBUTE) - _IN_PLACE
-TENSOR_METHODS = _where(lambda op: op.is_method) - _IN_PLACE
+OPERATIONS = frozenset(op.name for op in ROWS if op.spelled is not Spelled.ATTRIBUTE) - _IN_PLACE
+TENSOR_METHODS = frozenset(op.name for op in ROWS if op.is_method) - _IN_PLACE
 INT_METHODS = _giving(TENSOR_METHODS, Gives.PYTHON_INT)
+_PROOFS = frozenset(op.name for op in ROWS if op.tells is Tells.PROOF)
 #: Of the types that PyTorch code meets, only tensors have these.
-TENSOR_ONLY = _where(lambda op: op.tells is Tells.PROOF and op.is_method)
-TENSOR_ATTRIBUTES = _where(lambda op: op.tells is Tells.PROOF and op.spelled is Spelled.ATTRIBUTE)
+TENSOR_ONLY = _PROOFS & TENSOR_METHODS
+TENSOR_ATTRIBUTES = _PROOFS - TENSOR_METHODS
 #: Shared with modules, which are not computed with, or with objects that PyTorch code rarely meets.
-TENSOR_LIKELY = _where(lambda op: op.tells in (Tells.LIKELY, Tells.TENSOR_OR_MODULE))
+TENSOR_LIKELY = frozenset(op.name for op in ROWS if op.tells in (Tells.LIKELY, Tells.TENSOR_OR_MODULE))
 #: Methods that take no operand beside their receiver, and those that take one. `xp.sin(x)` is no call of a method.
-UNARY = _where(lambda op: op.takes is Takes.NOTHING)
-BINARY = _where(lambda op: op.takes is Takes.ONE)
+UNARY = frozenset(op.name for op in ROWS if op.takes is Takes.NOTHING)
+BINARY = frozenset(op.name for op in ROWS if op.takes is Takes.ONE)
 #: With this many arguments, these may as well be functions of a library or a random generator.
 FUNCTION_ARITY = {
     **dict.fromkeys(REDUCTIONS | PICKING_REDUCTIONS, 1),
@@ -81,28 +76,28 @@ FUNCTION_ARITY = {
 }
 
 #: The result may share memory with the receiver.
-ALIASING = _where(lambda op: op.may_alias)
+ALIASING = frozenset(op.name for op in ROWS if op.may_alias)
 #: The result has the shape of the first operand, whatever the others are.
 SHAPE_KEEPING = (
     CONVERTING
     | LIKE_FACTORIES
-    | _where(lambda op: op.keeps is Keeps.SHAPE or (op.name in ELEMENTWISE and not op.has_operands))
+    | frozenset(op.name for op in ROWS if op.keeps is Keeps.SHAPE or (op.name in ELEMENTWISE and not op.has_operands))
 )
 #: Copy the elements that a mask or an index picks.
-SELECTING = _where(lambda op: op.selects)
+SELECTING = frozenset(op.name for op in ROWS if op.selects)
 #: The result carries no gradient, whatever the input does.
-WITHOUT_GRADIENT = (OPERATIONS | METADATA) & _where(lambda op: not op.is_differentiable)
+WITHOUT_GRADIENT = (OPERATIONS | METADATA) & frozenset(op.name for op in ROWS if not op.is_differentiable)
 #: The backward pass reads the result, so that must not be written to.
-SAVING_RESULT = _where(lambda op: op.saves_result)
+SAVING_RESULT = frozenset(op.name for op in ROWS if op.saves_result)
 #: The result's shape, or a Python value, depends on the elements.
-DATA_DEPENDENT = _where(lambda op: op.data_dependent)
+DATA_DEPENDENT = frozenset(op.name for op in ROWS if op.data_dependent)
 #: For operators that are not finite everywhere: a value for each operand at which they are, or None where any will do.
 HARMLESS_OPERANDS = {op.name: op.harmless for op in ROWS if op.harmless}
 _TOTAL_BY_FORM = (ELEMENTWISE | REDUCTIONS | PICKING_REDUCTIONS | RESHAPING | CONVERTING | METADATA | JOINING) | (
     (FACTORIES | LIKE_FACTORIES | NEW_FACTORIES) - RANDOM
 )
 #: These do not raise on any values.
-TOTAL = _where(lambda op: op.name in _TOTAL_BY_FORM if op.total is None else op.total)
+TOTAL = frozenset(op.name for op in ROWS if op.total or (op.total is None and op.name in _TOTAL_BY_FORM))
 
 
 def is_in_place(method: str) -> bool:
