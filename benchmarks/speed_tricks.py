@@ -114,12 +114,6 @@ def line_starts_by_split():
 
 
 @trick(CHECK)
-def start_of_as_attrgetter():
-    tree = module("analysis.syntax.tree")
-    swap(tree.start_of, tree.position)
-
-
-@trick(CHECK)
 def parent_as_attrgetter():
     swap(module("analysis.syntax.tree").parent, lambda node: node._parent)
 

@@ -19,8 +19,8 @@ from torchlift.analysis.syntax.tree import (
     module_of,
     parent,
     part_of,
+    position,
     remembered,
-    start_of,
 )
 
 _SCOPES = frozenset({ast.Module, ast.ClassDef, ast.Lambda, *FUNCTIONS, *COMPREHENSIONS})
@@ -115,7 +115,7 @@ def _binders(part: ast.AST) -> list[ast.AST]:
     found: list[ast.AST] = [each for each in nodes.get(ast.Name, ()) if type(each.ctx) is not ast.Load]
     for kind in _BINDERS:
         found += nodes.get(kind, ())
-    return sorted(found, key=start_of)
+    return sorted(found, key=position)
 
 
 @remembered
@@ -123,7 +123,7 @@ def exits_of(function: ast.AST) -> list[ast.AST]:
     """The function's own returns and yields, in order."""
     nodes = module_of(function).parts[part_of(function)]
     every = (each for kind in (ast.Return, ast.Yield, ast.YieldFrom) for each in nodes.get(kind, ()))
-    return sorted((each for each in every if scope_of(each).node is function), key=start_of)
+    return sorted((each for each in every if scope_of(each).node is function), key=position)
 
 
 def parameters(arguments: ast.arguments) -> list[ast.arg]:

@@ -121,13 +121,12 @@ def walk(node: ast.AST, *, skip: tuple[type, ...] = ()) -> Iterator[ast.AST]:
 
 def find(node: ast.AST, kind: type[N]) -> Iterator[N]:
     if kind in _INDEXED and isinstance(node, FUNCTIONS) and (part := module_of(node).parts.get(node)):
-        return iter(sorted(part.get(kind, ()), key=start_of))
+        return iter(sorted(part.get(kind, ()), key=position))
     nodes = _all_in(node) if isinstance(node, (ast.Module, *FUNCTIONS)) else walk(node)
     return (found for found in nodes if isinstance(found, kind))
 
 
 line_of: Callable[[ast.AST], int] = attrgetter("lineno")
-start_of: Callable[[ast.AST], tuple[int, int]] = attrgetter("lineno", "col_offset")
 #: The node directly above; None for the root.
 parent: Callable[[ast.AST], ast.AST | None] = attrgetter("_parent")
 
