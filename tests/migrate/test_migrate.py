@@ -189,3 +189,10 @@ def test_a_fix_in_another_file_takes_the_blame_for_its_difference(here):
     migration = migrated(here, files, private_wrong)
     assert [held.diagnostic.rule for held in migration.held_back.values()] == ["private-wrong"]
     assert "Variable(" not in migration.files[here / "outer.py"].text
+
+
+def test_a_group_of_which_one_fix_is_ignored_is_left_whole(here):
+    files = {"a.py": "def f():\n    return 'right'\n", "b.py": "import a\nx = 'right'  # torchlift: ignore\n"}
+    migration = migrated(here, files, private_grouped)
+    (left,) = migration.files[here / "a.py"].remaining
+    assert not migration.files[here / "a.py"].is_changed and "an ignore comment covers" in left.note

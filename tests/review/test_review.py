@@ -218,3 +218,12 @@ def test_verifying_a_repair_shows_verdict_example_and_breaks(here):
     shown = " ".join(ESCAPE.sub("", terminal.shown).split())
     assert "floor: repaired" in shown and "result at [1] was -6 and is 0" in shown
     assert "compiled without the fix: " in shown and "compiled with the fix: one-graph" in shown
+
+
+def test_a_recorded_run_unlocks_a_fix_and_gives_it_real_inputs(here):
+    script = "import importlib\ngetattr(importlib.import_module('a'), 'tab' + 'le')([1.0, 2.0])\n"
+    write_files(here, {"train.py": script})
+    library = "import torch\ndef table(values):\n    return torch.FloatTensor(values)\n"
+    text, result = reviewed(here, library, "vy", "--run", f"{shlex.quote(sys.executable)} train.py", "--device", "cpu")
+    assert "torch.tensor(values, dtype=torch.float32)" in text
+    assert "Recorded 1 call" in result.stdout and "table: equal" in result.stdout and "made up" not in result.stdout
