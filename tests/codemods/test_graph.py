@@ -50,7 +50,9 @@ BODIES = {
     "other shapes": "if x.sum() > 0:\n    y = x - x.mean(0)\n    z = y.sin()\nelse:\n    "
     "y = x.cos()\n    z = x * 2\nreturn y + z",
     "item": "return x * x.sum().item()",
-    "float and math": "return x * math.sqrt(x.abs().sum() + 1) + float(x.mean()) + math.exp(x.min().item())",
+    "math": "return x * math.sqrt(x.abs().sum() + 1) + x * math.exp(x.min().item())",
+    "float": "return x.sin() + float(x.mean())",
+    "arithmetic on an item": "return x.sin() / (x.abs().max().item() + 1e-3) ** 2",
     "items stacked": "return x * torch.tensor([x[0, 0].item(), x[1, 1].item(), x.sum().item()])",
     "legacy list": "return x * torch.Tensor([x.min(), x.max(), x.sum()])",
     "sum of a selection": "return x[x > 0].sum()",
@@ -66,9 +68,15 @@ BODIES = {
     "static assertion first": "assert x.dim() == 3 or x.min() > -50, f'{x.shape}'\nreturn x.sin()",
     "raise": "if x.isnan().any():\n    raise ValueError('bad {}'.format(x))\nreturn x.sin()",
     "logger": "y = x.sin()\nlogging.getLogger('a').debug('%s rows', len(x))\nreturn y + 1",
-    "round trip": "return x * torch.from_numpy(np.exp(x.detach().numpy()) - 1)",
+    "round trip": "return x * torch.from_numpy(np.exp(x.sin().detach().numpy()) - 1)",
     "numpy size": "n = np.ceil(x.size(0) / 2)\nif n > 1:\n    x = x.sin()\nreturn x.view(int(np.prod(x.shape)))",
 }
+
+
+@pytest.fixture(autouse=True)
+def settings_restored():
+    with torch._dynamo.config.patch(capture_scalar_outputs=False):
+        yield
 
 
 def function_of(body, header="x: torch.Tensor"):
@@ -118,6 +126,68 @@ def test_what_is_masked_out_may_be_nan():
     assert (value[0].item(), gradient.tolist()) == (9, [6, 0])
 
 
+HALVES, BYTES = torch.full((300, 300), 300.0).half(), torch.tensor([0, 1, 255], dtype=torch.uint8)
+DTYPES = {
+    "a mean of halves": ("return x[x > 0].mean()", HALVES),
+    "a loss of halves": ("m = x > 0\nreturn nn.functional.l1_loss(x[m], (x * 2)[m])", HALVES),
+    "a power of an item": ("return x / x.max().item() ** 2", HALVES),
+    "math on an item": ("return x / math.sqrt(x.max().item() ** 2)", HALVES),
+    "an item that would wrap": ("return x.long() * (x.max().item() + 1)", BYTES),
+    "an item against a large constant": ("if x.max().item() > 300:\n    x = x * 2\nreturn x + 1", BYTES),
+    "items of halves": ("return x * torch.tensor([x.mean().item(), x.std().item()]).sum(0, True)", HALVES),
+    "an arm that makes floats": ("if x.min() > 1:\n    x = x / 255\nreturn x + 1", BYTES),
+    "an arm that widens": ("if x.min() > 1:\n    return x.sum()\nreturn x.max()", BYTES),
+    "the largest integer": ("return x[x < 9].max()", BYTES),
+    "an update by a wider factor": ("y, m = x * 2, x > 0\ny[m] *= x.double()[m] / 300\nreturn y", HALVES),
+}
+
+
+@pytest.mark.parametrize("name", DTYPES)
+def test_the_rewrite_keeps_dtype_and_range(name):
+    body, x = DTYPES[name]
+    old, new = both_versions(body)
+    torch.testing.assert_close(new(x), old(x))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "loss = x.mean()\nif loss > 0:\n    loss = loss + y.mean()\nreturn loss",
+        "extra = y.mean()\nif x.mean() < 0:\n    return x.mean()\nreturn x.mean() * extra",
+        "return x.mean() + (y.mean() if x.mean() > 0 else x.mean())",
+    ],
+)
+def test_an_argument_that_only_the_other_arm_reads_gets_no_gradient(body):
+    _, new = both_versions(body, header="x: torch.Tensor, y: torch.Tensor")
+    x, y = (INPUTS[1].clone().requires_grad_() for _ in range(2))
+    new(x, y).backward()
+    assert x.grad is not None and y.grad is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "loss = x.mean()\nif (x > 0).any():\n    loss = loss + y.mean()\nreturn loss",
+        "z, m = x * 2, x > 0\nif m.any():\n    z[m] = y[m]\nreturn z",
+        "m = x > 0\nif m.any():\n    x[m] = 0\nreturn x.sin()",
+    ],
+    ids=["the caller may have divided by the count", "an empty write joins graphs", "an empty write raises on a leaf"],
+)
+def test_a_guard_against_an_empty_mask_stays_where_it_does_something(body):
+    assert ("graph-branch", "manual") in findings(function_of(body, "x: torch.Tensor, y: torch.Tensor"))
+
+
+def test_an_argument_that_is_handed_back_is_still_the_argument():
+    _, new = both_versions("if x.max() > 1:\n    x = x * 2\nreturn x")
+    assert new(INPUTS[1]) is INPUTS[1]
+    assert graphs_of(new, INPUTS[1])[0] == 1
+
+
+def test_a_masked_out_divisor_may_be_zero():
+    _, new = both_versions("y, d = x * 2, x.detach()\nm = d > 0\ny[m] /= d[m]\nreturn y")
+    assert behaviour(new, torch.tensor([0.0, 4.0]))[1].tolist() == [2, 0.5]
+
+
 def test_a_masked_write_still_reaches_the_callers_tensor():
     _, new = both_versions("x[x > 0] *= 2\nreturn x.sum()")
     x = torch.tensor([1.0, -1.0])
@@ -161,7 +231,7 @@ def test_what_has_no_sound_rewrite_is_only_reported(body):
 @pytest.mark.parametrize(
     "body",
     [
-        "if x.sum() > 0:\n    return x.sum()\nreturn 0",
+        "if x.sum() > 0:\n    return (x > 0).sum()\nreturn 0",
         "if random.random() > 0.5:\n    return x.neg()\nreturn x.exp()",
         "return x * random.gauss(1, 2)",
     ],
@@ -266,7 +336,8 @@ def test_a_branch_that_no_rewrite_would_help_is_only_reported(body):
 
 def test_the_largest_of_selected_integers_is_not_made_a_float():
     body = "sizes = torch.arange(1, n)\nreturn x * sizes[12 % sizes == 0].max()"
-    assert findings(function_of(body, "x: torch.Tensor, n")) == [("graph-mask-reduction", "manual")]
+    _, new = both_versions(body, header="x: torch.Tensor, n")
+    torch.testing.assert_close(new(torch.tensor([1]), 6), torch.tensor([4]))
 
 
 def test_a_transform_still_takes_what_is_no_tensor():

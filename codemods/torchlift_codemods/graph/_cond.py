@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 
 from torchlift.api import Code, Context, Kind, Value, code, find, last_name, parent, vocabulary
+from torchlift_codemods._shared import is_sure
 from torchlift_codemods.graph._arms import Arms, is_number, is_read_later, stored_names
 from torchlift_codemods.graph._conditions import is_backed
-from torchlift_codemods.graph._syntax import operation
+from torchlift_codemods.graph._sharing import is_copy_noticed, viewed
 
 _CALL = """torch.cond(
     {0} if torch.compiler.is_compiling() else bool({0}),
@@ -18,8 +19,9 @@ _CALL = """torch.cond(
 _UNTRACEABLE = vocabulary.DATA_DEPENDENT | {"print", "append", "super"}
 
 
-def cond_expression(name: str, first: ast.expr, second: ast.expr, context: Context) -> Code | None:
-    results = [_result(first, second, context), _result(second, first, context)]
+def cond_expression(name: str, first: ast.expr, second: ast.expr, place: ast.AST, context: Context) -> Code | None:
+    """`place` is where the result goes."""
+    results = [_result(first, second, place, context), _result(second, first, place, context)]
     if results[0] is None or results[1] is None or not all(_is_functional(each, context) for each in (first, second)):
         return None
     chosen, other = (code("lambda: $value", value=each) for each in (results[0], results[1]))
@@ -41,7 +43,8 @@ def cond_statements(name: str, arms: Arms, context: Context) -> Code | None:
     lead = "return " if arms.returns else f"{', '.join(each.id for each in outputs)} = "
     if len(arms.chosen) == 1 and len(arms.other) <= 1 and len({each.id for each in stored}) == len(outputs) <= 1:
         values = [getattr(each, "value", None) for each in both] + [context.value_before(each) for each in outputs]
-        call = cond_expression(name, values[0], values[1], context) if values[0] and values[1] else None
+        place = outputs[0] if outputs else arms.chosen[-1]
+        call = cond_expression(name, values[0], values[1], place, context) if values[0] and values[1] else None
         return call and code(lead + call.template, **call.holes)
     return _with_functions(name, arms, outputs, lead, context)
 
@@ -69,9 +72,10 @@ def _with_functions(name: str, arms: Arms, outputs: list[ast.Name], lead: str, c
         value, opposite = (
             getattr(each[-1], "value", None) if each else None for each in (arm, (arms.other, arms.chosen)[index])
         )
-        before = ((each.id, context.value(context.value_before(each) or each)) for each in outputs)
-        kept = ", ".join(own if own in assigned[index] else _copy(own, known) for own, known in before)
-        result = _result(value, opposite, context, assigned[index]) if arms.returns and value and opposite else None
+        kept = ", ".join(_handed_back(each, arm, context) for each in outputs)
+        result = None
+        if arms.returns and value and opposite:
+            result = _result(value, opposite, arm[-1], context, assigned[index])
         if arms.returns and result is None:
             return None
         text += f"    return $result{index}\n"
@@ -81,14 +85,27 @@ def _with_functions(name: str, arms: Arms, outputs: list[ast.Name], lead: str, c
     return code(text + lead + call, chosen=code(names[0]), other=code(names[1]), **holes)
 
 
+def _handed_back(output: ast.Name, arm: list[ast.stmt], context: Context) -> str:
+    value = _last_value(output, arm, context)
+    if value is None or not isinstance(viewed(value, context), ast.Name | ast.Attribute):
+        return output.id
+    return _copy(output.id, value, output, context)
+
+
 def _are_alike_tensors(outputs: list[ast.Name], arms: Arms, context: Context) -> bool:
     """Whether each variable that the arms hand back can be a tensor, of one rank, whichever arm ran."""
     for output in outputs:
         given = [_last_value(output, arm, context) for arm in (arms.chosen, arms.other)]
         values = [context.value(each) for each in given if each is not None]
-        if not all(map(_may_be_tensor, values)) or len({each.rank for each in values} - {None}) > 1:
+        if not all(map(_may_be_tensor, values)) or _are_unlike(values):
             return False
     return True
+
+
+def _are_unlike(values: list[Value]) -> bool:
+    """The compiler refuses arms of two ranks or dtypes."""
+    are_floating = {each.is_floating for each in values if each.dtype and is_sure(each)}
+    return len({each.rank for each in values} - {None}) > 1 or len(are_floating) > 1
 
 
 def _last_value(output: ast.Name, arm: list[ast.stmt], context: Context) -> ast.expr | None:
@@ -103,28 +120,26 @@ def _may_be_tensor(value: Value) -> bool:
     return value.probably(Kind.TENSOR) or value.kinds is Kind.UNKNOWN
 
 
-def _result(node: ast.expr, opposite: ast.expr, context: Context, own: set[str] | None = None) -> Code | None:
+def _result(
+    node: ast.expr, opposite: ast.expr, place: ast.AST, context: Context, own: set[str] | None = None
+) -> Code | None:
     """An arm must give tensors, and none that shares memory with what it was given."""
     if isinstance(node, ast.Tuple) and isinstance(opposite, ast.Tuple) and len(node.elts) == len(opposite.elts):
-        items = [_result(a, b, context, own) for a, b in zip(node.elts, opposite.elts, strict=True)]
+        items = [_result(a, b, place, context, own) for a, b in zip(node.elts, opposite.elts, strict=True)]
         return None if None in items else code("($items,)", items=[each for each in items if each])
     value = context.value(node)
-    if len({value.rank, context.value(opposite).rank} - {None}) > 1:
+    if is_number(node) or not _may_be_tensor(value) or _are_unlike([value, context.value(opposite)]):
         return None
-    if is_number(node) or not _may_be_tensor(value):
-        return None
-    base = node
-    while (found := operation(base, context)) and found.name in vocabulary.ALIASING:
-        base = found.first
-    is_shared = isinstance(base, ast.Name | ast.Attribute | ast.Subscript) and getattr(base, "id", "") not in (
-        own or ()
-    )
-    return code(_copy("$x", value) if is_shared else "$x", x=node)
+    base = viewed(node, context)
+    is_shared = isinstance(base, ast.Attribute) or (isinstance(base, ast.Name) and base.id not in (own or ()))
+    return code(_copy("$x", node, place, context) if is_shared else "$x", x=node)
 
 
-def _copy(text: str, value: Value) -> str:
-    """What is a tensor only by custom may be an image or an array in eager runs, and have no `clone`."""
-    return f"{text}.clone()" if is_backed(value) else f"{text}.clone() if torch.compiler.is_compiling() else {text}"
+def _copy(text: str, node: ast.expr, place: ast.AST, context: Context) -> str:
+    """Eager runs keep the tensor itself where a copy would show, or where it is a tensor only by custom."""
+    if is_backed(context.value(node)) and not is_copy_noticed(node, place, context):
+        return f"{text}.clone()"
+    return f"{text}.clone() if torch.compiler.is_compiling() else {text}"
 
 
 def _is_local(target: ast.expr, context: Context) -> bool:

@@ -149,14 +149,27 @@ _BOOLEAN = vocabulary.COMPARISONS | {"any", "all"}
 
 
 def _comparison(left: ast.expr, sign: str, right: ast.expr, context: Context) -> Code | None:
-    sides = [_side(each, context) for each in (left, right)]
+    sides = [_side(left, right, context), _side(right, left, context)]
     return code(f"$a {sign} $b", a=sides[0] or left, b=sides[1] or right) if any(sides) else None
 
 
-def _side(node: ast.expr, context: Context) -> ast.expr | Code | None:
+def _side(node: ast.expr, opposite: ast.expr, context: Context) -> ast.expr | Code | None:
     if is_random_draw(node, context):
         return _TORCH_DRAW
-    return code("torch.as_tensor($x)", x=node) if _is_tally(node, context) else tensor_behind(node, context)
+    if _is_tally(node, context):
+        return code("torch.as_tensor($x)", x=node)
+    tensor = tensor_behind(node, context)
+    if tensor is None or tensor is node or is_tensor(opposite, context) or fits_every_dtype(opposite):
+        return tensor
+    # A tensor would round the other side to its own dtype, where the number was compared as a double.
+    is_wide = context.value(tensor).dtype == "int64" and context.value(opposite).is_int
+    return tensor if is_wide else code("$x.double()", x=tensor)
+
+
+def fits_every_dtype(node: ast.expr) -> bool:
+    """A constant that int8, uint8 and bfloat16 all compare with exactly."""
+    number = literal(node)
+    return isinstance(number, int | float) and 0 <= number < 128 and number * 2 == int(number * 2)
 
 
 def _is_tally(node: ast.expr, context: Context) -> bool:

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from torchlift.api import Context, Kind, find, last_name, literal, vocabulary
+from torchlift_codemods.graph._shapes import identity
 from torchlift_codemods.graph._syntax import operation
 
 
@@ -76,6 +77,27 @@ def upstream(names: dict[str, ast.expr], shared: set[str], context: Context) -> 
             fresh = [each for each in gradient_sources([defined], context).values() if each not in seen]
             seen.update(fresh)
             pending += fresh
+
+
+def unshared_sources(own: list[ast.expr], other: list[ast.expr], context: Context) -> list[ast.expr]:
+    """The arguments and attributes that get a gradient through `own`, and none through `other`."""
+    reached = {identity(each, context) for each, _ in _all_sources(other, set(), context)}
+    return [each for each, is_last in _all_sources(own, reached, context) if is_last]
+
+
+def _all_sources(roots: list[ast.expr], ends: set[str], context: Context) -> Iterator[tuple[ast.expr, bool]]:
+    """Each variable that a gradient flows back through, short of `ends`, and whether the trail stops at it."""
+    pending, seen = list(gradient_sources(roots, context).values()), set(ends)
+    for node in pending:
+        if identity(node, context) in seen:
+            continue
+        seen.add(identity(node, context))
+        if not isinstance(node, ast.Name):
+            yield node, True
+            continue
+        definitions = context.definitions(node)
+        yield node, len(definitions) < len(context.bindings(node)) or not context.is_local(node)
+        pending += gradient_sources(definitions, context).values()
 
 
 def involves_parameters(node: ast.expr, context: Context) -> bool:

@@ -80,9 +80,9 @@ class Selected:
         value = code(f"{aligned}.expand_as($x)" if is_counted else aligned, m=mask, x=tensor)
         return named[0], [Change(named[1][0].nodes, code(named[1][0].code.template, value=value), inserts=True)]
 
-    def unselected(self, mask: ast.expr | Code) -> list[Change]:
+    def unselected(self, mask: ast.expr | Code, is_divisor: bool = False) -> list[Change]:
         """What is masked out may be NaN or infinite, so it is replaced before anything is computed from it."""
-        filler = 1 if self.is_singular else 0
+        filler = 1 if is_divisor or self.is_singular else 0
         return [replace(node, f"torch.where($m, $x, {filler})", m=mask, x=x) for node, x in self.tensors.items()]
 
     def _is_full(self, node: ast.expr, tensor: ast.expr) -> bool:

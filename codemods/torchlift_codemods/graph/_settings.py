@@ -4,8 +4,17 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.api import Fix, ancestors, insert_before
+from torchlift.api import Context, Finding, Fix, Severity, ancestors, insert_before
 from torchlift_codemods.graph._syntax import graph_fix
+
+
+def captured_scalar(message: str, place: ast.AST, context: Context) -> Finding | None:
+    """Has the compiler keep a number in the graph, for where no tensor would compute the same."""
+    if context.project_has("capture_scalar_outputs"):
+        return None
+    note = "applies to the whole process; the number keeps Python's precision, and reading it still waits for the GPU"
+    fix = setting_fix("torch._dynamo.config.capture_scalar_outputs = True", place, note)
+    return Finding(message, Severity.GRAPH_BREAK, fix)
 
 
 def setting_fix(statement: str, place: ast.AST, note: str) -> Fix:

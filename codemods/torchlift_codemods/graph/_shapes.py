@@ -22,9 +22,13 @@ def shape_roots(node: ast.expr, context: Context, scalars: Collection[str] = (),
         return {root for each in inner for root in shape_roots(each, context, scalars, depth - 1)}
     if isinstance(node, ast.Attribute) and not value.may_be(Kind.TENSOR):
         return set()
-    # A name that is bound again is another tensor.
+    return {identity(node, context)}
+
+
+def identity(node: ast.expr, context: Context) -> str:
+    """Text that tells tensors apart. A name that is bound again is another tensor."""
     versions = [getattr(each, "lineno", 0) for each in context.bindings(node)] if isinstance(node, ast.Name) else []
-    return {f"{text}{sorted(versions)}"}
+    return f"{ast.unparse(node)}{sorted(versions)}"
 
 
 def _shaping_operands(node: ast.expr, context: Context) -> list[ast.expr] | None:

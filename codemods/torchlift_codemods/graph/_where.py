@@ -6,19 +6,21 @@ import ast
 from dataclasses import dataclass, field
 
 from torchlift.api import Change, Code, Context, Kind, code, find, last_name, parent, replace, same_tree, vocabulary
-from torchlift_codemods._shared import is_sure
 from torchlift_codemods.graph._arms import Arms, is_number, is_read_later, stored_names
 from torchlift_codemods.graph._conditions import reads_tensor, tensor_behind
+from torchlift_codemods.graph._dtypes import dtype_of, have_one_dtype
 from torchlift_codemods.graph._empty_masks import emptied_mask, is_idle
 from torchlift_codemods.graph._gradients import (
     carries_gradient,
     gradient_sources,
     involves_parameters,
     singular_operands,
+    unshared_sources,
     upstream,
 )
-from torchlift_codemods.graph._numbers import adaptations
+from torchlift_codemods.graph._numbers import adaptations, fits_float32
 from torchlift_codemods.graph._shapes import shape_roots
+from torchlift_codemods.graph._sharing import is_copy_noticed, may_be_argument
 from torchlift_codemods.graph._syntax import builtin, operation
 
 #: These cannot raise on any values.
@@ -129,13 +131,18 @@ class Selection:
             raise Unfit
         if any(each.may_be(Kind.NONE) for each in values):
             raise Unfit
+        self._check_gradients([first], [second])
         if follows is not None:
             if any(each.only(Kind.NUMBER) and each.dtype == "bool" for each in values):
                 raise Unfit  # a flag is there to be tested, so the break would only move
+            if all(each.only(Kind.NUMBER) for each in values):
+                if not all(fits_float32(each, context) for each in (first, second)):
+                    raise Unfit
+            if any(is_copy_noticed(each, follows, context) for each in (first, second)):
+                raise Unfit
             self._check_alike(first, second)
             if any(each.only(Kind.NUMBER) for each in values):
                 self._follow_number(follows)
-        self._check_gradients([first], [second])
         return f"torch.where($test, {self._arm(first, True)}, {self._arm(second, False)})"
 
     def _add_result(self, first: ast.stmt | None, second: ast.stmt | None) -> list[ast.expr]:
@@ -152,6 +159,8 @@ class Selection:
         self._check_total(target)
         if not (is_item or isinstance(target, ast.Name) or (first and second and isinstance(target, ast.Attribute))):
             raise Unfit
+        if is_item and not (first and second):
+            self._check_written(target)
         if first is not None and second is not None:
             chosen = self.select(_value(first), _value(second), None if is_item else target)
         else:
@@ -172,7 +181,10 @@ class Selection:
         if not self.context.value(either.target).only(Kind.TENSOR):
             self._follow_number(either.target)
         operands = [[_value(each)] if each else [] for each in (first, second)]
-        self._check_gradients(*([*each, either.target] for each in operands))
+        earlier = self.context.value_before(either.target) if isinstance(either.target, ast.Name) else None
+        self._check_gradients(*([*each, earlier or either.target] for each in operands))
+        if first is None or second is None:
+            self._check_written(earlier or either.target)
         a, b = (
             self._arm(own[0], is_chosen) if own else neutral
             for own, is_chosen in zip(operands, (True, False), strict=True)
@@ -180,10 +192,15 @@ class Selection:
         self.lines.append(f"{self.hole(either.target)} {sign}= torch.where($test, {a}, {b})")
         return either.target
 
+    def _check_written(self, target: ast.expr) -> None:
+        """A write that changes nothing still raises on a leaf, and spoils a backward pass that needs the tensor."""
+        if may_be_argument(target, self.context):
+            raise Unfit
+
     def _follow_number(self, place: ast.AST) -> None:
-        changes = None if isinstance(place, ast.Return) else adaptations(place, self.context)
-        self.inner += changes or []
-        self.exposes_number |= changes is None
+        adapted = None if isinstance(place, ast.Return) else adaptations(place, self.context)
+        self.inner += adapted.changes if adapted else []
+        self.exposes_number |= adapted is None
 
     def _is_temporary(self, statement: ast.stmt, arms: Arms) -> bool:
         target = statement.targets[0] if isinstance(statement, ast.Assign) else None
@@ -197,9 +214,29 @@ class Selection:
 
     def _keep(self, statement: ast.stmt, is_chosen: bool, mask: ast.expr | None = None) -> None:
         self._check_total(statement, mask)
-        self.must_test_first |= mask is not None
+        if mask is not None:
+            self.must_test_first = True
+            self._check_idle(statement)
         self._guard(statement, is_chosen, carries_gradient(_value(statement), self.context))
         self.lines.append(self.hole([statement]))
+
+    def _check_idle(self, statement: ast.stmt) -> None:
+        """An empty mask changes no value, but the statement still writes, and still joins its operands' graphs."""
+        match statement:
+            case ast.Assign([ast.Subscript(written)]) | ast.AugAssign(ast.Subscript(written)):
+                self._check_written(written)
+            case ast.Expr(ast.Call(ast.Attribute(written))):
+                self._check_written(written)
+            case ast.Assign([ast.Name() as target]) if before := self.context.value_before(target):
+                written = before
+                if is_copy_noticed(before, target, self.context):
+                    raise Unfit
+                if not have_one_dtype(dtype_of(before, self.context), dtype_of(_value(statement), self.context)):
+                    raise Unfit
+            case _:
+                raise Unfit
+        if unshared_sources([_value(statement)], [written], self.context):
+            raise Unfit
 
     def _arm(self, node: ast.expr, is_chosen: bool) -> str:
         self._check_total(node)
@@ -246,9 +283,8 @@ class Selection:
         scalars = {ast.unparse(tensor_behind(each, self.context) or each) for each in tested}
         if shape_roots(first, self.context, scalars) != shape_roots(second, self.context, scalars):
             raise Unfit
-        a, b = (self.context.value(each) for each in (first, second))
-        if a.is_tensor and b.is_tensor and is_sure(a) and is_sure(b) and a.dtype and b.dtype:
-            if a.is_floating != b.is_floating:
+        if not any(self.context.value(each).only(Kind.NUMBER) for each in (first, second)):
+            if not have_one_dtype(*(dtype_of(each, self.context) for each in (first, second, test))):
                 raise Unfit
 
     def _check_gradients(self, first: list[ast.expr], second: list[ast.expr]) -> None:
@@ -260,6 +296,7 @@ class Selection:
         ):
             raise Poisoned
         kept = [each for held in self.holes.values() if isinstance(held, list) for each in held]
+        has_parameters = False
         for own, other in (sources, sources[::-1]):
             behind = list(upstream(own, set(other), context))
             earlier = [each for each in behind if not any(each is _value(statement) for statement in kept)]
@@ -267,9 +304,26 @@ class Selection:
                 _is_exposed(operand, context) for each in earlier for operand, _ in singular_operands(each, context)
             ):
                 raise Poisoned
-            # A parameter that got no gradient would get zeros, and weight decay and momentum would then move it.
-            if any(involves_parameters(each, context) for each in behind):
-                raise Unfit
+            has_parameters |= any(involves_parameters(each, context) for each in behind)
+        unshared = unshared_sources(first, second, context)
+        if unshared and self._guards_callers_work(first, unshared):
+            raise Poisoned
+        # What got no gradient would get zeros, and weight decay and momentum would then move it.
+        if has_parameters or unshared or unshared_sources(second, first, context):
+            raise Unfit
+
+    def _guards_callers_work(self, arm: list[ast.expr], unshared: list[ast.expr]) -> bool:
+        """A test for an empty mask that the arm does not use: the caller has used it, and may have divided by 0."""
+        mask = emptied_mask(self.test, self.context)
+        if mask is None or not any(may_be_argument(each, self.context) for each in unshared):
+            return False
+        pending = list(arm)
+        for node in pending:
+            if any(same_tree(each, mask) for each in find(node, ast.expr)):
+                return False
+            defined = (each for name in find(node, ast.Name) for each in self.context.definitions(name))
+            pending += [each for each in defined if each not in pending]
+        return True
 
     def _is_clean(self, node: ast.expr) -> bool:
         """Whether its backward pass multiplies by no value that may not be finite."""

@@ -34,17 +34,20 @@ from torchlift_codemods.graph._where import Poisoned, Selection, Unfit, rewritte
 from torchlift_codemods.graph.check import raises_only
 from torchlift_codemods.graph.message import tells_only
 
-_BOTH_RUN = "both arms now run; the result is a new tensor, of the dtype that the two promote to"
-_COND = "eager runs are as before; once compiled, the arm not taken gets zero gradients, and no arm may write state"
+_BOTH_RUN = "both arms now run"
+_COND = (
+    "eager runs are as before; once compiled, the arm not taken gets zero gradients, and the arms must give one dtype"
+)
 
 
 @rule(ast.If, ast.IfExp, ast.While, cost=Cost.HIGH)
 def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Finding | None:
     """A branch on a tensor's value breaks the graph.
 
-    Cheap arms of one shape become `torch.where`. Both then run, so each operand that could make a gradient NaN is
-    replaced where its arm is not chosen. A guard against an empty mask goes. Other arms, such as those with parameters,
-    become `torch.cond`. Eager runs give that a Python bool, and so keep their speed and their gradients of None.
+    Cheap arms become `torch.where` if they have one shape and one dtype, and send gradients to the same tensors. Both
+    then run, so each operand that could make a gradient NaN is replaced where its arm is not chosen. A guard against an
+    empty mask goes. Other arms become `torch.cond`. Eager runs give that a Python bool, and so keep their speed, their
+    dtypes and their gradients of None.
 
     Before:
         def penalty(errors: torch.Tensor):
@@ -172,7 +175,7 @@ def _with_cond(branch: ast.If | ast.IfExp, condition: Code, name: str, context: 
     if isinstance(branch, ast.IfExp):
         setup, call = (
             _named(branch, condition, name, context),
-            cond_expression(name, branch.body, branch.orelse, context),
+            cond_expression(name, branch.body, branch.orelse, branch, context),
         )
         return [setup, replace(branch, call)] if setup and call else None
     arms = arms_of(branch)

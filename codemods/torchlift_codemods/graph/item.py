@@ -1,10 +1,26 @@
 import ast
 
-from torchlift.api import Code, Context, Cost, Finding, Severity, ancestors, code, parent, replace, rule, statement_of
+from torchlift.api import (
+    Change,
+    Code,
+    Context,
+    Cost,
+    Finding,
+    Severity,
+    ancestors,
+    call_taking,
+    code,
+    parent,
+    replace,
+    rule,
+    statement_of,
+)
 from torchlift_codemods._shared import is_constant, receiver
 from torchlift_codemods.graph._conditions import is_tensor, may_read_tensor, tensor_behind
+from torchlift_codemods.graph._dtypes import FLOAT_BESIDE, dtype_of
 from torchlift_codemods.graph._messages import is_message
-from torchlift_codemods.graph._numbers import MATH, adaptations, math_function
+from torchlift_codemods.graph._numbers import MATH, Adapted, adaptations, math_function
+from torchlift_codemods.graph._settings import captured_scalar
 from torchlift_codemods.graph._syntax import builtin, graph_fix, operation
 
 
@@ -12,8 +28,8 @@ from torchlift_codemods.graph._syntax import builtin, graph_fix, operation
 def graph_item(call: ast.Call, context: Context) -> Finding | None:
     """Reading a tensor into a Python number splits the graph, and waits for the GPU.
 
-    Where the number only goes back into tensor arithmetic, the tensor can stay. It is detached, since the number was a
-    constant: merely dropping `.item()` would let gradients through.
+    Where the number is a count, or goes straight back to tensors of its own dtype, the tensor can stay. It is detached,
+    since the number was a constant: merely dropping `.item()` would let gradients through.
 
     Before:
         def normalised(x: torch.Tensor, mask: torch.Tensor):
@@ -23,6 +39,19 @@ def graph_item(call: ast.Call, context: Context) -> Finding | None:
         def normalised(x: torch.Tensor, mask: torch.Tensor):
             count = (mask > 0).sum()
             return x / x.abs().max().detach() / count.clamp(min=1)
+
+    Python computes with doubles and unbounded integers, where a half or uint8 tensor would overflow. Such a number
+    stays a number, and the compiler is told to keep it in the graph.
+
+    Before:
+        def rescaled(x: torch.Tensor):
+            return x / (x.abs().max().item() + 1) ** 2
+    After (unsafe):
+        torch._dynamo.config.capture_scalar_outputs = True
+
+
+        def rescaled(x: torch.Tensor):
+            return x / (x.abs().max().item() + 1) ** 2
 
     Reports:
         def leading(x: torch.Tensor, lengths: torch.Tensor):
@@ -41,11 +70,57 @@ def graph_item(call: ast.Call, context: Context) -> Finding | None:
         return None
     number, tensor = found
     message = f"`{context.source(number)}` reads a tensor into Python, which breaks the graph"
-    changes = adaptations(number, context)
-    if changes is None:
-        return Finding(f"{message}; keep it a tensor, or read it outside the compiled code", Severity.GRAPH_BREAK)
-    note = "the number is now a 0-dim tensor, with its tensor's device and precision"
-    return Finding(message, Severity.GRAPH_BREAK, graph_fix([replace(number, tensor), *changes], note))
+    adapted = adaptations(number, context)
+    if adapted is not None and _computes_the_same(number, adapted, context):
+        fix = graph_fix([replace(number, tensor), *adapted.changes], "the number is now a 0-dim tensor")
+        return Finding(message, Severity.GRAPH_BREAK, fix)
+    if adapted is not None and not adapted.steers:
+        if not _needs_math(number, adapted, context):
+            return captured_scalar(message, call, context)
+        if changes := _in_doubles(number, adapted, context):
+            return Finding(message, Severity.GRAPH_BREAK, graph_fix(changes, "the number is now a float64 tensor"))
+    return Finding(f"{message}; keep it a tensor, or read it outside the compiled code", Severity.GRAPH_BREAK)
+
+
+def _computes_the_same(number: ast.expr, adapted: Adapted, context: Context) -> bool:
+    """Whether the tensor has the number's range and precision, and leaves the dtype of each result as it was."""
+    read = tensor_behind(number, context)
+    is_converted = math_function(number, context) is not None
+    if not is_converted and (context.value(read).dtype == "int64" if read else context.value(number).is_int):
+        fractions = [each for each in (number, *adapted.computed) if not context.value(each).is_discrete]
+        if not fractions:
+            return True
+        # A fraction of counts is a float32. Only a branch is worth that, and only beside tensors with dimensions.
+        beside = (tensor for each, tensor in adapted.partners.items() if not context.value(each).is_discrete)
+        return adapted.steers and all(context.value(each).rank != 0 for each in beside)
+    if read is None or adapted.computed:
+        return False
+    if builtin(number, context) == "float" and not context.value(read).is_floating:
+        return False
+    own = dtype_of(read, context).sources
+    return all(own <= dtype_of(each, context).sources for each in adapted.partners.values())
+
+
+def _needs_math(number: ast.expr, adapted: Adapted, context: Context) -> bool:
+    """The compiler cannot trace the functions of `math` on a number that it does not know."""
+    return any(math_function(each, context) for each in (number, *adapted.computed))
+
+
+def _in_doubles(number: ast.expr, adapted: Adapted, context: Context) -> list[Change] | None:
+    """Computes as Python did, and converts the result to the dtype that a float takes beside each tensor."""
+    method = math_function(number, context)
+    read = number.args[0] if method and isinstance(number, ast.Call) else tensor_behind(number, context)
+    are_named = all(isinstance(each, ast.Name | ast.Attribute) for each in adapted.partners.values())
+    are_floats = all(context.value(each).is_floating for each in adapted.partners)
+    if read is None or not are_named or not are_floats:
+        return None
+    double = code(f"$x.double().{method}()" if method else "$x.double()", x=_constant(read, context))
+    changes = [replace(number, double), *adapted.changes]
+    for result, tensor in adapted.partners.items():
+        assert isinstance(result, ast.expr)
+        dtype = "$x.dtype" if context.value(tensor).is_floating else FLOAT_BESIDE
+        changes.append(replace(result, f"$result.to({dtype})", result=result, x=tensor))
+    return changes
 
 
 def _counted_in_a_tensor(call: ast.Call, context: Context) -> Finding | None:
@@ -107,8 +182,11 @@ def _is_used_at_once(tensor: ast.expr) -> bool:
 
 
 def _belongs_to_another_rule(number: ast.expr, context: Context) -> bool:
-    """In a test or a message, the whole statement is what breaks the graph."""
+    """In a test, a message or a tensor of items, the whole is what breaks the graph."""
     statement = statement_of(number)
+    if isinstance(items := parent(number), ast.List | ast.Tuple) and (taker := call_taking(items)):
+        if context.resolve(taker[0].func) == "torch.tensor" and all(receiver(each, "item") for each in items.elts):
+            return True
     tests = (getattr(above, "test", None) for above in ancestors(number) if isinstance(above, ast.IfExp | ast.stmt))
     is_compared = isinstance(parent(number), ast.Compare | ast.UnaryOp | ast.BoolOp | ast.If | ast.Assert)
     is_tested = is_compared and any(test is number or test in ancestors(number) for test in tests if test)

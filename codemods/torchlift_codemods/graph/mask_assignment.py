@@ -1,8 +1,10 @@
 import ast
 
-from torchlift.api import Context, Cost, Finding, Severity, replace, rule, same_tree
+from torchlift.api import Context, Cost, Finding, Severity, replace, rule
+from torchlift_codemods.graph._dtypes import dtype_of
 from torchlift_codemods.graph._gradients import carries_gradient
 from torchlift_codemods.graph._selected import Selected, has_selection, selection
+from torchlift_codemods.graph._shapes import shape_roots
 from torchlift_codemods.graph._syntax import graph_fix
 
 _SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
@@ -12,7 +14,8 @@ _SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "
 def graph_mask_assignment(statement: ast.Assign | ast.AugAssign, context: Context) -> Finding | None:
     """`x[mask] = y[mask]` and `x[mask] *= c` select by a mask, which splits the graph. `x[mask] = 0` does not.
 
-    The write stays in place wherever another name may refer to the tensor.
+    The write stays in place wherever another name may refer to the tensor, or a new one could have another dtype or
+    other strides.
 
     Before:
         def leaky(x: torch.Tensor):
@@ -46,20 +49,19 @@ def graph_mask_assignment(statement: ast.Assign | ast.AugAssign, context: Contex
     if mask is None or (sign == "/" and carries_gradient(value, context)):
         return Finding(f"{message}; use `torch.where` instead", Severity.GRAPH_BREAK)
     del selected.tensors[target]
-    is_private = context.is_private(tensor)
     has_gradient = carries_gradient(value, context)
+    source = value
+    inner = [replace(selection, "$x", x=whole) for selection, whole in selected.tensors.items()]
     if value in selected.tensors and sign in (None, "+", "-"):
         inner, source = [], selected.tensors[value]
-    else:
-        source = value
-        inner = (
-            selected.unselected(mask[0])
-            if has_gradient and (sign == "*" or not selected.is_linear)
-            else [replace(a, "$x", x=b) for a, b in selected.tensors.items()]
-        )
+    elif sign in ("*", "/") or (has_gradient and not selected.is_linear):
+        inner = selected.unselected(mask[0], is_divisor=sign == "/")
     old = "torch.where($m, $x, 0)" if sign == "*" and has_gradient else "$x"
     new = f"torch.where($m, {f'{old} {sign} $y' if sign else '$y'}, $x)"
-    same_dtype = is_private and (sign or any(same_tree(each, tensor) for each in selected.tensors.values()))
-    change = replace(statement, f"$x = {new}" if same_dtype else f"$x.copy_({new})", x=tensor, m=mask[0], y=source)
+    # An assignment raises on another dtype, where an update converts.
+    keeps_dtype = not sign or dtype_of(value, context).sources <= dtype_of(tensor, context).sources
+    keeps_strides = shape_roots(target.slice, context) == shape_roots(tensor, context)
+    is_rebound = keeps_dtype and keeps_strides and context.is_private(tensor)
+    change = replace(statement, f"$x = {new}" if is_rebound else f"$x.copy_({new})", x=tensor, m=mask[0], y=source)
     fix = graph_fix([*mask[1], *inner, change], "takes the mask to cover its tensor")
     return Finding(message, Severity.GRAPH_BREAK, fix)

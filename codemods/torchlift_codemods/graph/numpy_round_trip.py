@@ -18,6 +18,7 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods._shared import is_constant, receiver
+from torchlift_codemods.graph._dtypes import dtype_of
 
 _RENAMED = {"absolute": "abs", "fabs": "abs", "power": "pow", "clip": "clamp", "negative": "neg"}
 _SAME = vocabulary.NUMPY_ELEMENTWISE - vocabulary.words("maximum minimum add subtract multiply divide")
@@ -30,15 +31,16 @@ _OPERATORS += (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 def graph_numpy_round_trip(call: ast.Call, context: Context) -> Finding | None:
     """A trip through NumPy and back moves the data to the CPU, and `torch.jit.trace` freezes its value.
 
-    The result is detached, as it was.
+    The result is detached, as it was. NumPy has its own rules for integers and for mixed dtypes, so a trip that
+    computes is rewritten only for floats of one dtype.
 
     Before:
         def gated(x: torch.Tensor):
-            values = x.detach().cpu().numpy()
+            values = x.sigmoid().detach().cpu().numpy()
             return x * torch.from_numpy(np.tanh(values) ** 2).to(x.device)
     After (unsafe):
         def gated(x: torch.Tensor):
-            values = x.detach()
+            values = x.sigmoid().detach()
             return x * (torch.tanh(values) ** 2).to(x.device)
     """
     name = context.resolve(call.func)
@@ -49,14 +51,18 @@ def graph_numpy_round_trip(call: ast.Call, context: Context) -> Finding | None:
     trip = _Trip(context)
     if not trip.follow(call.args[0]) or not trip.departures or not trip.is_closed or not context.may_be_compiled(call):
         return None
+    message = "this trip through NumPy can stay in torch"
+    are_floats = all(context.value(each).is_floating for each in trip.departures)
+    if trip.computes and not (are_floats and len({dtype_of(each, context).sources for each in trip.departures}) == 1):
+        return Finding(f"{message}, if torch's dtypes will do")
     template = "$x.to($given)" if call.keywords else "$x"
     if name == "torch.tensor" and not trip.computes:  # it copies
         template += ".clone()"
     changes = [replace(node, spelled) for node, spelled in trip.spellings.items()]
     changes.append(replace(call, template, x=call.args[0], given=call.keywords))
     # The compiler can often trace the trip, so no break need go for this to be worth having.
-    fix = Fix(changes, FixClass.UNSAFE, "the result stays on its input's device, in torch's dtypes", Proof.FUNCTION)
-    return Finding("this trip through NumPy can stay in torch", Severity.STYLE, fix)
+    fix = Fix(changes, FixClass.UNSAFE, "the result stays on its input's device", Proof.FUNCTION)
+    return Finding(message, Severity.STYLE, fix)
 
 
 class _Trip:
@@ -65,7 +71,8 @@ class _Trip:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.spellings: dict[ast.expr, Code] = {}
-        self.departures = 0
+        #: The tensors that are handed to NumPy.
+        self.departures: list[ast.expr] = []
         self.computes = False
         self._names: list[ast.Name] = []
 
@@ -82,7 +89,7 @@ class _Trip:
             while (inner := receiver(tensor, "cpu", "detach") or _data(tensor)) is not None:
                 tensor = inner
             self.spellings[node] = code("$x" if is_constant(context.value(tensor)) else "$x.detach()", x=tensor)
-            self.departures += 1
+            self.departures.append(tensor)
             return True
         if literal(node) is not NotImplemented or self._is_plain_number(node):
             return True
@@ -114,10 +121,10 @@ class _Trip:
     def _follow_function(self, call: ast.expr, name: str, given: list[ast.expr]) -> bool:
         if not given or not (name in _SAME or (name in _WHOLE and not given[1:])):
             return False
-        departed = self.departures
+        departed = len(self.departures)
         if not self.follow(given[0]):
             return False
-        if self.departures > departed:
+        if len(self.departures) > departed:
             self.spellings[call] = code(f"torch.{_WHOLE.get(name) or _RENAMED.get(name, name)}($x)", x=given)
         return all(map(self.follow, given[1:]))
 

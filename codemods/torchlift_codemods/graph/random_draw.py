@@ -68,7 +68,7 @@ def graph_random(call: ast.Call, context: Context) -> Finding | None:
     drawn, taker = _in_torch(call, name, context), call_taking(call)
     changes = None
     if drawn and not drawn.has_size and (adapted := adaptations(call, context)) is not None:
-        changes = [replace(call, drawn.code), *adapted]
+        changes = [replace(call, drawn.code), *adapted.changes]
     elif drawn and drawn.has_size and taker and context.resolve(taker[0].func) in _FROM_NUMPY:
         given = taker[0].keywords
         if len(taker[0].args) == 1 and all(each.arg in ("dtype", "device") for each in given):

@@ -1,0 +1,46 @@
+"""Whether a caller could tell a tensor from its copy, or see that it was written to."""
+
+from __future__ import annotations
+
+import ast
+
+from torchlift.api import Context, Kind, Role, vocabulary
+from torchlift_codemods.graph._syntax import operation
+
+
+def viewed(node: ast.expr, context: Context) -> ast.expr:
+    """The expression whose memory this one may share."""
+    while True:
+        found = operation(node, context)
+        if found is not None and found.name in vocabulary.ALIASING:
+            node = found.first
+        elif isinstance(node, ast.Subscript) or (isinstance(node, ast.Attribute) and node.attr in ("data", "T")):
+            node = node.value
+        else:
+            return node
+
+
+def may_be_argument(node: ast.expr, context: Context, depth: int = 4) -> bool:
+    """Whether it may share memory with what the function was given."""
+    base = viewed(node, context)
+    if not isinstance(base, ast.Name) or context.value(base).only(Kind.NUMBER):
+        return False
+    if not depth or any(isinstance(each, ast.arg) for each in context.bindings(base)):
+        return True
+    return any(may_be_argument(each, context, depth - 1) for each in context.definitions(base))
+
+
+def is_copy_noticed(node: ast.expr, place: ast.AST, context: Context) -> bool:
+    """Whether it matters that a copy of `node` goes to `place`: a return, an expression or an assignment's target."""
+    base = viewed(node, context)
+    if not isinstance(base, ast.Name | ast.Attribute) or context.value(node).only(Kind.NUMBER):
+        return False
+    if isinstance(place, ast.Return):
+        return not context.is_private(base)
+    if context.is_private(base) and isinstance(place, ast.Name) and ast.unparse(base) == place.id:
+        return False
+    if not isinstance(place, ast.Name | ast.IfExp):
+        return True
+    readers = context.readers(place) if isinstance(place, ast.Name) else [place]
+    roles = {use.role for reader in readers or () for use in context.uses(reader)}
+    return bool(roles & {Role.WRITE, Role.ALTER, Role.ESCAPE})
