@@ -29,6 +29,7 @@ from torchlift_codemods.masks._uses import (
 )
 
 _ZERO_OR_ONE = vocabulary.words("ones zeros eye ones_like zeros_like new_ones new_zeros bernoulli bernoulli_")
+_KEEP_VALUES = ("torch.triu", "torch.tril", "torch.tensor", "torch.from_numpy", "numpy.triu", "numpy.tril")
 
 
 @rule(ast.Call, ast.Subscript, if_text=r"\.byte\(|ByteTensor|uint8", cost=Cost.HIGH)
@@ -48,7 +49,7 @@ def masks_byte(node: ast.Call | ast.Subscript, context: Context) -> Finding | No
             visible = torch.ones(steps, steps).tril().bool()
             return scores.masked_fill(~visible, -1e4)
 
-    `.byte()` truncates where `.bool()` would not, so on other values it stays.
+    `.byte()` truncates and wraps at 256 where `.bool()` would not, so on other values it stays.
 
     Before:
         def drop(x: torch.Tensor):
@@ -108,7 +109,11 @@ def _made_boolean(mask: ast.expr, context: Context) -> list[Change]:
 def _at_source(node: ast.expr, context: Context) -> list[Change] | None:
     """The changes that make this expression boolean from the start."""
     if inner := inverted(node):
-        return [*_made_boolean(inner, context), replace(node, "~$m", m=inner)] if _is_byte(inner, context) else None
+        if not _is_byte(inner, context):
+            return None
+        if not _is_zero_or_one(inner, context):  # 1 - 2 is 255, which picks
+            return [replace(node, "$m != 1", m=inner)]
+        return [*_made_boolean(inner, context), replace(node, "~$m", m=inner)]
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
         return _made_boolean(node.operand, context)
     if inner := kept_mask(node):
@@ -120,12 +125,12 @@ def _at_source(node: ast.expr, context: Context) -> list[Change] | None:
     if (tensor := receiver(node, "byte")) is not None:
         if context.value(tensor).dtype == "bool" and is_sure(context.value(tensor)):
             return [replace(node, "$x", x=tensor)]
-        return [replace(node.func, "$x.bool", x=tensor)] if _is_whole(tensor, context) else None
+        return [replace(node.func, "$x.bool", x=tensor)] if _is_zero_or_one(tensor, context) else None
     if context.resolve(node.func) in ("torch.triu", "torch.tril") and node.args:
         return _at_source(node.args[0], context)
     dtype = keyword(node, "dtype")
     is_constant = last_name(node.func) in _ZERO_OR_ONE or (
-        last_name(node.func) == "tensor" and node.args and _is_whole(node.args[0], context)
+        last_name(node.func) == "tensor" and node.args and _is_zero_or_one(node.args[0], context)
     )
     return [replace(dtype, "torch.bool")] if dtype is not None and is_constant else None
 
@@ -140,7 +145,7 @@ def _through_name(name: ast.Name, context: Context) -> list[Change] | None:
         above = parent(reader)
         if isinstance(above, ast.BinOp) and inverted(above) is reader and mask_taker(above, context):
             changes.append(replace(above, "~$m", m=reader))
-        elif not mask_taker(reader, context) and not _is_set_to_constant(reader):
+        elif not mask_taker(reader, context) and not (_is_set_to_constant(reader) and context.is_fresh(made)):
             return None
     source = _at_source(made, context)
     return source and [*source, *changes]
@@ -151,16 +156,15 @@ def _is_set_to_constant(node: ast.expr) -> bool:
     return isinstance(node, ast.Subscript) and isinstance(above, ast.Assign) and literal(above.value) in (0, 1)
 
 
-def _is_whole(node: ast.expr, context: Context) -> bool:
-    """Whether the values are whole numbers, so that `.byte()` and `.bool()` agree on which are zero."""
-    value = context.value(node)
-    while value.element is not None:
-        value = value.element
-    if value.is_integral or value.dtype == "bool":
+def _is_zero_or_one(node: ast.expr, context: Context, depth: int = 8) -> bool:
+    """Whether it is built from zeros and ones, on which `.byte()` and `.bool()` agree."""
+    if context.value(node).dtype == "bool" or literal(node) in (0, 1):
         return True
-    inner = kept_mask(node)
-    if isinstance(node, ast.Call) and context.resolve(node.func) in ("torch.triu", "torch.tril") and node.args:
+    if isinstance(node, ast.List | ast.Tuple):
+        return all(_is_zero_or_one(each, context, depth) for each in node.elts)
+    inner = kept_mask(node) or inverted(node) or receiver(node, *vocabulary.CASTS) or context.definition(node)
+    if isinstance(node, ast.Call) and context.resolve(node.func) in _KEEP_VALUES and node.args:
         inner = node.args[0]
     if inner is not None:
-        return _is_whole(inner, context)
+        return depth > 0 and _is_zero_or_one(inner, context, depth - 1)
     return isinstance(node, ast.Call) and last_name(node.func) in _ZERO_OR_ONE

@@ -1,7 +1,8 @@
 import ast
 
-from torchlift.api import Context, Cost, Finding, Kind, Severity, last_name, method_call, parent, replace, rule
+from torchlift.api import Context, Cost, Finding, Kind, Severity, last_name, replace, rule
 from torchlift_codemods._shared import fix_by_evidence, is_sure
+from torchlift_codemods.masks._counting import users_of
 from torchlift_codemods.masks._uses import STRICT_TAKERS, final_readers, inverted, is_built_as_mask, mask_taker
 
 
@@ -18,7 +19,7 @@ def masks_subtraction(node: ast.BinOp, context: Context) -> Finding | None:
             real = tokens != 0
             return scores.masked_fill(~real, -1e4)
 
-    Where the result is counted with, it stays a number.
+    Where the result is counted with, or given to an operator that takes no booleans, it stays a number.
 
     Before:
         def misses(x: torch.Tensor, y: torch.Tensor):
@@ -51,13 +52,16 @@ def masks_subtraction(node: ast.BinOp, context: Context) -> Finding | None:
         return Finding("`1 - mask` raises on a boolean mask, and any other mask raises here", Severity.CRASH, fix)
     readers = final_readers(node, context) or []
     if mask is not None:
-        is_counted = any(_is_counted(reader, context) for reader in readers)
-        change = replace(mask, "$m.long()", m=mask) if is_counted else replace(node, "~$m", m=mask)
+        users = users_of(node, context)
+        if users.counting and not users.masking:
+            changes = [replace(mask, "$m.long()", m=mask)]
+        else:
+            changes = [replace(node, "~$m", m=mask), *(replace(each, "$x.long()", x=each) for each in users.counting)]
     elif readers and all(mask_taker(reader, context) for reader in readers):
-        change = replace(node, "$a ^ $b", a=node.left, b=node.right)
+        changes = [replace(node, "$a ^ $b", a=node.left, b=node.right)]
     else:
-        change = replace(node, "$a.byte() - $b.byte()", a=node.left, b=node.right)
-    fix = fix_by_evidence([change], proven=is_sure(value) and value.is_proven)
+        changes = [replace(node, "$a.byte() - $b.byte()", a=node.left, b=node.right)]
+    fix = fix_by_evidence(changes, proven=is_sure(value) and value.is_proven)
     return Finding("subtraction raises on boolean masks", Severity.CRASH, fix)
 
 
@@ -66,22 +70,4 @@ def is_boolean_tensor(node: ast.expr, whole: ast.expr, context: Context) -> bool
     value = context.value(node)
     return value.dtype == "bool" and (
         value.is_tensor or (value.kinds is Kind.UNKNOWN and context.value(whole).is_tensor)
-    )
-
-
-def _is_counted(reader: ast.expr, context: Context) -> bool:
-    above, called = parent(reader), method_call(reader)
-    if isinstance(above, ast.BinOp) and isinstance(above.op, ast.Add):
-        return not context.value(above.left if above.right is reader else above.right).is_floating
-    if isinstance(above, ast.BinOp | ast.AugAssign | ast.UnaryOp):
-        return isinstance(above.op, ast.Add | ast.Sub | ast.USub | ast.Pow | ast.MatMult)
-    return called is not None and called[0].rstrip("_") in (
-        "add",
-        "sub",
-        "neg",
-        "argmax",
-        "argmin",
-        "topk",
-        "mm",
-        "abs",
     )
