@@ -51,7 +51,7 @@ def data(call, dtype):
 
 
 def migrated(call, annotation):
-    result = rewrite_text(f"{IMPORTS}def f(x: {annotation}):\n    return {call}\n")
+    result = rewrite_text(f"{IMPORTS}def f(x: {annotation}) -> {annotation}:\n    return {call}\n")
     assert result.is_changed and result.remaining == []
     return load(result.text)["f"], result.text
 
@@ -107,6 +107,32 @@ def test_an_operand_is_not_hoisted_out_of_a_condition():
     assert result.count("\n") == 2 and "np." not in result
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.float16, torch.float64])
+@pytest.mark.parametrize(
+    "call",
+    ["np.sqrt(x)", "np.log(x + 1)", "np.maximum(x, 1.5)", "np.divide(x, 2)", "np.fabs(x)", "x - np.median(x)"],
+)
+def test_a_call_that_works_today_keeps_its_dtype(call, dtype):
+    x = torch.tensor([1, 4, 9, 200], dtype=dtype)
+    torch.testing.assert_close(migrated(call, "torch.Tensor")[0](x), eval(call, {"np": np, "x": x}))
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "return middle",
+        "return round(middle, 2)",
+        "return {'middle': middle * 2}",
+        "log.append(middle)",
+        "print(f'{middle}')",
+        "return middle\ndef g(x: torch.Tensor):\n    return isinstance(f(x, []), float)",
+    ],
+)
+def test_a_numpy_value_that_others_get_stays_one(rest):
+    text = f"def f(x: torch.Tensor, log):\n    middle = np.median(x)\n    {rest}\n"
+    assert findings(text) == [("numpy-reduction", "manual")]
+
+
 MIXED_CALLERS = "def g(x: torch.Tensor):\n    return f(x), f(np.ones(2))\n"
 
 
@@ -116,5 +142,5 @@ def test_a_call_that_a_type_flag_keeps_from_tensors_is_left_alone():
 
 
 def test_a_repeated_operand_gets_parentheses_only_where_it_needs_them():
-    result = fixed(f"def f(x, on=True):\n    return on and np.log(1 + x)\n{MIXED_CALLERS}")
-    assert "(1 + x).log() if torch.is_tensor(1 + x) else np.log(1 + x)" in result
+    result = fixed(f"def f(x, on=True):\n    return on and np.log(1 / x)\n{MIXED_CALLERS}")
+    assert "(1 / x).log() if torch.is_tensor(1 / x) else np.log(1 / x)" in result

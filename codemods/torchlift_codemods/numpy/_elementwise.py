@@ -4,14 +4,46 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from enum import Enum, auto
 
 from torchlift.api import Change, Code, Context, Kind, Value, code, literal, replace, vocabulary
+from torchlift_codemods._shared import is_sure
+from torchlift_codemods.graph._dtypes import dtype_of
 from torchlift_codemods.numpy._operands import has_shared_methods, is_tensor, numpy_name
 
 RENAMED = {"absolute": "abs", "fabs": "abs", "negative": "neg"}
 _SHARED = {"abs": "abs($x)", "sqrt": "$x ** 0.5", "square": "$x ** 2", "neg": "-$x"}
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
 _BINARY = {*_OPERATORS, "maximum", "minimum", "logical_and", "logical_or"}
+
+
+class Agreement(Enum):
+    """Where torch gives what NumPy gives, on the tensors that NumPy takes today."""
+
+    ALWAYS = auto()
+    #: NumPy makes float64 of int64 and float16 of uint8, where torch makes float32 of both.
+    FOR_FLOATS = auto()
+    #: NumPy's booleans come back as uint8.
+    AS_A_MASK = auto()
+    #: The two promote mixed dtypes differently, and differ on the sign of NaN.
+    NOT_ALWAYS = auto()
+
+
+def agreement(call: ast.Call, operand: ast.expr, context: Context) -> Agreement:
+    name, value = numpy_name(call, context) or "", context.value(operand)
+    if name in vocabulary.COMPARISONS or name.startswith("logical"):
+        return Agreement.AS_A_MASK
+    if name == "sign" and not value.is_discrete:
+        return Agreement.NOT_ALWAYS
+    makes_floats = name in vocabulary.FLOAT_ELEMENTWISE or name in ("fabs", "divide")
+    for other in (each for each in call.args if each is not operand and name in _BINARY):
+        if context.value(other).only(Kind.NUMBER):
+            makes_floats |= not context.value(other).is_discrete
+        elif dtype_of(other, context).settled(frozenset()) != dtype_of(operand, context).settled(frozenset()):
+            return Agreement.NOT_ALWAYS
+    is_converted = value.dtype in ("int32", "int64") and name in vocabulary.FLOAT_ELEMENTWISE - _BINARY - {"reciprocal"}
+    is_settled = is_sure(value) and (value.is_floating or (is_converted and is_tensor(value)))
+    return Agreement.FOR_FLOATS if makes_floats and not is_settled else Agreement.ALWAYS
 
 
 def tensor_operand(call: ast.Call, context: Context) -> ast.expr | None:
@@ -53,13 +85,15 @@ def elementwise(call: ast.Call, context: Context) -> Code | None:
     return code(f"$x.{name}()", x=operand)
 
 
-def inner_changes(node: ast.expr, context: Context) -> Iterator[Change]:
-    """Converts the elementwise calls that compute this operand."""
+def inner_changes(node: ast.expr, context: Context, works_today: bool) -> Iterator[Change]:
+    """Converts the elementwise calls that compute this operand; in working code, those that give the same."""
     pending = [node]
     while pending:
         current = pending.pop()
         if isinstance(current, ast.Call) and (spelled := elementwise(current, context)):
-            yield replace(current, spelled)
+            operand = tensor_operand(current, context)
+            if not works_today or (operand and agreement(current, operand, context) is Agreement.ALWAYS):
+                yield replace(current, spelled)
             pending += current.args
         elif isinstance(current, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript):
             pending += [each for each in ast.iter_child_nodes(current) if isinstance(each, ast.expr)]

@@ -19,6 +19,7 @@ from torchlift.api import (
     same_tree,
     vocabulary,
 )
+from torchlift_codemods._shared import receiver
 
 _NUMPY_ONLY = vocabulary.words("astype copy fill tobytes tofile nbytes flat")
 
@@ -52,9 +53,17 @@ def is_dispatched(call: ast.Call, operand: ast.expr, context: Context) -> bool:
         match above:
             case ast.IfExp(ast.Name() as flag) | ast.If(ast.Name() as flag) if _is_type_test(context.definition(flag)):
                 return is_mixed(context.value(operand))
+            case ast.IfExp(test, _, other) if other is call and _is_dtype_test(test, operand):
+                return True
             case ast.IfExp(ast.Call(test, [tested]), _, other) if context.resolve(test) == "torch.is_tensor":
                 return (other is call or other in ancestors(call)) and same_tree(tested, operand)
     return False
+
+
+def _is_dtype_test(test: ast.expr, operand: ast.expr) -> bool:
+    last = test.values[-1] if isinstance(test, ast.BoolOp) else test
+    tested = receiver(last, "is_floating_point")
+    return tested is not None and same_tree(tested, operand)
 
 
 def _is_type_test(node: ast.expr | None) -> bool:

@@ -30,6 +30,7 @@ PARAMETERS = {
     "count_nonzero": ("a", "axis", "keepdims"),
     "linalg.norm": ("x", "ord", "axis", "keepdims"),
 }
+_QUANTILES = ("median", "percentile", "quantile", "nanmax", "nanmin")
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 
 
@@ -49,6 +50,11 @@ class Reduction:
     def repeats_operand(self) -> bool:
         several = "q" in self.given and not self.context.value(self.given["q"]).only(Kind.NUMBER)
         return self.name in ("ptp", "nanstd", "nanvar") or several or self._is_two_sided_median
+
+    @property
+    def is_quantile(self) -> bool:
+        """Whether it is spelled with `quantile`, which takes no halves."""
+        return self.name.endswith(_QUANTILES) and not self._is_two_sided_median
 
     @property
     def _is_two_sided_median(self) -> bool:
@@ -94,7 +100,7 @@ class Reduction:
             case "linalg.norm":
                 order = [code("ord=$ord", ord=self.given["ord"])] if "ord" in self.given else []
                 return code("torch.linalg.norm($given)", given=[x, *order, *self._options()])
-            case name if name.endswith(("median", "percentile", "quantile", "nanmax", "nanmin")):
+            case name if name.endswith(_QUANTILES):
                 return self._quantile(x)
         return None
 
@@ -158,7 +164,7 @@ class Reduction:
     def _quantile(self, x: ast.expr | Code) -> Code:
         if self._is_two_sided_median:
             # A selection may be empty, where NumPy gives NaN and `quantile` raises. `median` takes the lower middle.
-            return code("($x.median() - (-$x).median()) / 2", x=x)
+            return code("$x.median() / 2 - (-$x).median() / 2", x=x)
         how = self.given.get("method") or self.given.get("interpolation")
         if how is not None and literal(how) not in _INTERPOLATIONS:
             raise NoSpelling("method")

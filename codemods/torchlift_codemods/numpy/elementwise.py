@@ -1,8 +1,25 @@
 import ast
 
-from torchlift.api import Certainty, Context, Cost, Finding, Fix, FixClass, Severity, code, replace, rule, vocabulary
+from torchlift.api import (
+    Certainty,
+    Code,
+    Context,
+    Cost,
+    Finding,
+    Fix,
+    FixClass,
+    Kind,
+    Severity,
+    code,
+    method_call,
+    parent,
+    replace,
+    rule,
+    vocabulary,
+)
 from torchlift_codemods._shared import fix_by_evidence, is_in_forward
-from torchlift_codemods.numpy._elementwise import RENAMED, elementwise, tensor_operand
+from torchlift_codemods.masks._uses import final_readers, mask_taker
+from torchlift_codemods.numpy._elementwise import RENAMED, Agreement, agreement, elementwise, tensor_operand
 from torchlift_codemods.numpy._operands import (
     Operand,
     is_dispatched,
@@ -11,6 +28,17 @@ from torchlift_codemods.numpy._operands import (
     needs_array,
     numpy_name,
 )
+from torchlift_codemods.numpy._results import type_matters
+
+_WITH_A_NUMBER = {
+    "maximum": "$x.clamp(min=$rest)",
+    "minimum": "$x.clamp(max=$rest)",
+    "power": "$x.pow($rest)",
+    "add": "$x.add($rest)",
+    "subtract": "$x.sub($rest)",
+    "multiply": "$x.mul($rest)",
+    "divide": "$x.div($rest)",
+}
 
 
 @rule(ast.Call, named=[*vocabulary.NUMPY_ELEMENTWISE, "where"], cost=Cost.HIGH)
@@ -21,10 +49,19 @@ def numpy_elementwise(call: ast.Call, context: Context) -> Finding | None:
 
     Before:
         def soften(x: torch.Tensor):
-            return np.exp(-np.abs(x)) + np.maximum(x, 0)
+            return np.exp(-np.abs(x / 2)) + np.maximum(x, 0)
     After (safe):
         def soften(x: torch.Tensor):
-            return (-x.abs()).exp() + x.clamp(min=0)
+            return (-(x / 2).abs()).exp() + x.clamp(min=0)
+
+    On integers NumPy works today, and picks another dtype than torch. So what may be an integer stays with NumPy.
+
+    Before:
+        def weights(counts: torch.Tensor):
+            return 1 / np.sqrt(counts)
+    After (safe):
+        def weights(counts: torch.Tensor):
+            return 1 / (counts.sqrt() if counts.is_floating_point() else np.sqrt(counts))
 
     Leaves alone:
         def perplexity(loss: torch.Tensor):
@@ -41,15 +78,64 @@ def numpy_elementwise(call: ast.Call, context: Context) -> Finding | None:
             return None
     message = f"`np.{name}` raises on tensors that need a gradient or are on the GPU"
     severity = Severity.CRASH if value.grad else Severity.GRAPH_BREAK
-    spelled, named = elementwise(call, context), Operand(operand, context)
-    if spelled is None and is_mixed(value) and len(call.args) == 1 and not call.keywords and (x := named.repeatable()):
-        method = RENAMED.get(name, name)
-        spelled = code(f"$x.{method}() if torch.is_tensor($x) else $function($x)", x=x, function=call.func)
-    if spelled is None or (name == "where" and needs_array(call, context)):
+    fix = _fix(call, operand, context)
+    if fix is None:
         return Finding(f"{message}; use torch's function, with tensors for all of its arguments", severity)
-    changes = [*named.setup, replace(call, spelled)]
+    return Finding(message, severity, fix)
+
+
+def _fix(call: ast.Call, operand: ast.expr, context: Context) -> Fix | None:
+    name, value = numpy_name(call, context) or "", context.value(operand)
+    spelled = elementwise(call, context)
     if name == "where":
-        return Finding(
-            message, severity, Fix(changes, FixClass.UNSAFE, "the result is a tensor, and passes gradients on")
-        )
-    return Finding(message, severity, fix_by_evidence(changes, proven=value.is_proven or is_mixed(value)))
+        if spelled is None or needs_array(call, context) or type_matters(call, context.value(call.args[1]), context):
+            return None
+        return Fix([replace(call, spelled)], FixClass.UNSAFE, "the result is a tensor, and passes gradients on")
+    agrees, named = agreement(call, operand, context), Operand(operand, context)
+    tests = []
+    if is_mixed(value) and (spelled is None or agrees is Agreement.FOR_FLOATS):
+        tests.append("torch.is_tensor($x)")
+    if agrees is Agreement.FOR_FLOATS:
+        tests.append("$x.is_floating_point()")
+    if tests:
+        spelled = _for_some(call, named, " and ".join(tests), context)
+    if spelled is None:
+        return None
+    changes = [*named.setup, replace(call, spelled)]
+    if agrees is Agreement.NOT_ALWAYS:
+        return Fix(changes, FixClass.UNSAFE, "torch has its own rules for mixed dtypes and for NaN")
+    if agrees is Agreement.AS_A_MASK and not _is_only_tested(call, context):
+        return Fix(changes, FixClass.UNSAFE, "the result is boolean, where it was uint8")
+    return fix_by_evidence(changes, proven=value.is_proven or is_mixed(value))
+
+
+def _for_some(call: ast.Call, operand: Operand, test: str, context: Context) -> Code | None:
+    """torch's method where the test holds, and NumPy's function as before where it does not."""
+    name = numpy_name(call, context) or ""
+    if call.keywords or call.args[0] is not operand.node or not all(map(context.is_pure, call.args[1:])):
+        return None
+    method = RENAMED.get(name, name)
+    if call.args[1:]:
+        if name not in _WITH_A_NUMBER or not context.value(call.args[1]).only(Kind.NUMBER):
+            return None
+        own = _WITH_A_NUMBER[name]
+    else:
+        own = f"$x.{method}()"
+    x = operand.repeatable()
+    return (
+        code(f"{own} if {test} else $function($x, $rest)", x=x, function=call.func, rest=call.args[1:]) if x else None
+    )
+
+
+def _is_only_tested(call: ast.Call, context: Context) -> bool:
+    """Whether uint8 and bool come to the same: in a test, as it is or after `any` or `all`, or as a mask."""
+    readers = final_readers(call, context)
+    return readers is not None and all(mask_taker(each, context) or _is_test(each) for each in readers)
+
+
+def _is_test(node: ast.AST) -> bool:
+    called = method_call(node)
+    if called and called[0] in ("any", "all"):
+        node = called[1]
+    above = parent(node)
+    return getattr(above, "test", None) is node or isinstance(getattr(above, "op", None), ast.Not)

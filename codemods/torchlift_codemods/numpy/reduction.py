@@ -18,6 +18,7 @@ from torchlift.api import (
     rule,
 )
 from torchlift_codemods._shared import all_arguments, fix_by_evidence, function_name, is_in_forward, is_sure
+from torchlift_codemods.graph._dtypes import FLOAT_BESIDE
 from torchlift_codemods.numpy._elementwise import inner_changes
 from torchlift_codemods.numpy._operands import (
     Operand,
@@ -37,6 +38,7 @@ from torchlift_codemods.numpy._reductions import (
     NoSpelling,
     Reduction,
 )
+from torchlift_codemods.numpy._results import type_matters
 
 _CASTS = {"float64": "double", "float32": "float", "float": "double", "int64": "long", "int": "long"}
 
@@ -57,14 +59,19 @@ def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
             p = logits.softmax(dim=1)
             return (p - p.mean(dim=1, keepdim=True)) / p.std(correction=0), (p > 0.5).double().mean()
 
-    Where NumPy gave a value of its own, the result becomes a tensor, which a run must confirm.
+    Where NumPy gives a value of its own today, the result becomes a tensor only if it goes back into tensor arithmetic,
+    or is returned as a loss or by `forward`. A run must confirm that.
 
     Before:
-        def typical(x: torch.Tensor, y: torch.Tensor):
-            return np.median(np.abs(x / y)), np.sum([x.mean(), y.mean()])
+        def centred(x: torch.Tensor, y: torch.Tensor):
+            return x - np.median(x.float()), y / np.sum([x.mean(), y.mean()])
     After (unsafe):
-        def typical(x: torch.Tensor, y: torch.Tensor):
-            return (x / y).abs().quantile(0.5), torch.stack([x.mean(), y.mean()]).sum()
+        def centred(x: torch.Tensor, y: torch.Tensor):
+            return x - x.float().quantile(0.5), y / torch.stack([x.mean(), y.mean()]).sum()
+
+    Reports:
+        def score(x: torch.Tensor):
+            return round(np.median(x), 3)
 
     A function that is called with arrays too keeps serving them.
 
@@ -104,6 +111,8 @@ def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
     )
     if name not in KEEPING_TYPE and (use := needs_array(call, context)):
         return Finding(f"{message}; {use} needs an array, so pass `.detach().cpu().numpy()`", severity)
+    if not raises and (is_list or name not in KEEPING_TYPE) and type_matters(call, value, context):
+        return Finding(f"{message}; its users get a NumPy value today, so pass it detached and on the CPU", severity)
     if bound is None:
         return Finding(f"{message}; torch has no counterpart for these arguments", severity)
     given = {
@@ -126,7 +135,7 @@ def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
 def _note(name: str, is_list: bool) -> str:
     note = "the result is a tensor, and passes gradients on"
     if name.endswith(("median", "percentile", "quantile", "nanmax", "nanmin")):
-        note += "; `quantile` takes float32 and float64, from 1 to 2**24 elements"
+        note += "; `quantile` takes from 1 to 2**24 elements"
     if is_list:
         note += "; an empty list raises"
     return note
@@ -135,21 +144,23 @@ def _note(name: str, is_list: bool) -> str:
 def _changes(call: ast.Call, data: ast.expr, reduction: Reduction, is_list: bool) -> tuple[list[Change], bool]:
     """The changes, and whether they take an unknown dtype to be floating."""
     context, value = reduction.context, reduction.value
-    operand, inner = Operand(data, context), list(inner_changes(data, context))
+    works_today = is_list or reduction.name not in RAISING
+    operand, inner = Operand(data, context), list(inner_changes(data, context, works_today))
     if is_list:
         is_stackable = context.value(data).is_list or isinstance(data, ast.Tuple)
         inner = [replace(data, "torch.stack($x)" if is_stackable else "torch.stack(list($x))", x=data)]
         operand = Operand(data, context, is_plain=False)
     elif has_shared_methods(value) and is_mixed(value) and (shared := reduction.shared(data)):
         return [*inner, replace(call, shared)], False
-    cast = _cast(reduction)
+    back = _narrowing(reduction) if works_today else None
+    cast = _cast(reduction) or ("double" if back else None)
     is_unknown = (
         reduction.name in NEEDING_FLOATS and not cast and not (value.is_floating and value.detail > Certainty.ASSUMED)
     )
     # A layer's input is taken to be floating where the call raised on every tensor, so that nothing can get worse.
     presumed = is_unknown and reduction.name in RAISING and function_name(call) == "forward" and not is_list
     x: ast.expr | Code | None = operand.once
-    if reduction.repeats_operand or is_mixed(value) or (is_unknown and not presumed):
+    if reduction.repeats_operand or is_mixed(value) or (is_unknown and not presumed) or "$x" in (back or ""):
         x = operand.repeatable()
     if x is None:
         raise NoSpelling("operand, which would have to be computed twice")
@@ -157,11 +168,29 @@ def _changes(call: ast.Call, data: ast.expr, reduction: Reduction, is_list: bool
     if is_unknown and not presumed:
         converted = code("$x if $x.is_floating_point() else $x.double()", x=x)
     result = reduction.for_tensor(converted)
+    if back:
+        result = code(f"$result{back}", result=result, x=x)
     if not is_tensor(value):
         rest = [each for each in all_arguments(call) if each is not data and getattr(each, "value", None) is not data]
         template = "$tensor if torch.is_tensor($x) else $function($x, $rest)"
         result = code(template, tensor=result, x=x, function=call.func, rest=rest)
     return [*inner, *operand.setup, replace(call, result)], presumed or (value.is_floating and not is_sure(value))
+
+
+def _narrowing(reduction: Reduction) -> str | None:
+    """For a result that must be computed in float64: the conversion to the dtype that NumPy's has among tensors."""
+    value, name = reduction.value, reduction.name
+    if name not in NEEDING_FLOATS or "dtype" in reduction.given:
+        return None
+    if value.is_floating and value.detail > Certainty.ASSUMED:
+        takes_it = not reduction.is_quantile or value.dtype in ("float32", "float64")
+        return None if takes_it else ".to($x.dtype)"
+    # A NumPy scalar counts as a Python float, and so makes integer tensors float32.
+    if not reduction.given.keys() & {"axis", "keepdims"}:
+        return ".float()" if value.is_discrete else f".to({FLOAT_BESIDE})"
+    if reduction.is_quantile and not value.is_discrete:
+        return ".to($x.dtype if $x.is_floating_point() else torch.float64)"
+    return None
 
 
 def _cast(reduction: Reduction) -> str | None:

@@ -1,0 +1,114 @@
+"""Whether code that gets a NumPy value today would notice a tensor in its place."""
+
+from __future__ import annotations
+
+import ast
+
+from torchlift.api import (
+    Context,
+    Kind,
+    Value,
+    call_taking,
+    find,
+    function_of,
+    last_name,
+    method_call,
+    parent,
+    vocabulary,
+)
+from torchlift_codemods._shared import is_in_forward
+
+_CONVERTERS = ("builtins.float", "builtins.int", "builtins.bool")
+
+
+def type_matters(call: ast.Call, operand: Value, context: Context) -> bool:
+    """Follows the result through names, arithmetic and the project's callers, until it meets a tensor or a cast."""
+    pending: list[ast.expr] = [call]
+    for node in pending:
+        readers = context.readers(node)
+        if readers is None:
+            return True
+        for reader in readers:
+            onward = _returned(reader, call, operand, context) if _is_returned(reader) else _onward(reader, context)
+            if onward is None:
+                return True
+            pending += [each for each in onward if each not in pending]
+    return False
+
+
+def _is_returned(node: ast.expr) -> bool:
+    above = parent(node)
+    return isinstance(parent(above) if isinstance(above, ast.Tuple) else above, ast.Return)
+
+
+def _returned(node: ast.expr, call: ast.Call, operand: Value, context: Context) -> list[ast.expr] | None:
+    """A tensor may go to unseen callers only where the code shows that they expect one."""
+    function = function_of(node)
+    if function is None:
+        return None
+    if function.returns is not None and "Tensor" in ast.unparse(function.returns):
+        return []
+    if operand.grad and function.name == "forward":
+        return []
+    if callers := context.callers(function):
+        return [*callers] if isinstance(parent(node), ast.Return) else None
+    return [] if operand.grad and (is_in_forward(node, context) or _is_of_losses(call, context)) else None
+
+
+def _is_of_losses(call: ast.Call, context: Context) -> bool:
+    """Whether it reduces what a layer or a loss gave, on which it raises in training."""
+    given = [context.definition(each) or each for each in call.args[:1]]
+    calls = (each for node in given for each in find(node, ast.Call))
+    return any(
+        (context.resolve(each.func) or "").startswith("torch.nn.") or context.value(each.func).only(Kind.MODULE)
+        for each in calls
+    )
+
+
+def _onward(node: ast.expr, context: Context) -> list[ast.expr] | None:
+    """The expressions that are NumPy's because this one is. None where a tensor would not do as well."""
+    above = parent(node)
+    match above:
+        case ast.BinOp(left, _, right) | ast.Compare(left, [_], [right]):
+            other = context.value(left if right is node else right)
+            if other.may_be(Kind.STRING):
+                return [] if _are_only_floats(left) else None
+            return [] if other.may_be(Kind.TENSOR | Kind.BATCH) else [above]
+        case ast.AugAssign(ast.Name() as target):
+            before = context.value_before(target)
+            return [] if before and context.value(before).is_tensor else context.readers(target)
+        case ast.UnaryOp(ast.Not()) | ast.Expr():
+            return []
+        case ast.If() | ast.While() | ast.Assert() | ast.IfExp() if above.test is node:
+            return []
+        case ast.UnaryOp() | ast.BoolOp() | ast.IfExp():
+            return [above]
+        case ast.Subscript(base):
+            return [above] if base is node else [] if context.value(base).may_be(Kind.TENSOR) else None
+        case ast.FormattedValue():
+            return [] if above.format_spec else None
+    if called := method_call(node):
+        if called[0] in ("item", "tolist", "backward"):
+            return []
+        return [called[1]] if called[0] in ("sum", "mean", "reshape") else None
+    taker = call_taking(node)
+    return _passed(taker[0], context) if taker else None
+
+
+def _passed(call: ast.Call, context: Context) -> list[ast.expr] | None:
+    name = context.resolve(call.func) or ""
+    if name in _CONVERTERS or name.startswith("math."):
+        return []
+    if (
+        name == "builtins.abs"
+        or name.removeprefix("numpy.") in vocabulary.NUMPY_ELEMENTWISE | vocabulary.NUMPY_REDUCTIONS
+    ):
+        return [call]
+    is_method = isinstance(call.func, ast.Attribute) and context.value(call.func.value).may_be(Kind.TENSOR)
+    is_operator = (last_name(call.func) or "").rstrip("_") in vocabulary.ELEMENTWISE | {"masked_fill", "where", "fill"}
+    return [] if is_operator and (is_method or name.startswith("torch.")) else None
+
+
+def _are_only_floats(text: ast.expr) -> bool:
+    """Whether a `%` format prints numbers, which a tensor gives too."""
+    return isinstance(text, ast.Constant) and not any(each in str(text.value) for each in ("%s", "%r"))
