@@ -1,0 +1,1 @@
+"""The parts of `generated_programs.py`."""

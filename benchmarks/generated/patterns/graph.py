@@ -1,0 +1,267 @@
+"""Graph breaks. All of these run today."""
+
+from generated.pattern import Pattern
+
+_TESTS = [
+    "x.sum() > 0",
+    "x.sum() > 0",
+    "x.max() > 1",
+    "x.min() > 0",
+    "x.max() < 100",
+    "x.max().item() > 0.1",
+    "x.max().item() > 300",
+    "y.sum() != 0",
+    "($mask).any()",
+    "($mask).sum() > 0",
+    "not x.isnan().any()",
+    "x.float().norm() > 2",
+    "x.dim() == 2 and x.sum() < 0",
+]
+_ARMS = [
+    "x",
+    "x * 2",
+    "x + 1",
+    "-x",
+    "x / 255",
+    "x * 0.5",
+    "x.log()",
+    "x.sqrt()",
+    "x.exp()",
+    "x.tanh()",
+    "x * x * x",
+    "x ** 2",
+    "x / x.sum()",
+    "x / x.max()",
+    "x + y",
+    "x * y",
+    "x / y",
+    "x + y.detach()",
+    "y",
+    "x.float()",
+    "x.detach()",
+    "x.clamp(min=0)",
+    "x.softmax(1)",
+    "torch.zeros_like(x)",
+    "torch.zeros(x.shape)",
+    "x.t().contiguous().t()",
+]
+_SCALARS = ["x.sum()", "x.mean()", "x.max()", "x.sum() * 0", "y.mean()", "x.std()", "x.abs().sum().sqrt()", "0", "1.0"]
+_READS = [
+    "x.max().item()",
+    "x.sum().item()",
+    "x.abs().max().item()",
+    "y.float().mean().item()",
+    "float(x.sum())",
+    "int(x.max())",
+    "($mask).sum().item()",
+    "len(torch.nonzero($mask))",
+    "x[0, 0].item()",
+    "math.sqrt(x.abs().sum())",
+]
+_SELECTED = ["x[m]", "x[m]", "y[m]", "(x - y)[m]", "x[m].abs()", "(x[m] - y[m]).pow(2)", "x[m].log()", "(x[m] / y[m])"]
+
+PATTERNS = [
+    Pattern("graph-branch", "if $test:\n    out = $arm\nelse:\n    out = $arm2", test=_TESTS, arm=_ARMS, weight=3),
+    Pattern("graph-branch", "if $test:\n    x = $arm\nout = x + 1", test=_TESTS, arm=_ARMS, weight=2),
+    Pattern("graph-branch", "if $test:\n    x = $arm\nout = x", test=_TESTS, arm=_ARMS),
+    Pattern("graph-branch", "if $test:\n    return $arm\nreturn $arm2", test=_TESTS, arm=_ARMS),
+    Pattern("graph-branch", "out = $arm if $test else $arm2", test=_TESTS, arm=_ARMS),
+    Pattern("graph-branch", "extra = $arm\nout = x * 2\nif $test:\n    out = out + extra", test=_TESTS, arm=_ARMS),
+    Pattern(
+        "graph-branch",
+        "if $test:\n    term = $scalar\nelse:\n    term = $scalar2\nout = $base + term",
+        test=_TESTS,
+        scalar=_SCALARS,
+        base=["x", "x.sum()", "y.mean()"],
+        weight=2,
+    ),
+    Pattern(
+        "graph-branch",
+        "out = $start\nif $test:\n    out $sign= $step",
+        test=_TESTS,
+        start=["x * 2", "x.exp()", "x.sum()", "x.clone()", "x", "x.softmax(1)"],
+        step=["$number", "x.sum()", "y.mean()", "x.detach().max()"],
+        weight=2,
+    ),
+    Pattern(
+        "graph-branch",
+        "out, m = $start, $mask\nif $guard:\n    $write",
+        start=["x * 2", "x.exp()", "x.clone()", "x", "x.softmax(1)"],
+        guard=["m.any()", "m.sum() > 0"],
+        write=[
+            "out[m] = $number",
+            "out[m] = y[m]",
+            "out[m] = out[m] * 3",
+            "out.masked_fill_(m, 0)",
+            "out = out.masked_fill(m, 0)",
+            "out = torch.where(m, y, out)",
+            "out = out + x[m].mean()",
+            "out = out / m.sum()",
+        ],
+        weight=2,
+    ),
+    Pattern(
+        "graph-branch",
+        "m = $mask\ncount = m.sum()$item\nif count == 0:\n    count = $one\nout = $total / count",
+        item=["", ".item()"],
+        one=["1", "1.0"],
+        total=["x", "x.sum()", "(x * m).sum()"],
+    ),
+    Pattern(
+        "graph-branch",
+        "size = $scalar\nif size > $number:\n    x = x / size\nout = x * y",
+        scalar=[*_SCALARS[:7], "x.norm()", "x.max().item()", "(x * x).sum().sqrt()"],
+    ),
+    Pattern(
+        "graph-check",
+        "$check\nout = x * y",
+        check=[
+            "assert not ($test)",
+            "assert $test, f'bad {x.shape}'",
+            "if $test:\n    raise ValueError('bad')",
+            "assert x.dim() == 3 or $test, 'bad'",
+        ],
+        test=_TESTS,
+    ),
+    Pattern("graph-data-dependent", "out = x.$call.float().sum() + y", call=["nonzero()", "detach().unique()"]),
+    # Compiling takes a second, so the call is there to be rewritten, and only what stands beside it is run.
+    Pattern(
+        "graph-explain",
+        "out = x $sign y",
+        above="def graphs(x):\n    return torch._dynamo.explain(torch.sin, x).graph_count",
+    ),
+    Pattern(
+        "graph-item",
+        "n = $read\nout = $use",
+        read=_READS,
+        use=[
+            "x $sign n",
+            "y $sign n",
+            "x.sum() $sign n",
+            "x / (n + 1)",
+            "y * n ** 2",
+            "x / max(n, 1)",
+            "x * (n / 7)",
+            "x.long() * (n + 1)",
+            "x * math.log(abs(n) + 1)",
+            "x.clamp(max=n)",
+            "x.masked_fill(y > 0, n)",
+            "(x > n).float()",
+            "x * -n",
+            "x + 2 ** -n",
+            "x.float() * n",
+        ],
+        weight=5,
+    ),
+    Pattern("graph-item", "n = $read\nx.mul_(2)\nout = x $sign n", read=_READS),
+    Pattern(
+        "graph-mask-assignment",
+        "out, m = $start, $which\nout[m] $assign $value",
+        start=["x * 2", "x.clone()", "x", "x.contiguous() * 2", "x.float() + y"],
+        which=["$mask", "$mask", "x[:, 0] > 0"],
+        assign=["=", "+=", "*=", "/=", "-="],
+        value=["$number", "y[m]", "out[m] * 2", "y[m].log()", "x[m] * y[m]", "y.mean()", "y[m].exp()"],
+        weight=4,
+    ),
+    Pattern(
+        "graph-mask-reduction",
+        "m = $which\nout = $selected.$reduce()",
+        which=["$mask", "$mask", "x[:, 0] > 0"],
+        selected=[*_SELECTED, "x.masked_select(m)", "(x[m] * y.mean())", "x[m].float()", "(x * x)[m]"],
+        reduce=["mean", "mean", "sum", "max", "min"],
+        weight=4,
+    ),
+    Pattern(
+        "graph-mask-reduction",
+        "m = $mask\nout = F.$loss(x[m], y[m]$reduction)",
+        loss=["mse_loss", "l1_loss", "smooth_l1_loss"],
+        reduction=["", ", reduction='sum'"],
+    ),
+    Pattern(
+        "graph-message",
+        "out = x * 2\n$message",
+        message=[
+            "print('shape', out.shape)",
+            "print('rows', len(x))",
+            "print('sum', (x > 0).sum())",
+            "if $test:\n    print('odd')",
+            "warnings.warn('old')",
+            "logging.getLogger('net').debug('%s rows', len(x))",
+        ],
+        test=_TESTS,
+    ),
+    Pattern(
+        "graph-numpy-round-trip",
+        "values = $tensor.detach().cpu().numpy()\nout = torch.$back($trip)",
+        tensor=["x", "x.float()", "x.sigmoid()", "x.long()"],
+        back=["from_numpy", "tensor", "as_tensor"],
+        trip=[
+            "values",
+            "np.tanh(values)",
+            "values * 2",
+            "values / 3",
+            "values > 0",
+            "values - values.mean()",
+            "np.clip(values, 0, 1)",
+            "values.astype(np.float32)",
+            "values + y.float().detach().numpy()",
+            "np.sign(values)",
+            "values * (values > 0)",
+        ],
+        weight=2,
+    ),
+    Pattern(
+        "graph-numpy-scalar",
+        "$use",
+        use=[
+            "out = x.reshape(int(np.prod(x.shape)))",
+            "out = x.reshape(-1, np.prod(x.shape[1:]))",
+            "out = x[: int(np.ceil(x.size(0) / 2))]",
+            "rows = np.floor(x.size(0) / 2)\nout = x * rows if rows > 1 else x",
+            "rows = np.sqrt(x.size(0))\nout = x[: int(rows)], rows",
+            "out = x * int(np.log2(x.size(0)))",
+        ],
+    ),
+    Pattern(
+        "graph-random",
+        "out = $use",
+        use=[
+            "x * random.random()",
+            "x + random.gauss(0, 1)",
+            "x * np.random.uniform(0.9, 1.1)",
+            "x + torch.from_numpy(np.random.randn(4))",
+            "x * 2 if random.random() > 0.5 else x + 1",
+        ],
+    ),
+    Pattern(
+        "graph-recurrent",
+        "out = Reader()(x.float())",
+        above="""
+        class Reader(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.cells = nn.$layer(4, 4)
+
+            def forward(self, x):
+                return self.cells(x[:1])[0].tanh()
+        """,
+        layer=["RNN", "GRU"],
+    ),
+    Pattern("graph-suppress-errors", "out = x $sign y", above="torch._dynamo.config.suppress_errors = True"),
+    Pattern(
+        "graph-tensor-of-items",
+        "out = torch.tensor([$item.item(), $item2.item()]$dtype).sum(0, keepdim=True) * y",
+        item=["x.sum()", "x.mean()", "y.max()", "x.float().std()", "(x > 0).sum()", "x[0, 0]", "(x > 0).any()"],
+        dtype=["", "", ", dtype=torch.float64", ", dtype=torch.long"],
+    ),
+    Pattern(
+        "operators-fake-kernel",
+        "out = y * torch.ops.generated.pick(x.detach()).sum()",
+        above="""
+        library = torch.library.Library("generated", "DEF")
+        library.define("pick(Tensor x) -> Tensor")
+        library.impl("pick", lambda x: $kernel, "CPU")
+        """,
+        kernel=["x.flip(0)", "(x > 0).nonzero().contiguous()", "x.sum(1)"],
+    ),
+]
