@@ -116,3 +116,45 @@ def test_a_call_that_is_chosen_by_the_librarys_version_stays(test, count):
 def test_an_amp_decorator_is_told_its_device(old, new):
     function = "def f(ctx):\n    return ctx\n"
     assert fixed(f"@torch.cuda.amp.{old}\n{function}") == f"@torch.amp.{new}\n{function}"
+
+
+def test_a_quotient_that_is_an_index_only_in_a_branch_is_a_repair():
+    text = """
+        def f(x: torch.Tensor, pick):
+            row = x.argmax() / 4
+            if pick:
+                return x[row]
+            return x * row
+    """
+    assert findings(text) == [("api-changed-default", "repair")]
+
+
+def test_autocast_does_not_inherit_another_dtype():
+    function = fixed_function("""
+        def f(x: torch.Tensor):
+            with torch.autocast("cpu", torch.float16), torch.cpu.amp.autocast():
+                return x @ x
+    """)
+    assert function(torch.eye(2)).dtype == torch.bfloat16
+
+
+def test_a_spectrum_can_still_be_viewed():
+    function = fixed_function("def f(x: torch.Tensor):\n    return torch.rfft(x.t(), 2, onesided=False).view(-1)\n")
+    spectrum = np.fft.fft2(A.T)
+    np.testing.assert_allclose(function(A), np.stack([spectrum.real, spectrum.imag], -1).flatten(), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("x.add(torch.rand(()).item(), torch.rand(3))", ["unsafe"]),
+        ("torch.triangular_solve(torch.randn_like(x), torch.rand_like(x))[0]", ["unsafe"]),
+        ("x.add(0.5, torch.rand(3))", ["safe"]),
+        ("torch.utils.checkpoint.checkpoint_sequential(layers, 2, x, False)", []),
+        ("models.detection.backbone_utils.resnet_fpn_backbone(backbone_name='resnet50', pretrained=True)", ["manual"]),
+        ("layers.add_('loss', x)\nclass Meter:\n    def add_(self, name, value): ...", []),
+    ],
+)
+def test_a_call_is_safe_to_respell_only_if_it_keeps_its_meaning(call, expected):
+    text = f"from torchvision import models\ndef f(x: torch.Tensor, layers):\n    y = {call}\n"
+    assert [kind for name, kind in findings(text) if name.startswith("api")] == expected

@@ -44,7 +44,7 @@ BODIES = {
         "y, t = x * 2, x.sum()\nif (y < 0).any():\n    y[y < 0] = 0\n    t += 1\nreturn y * t"
     ),
     "axes from arange": "return x.sum(dim=torch.arange(1, x.dim()).tolist()).sin()",
-    "running total": "t = x.sum()\nn = (x > 0).sum()\nif n > 0:\n    t += x.abs().sum() / n\nreturn t",
+    "running total": "t = x.mean()\nn = (x > 0).sum()\nif n > 0:\n    t += x.abs().sum() / n\nreturn t",
     "count of nonzero": "n = torch.nonzero(x > 0).size(0)\nif n == 0:\n    n = 1.0\nreturn x.sum() / n",
     "needless guard": "y = x * 2\nm = x > 1\nif m.sum() > 0:\n    y[m] = y[m] * 3\nreturn y",
     "other shapes": "if x.sum() > 0:\n    y = x - x.mean(0)\n    z = y.sin()\nelse:\n    "
@@ -351,3 +351,37 @@ def test_a_transform_still_takes_what_is_no_tensor():
     result, image = rewrite_text(IMPORTS + source(text)), object()
     assert "torch.cond" in result.text and load(result.text)["Flip"]()(image) is image
     assert graphs_of(load(result.text.replace("self.flipped", "torch.sin"))["Flip"](), INPUTS[0])[0] == 1
+
+
+TRANSPOSED = INPUTS[0].t()
+#: A body, and an input on which its plainest rewrite would differ.
+TRAPS = {
+    "a cube overflows": ("if x.max() < 100:\n    x = x * x * x\nreturn x + 1", (INPUTS[3] * 300).half()),
+    "a negative power": ("return x + 2 ** -(x > 0).sum().item()", INPUTS[0]),
+    "a count widens": ("n = (x > 0).sum().item()\nif n == 0:\n    n = 1.0\nreturn x.sum() / n", INPUTS[0].half()),
+    "strides of the mask": ("y, m = x.contiguous() * 2, x > 0\ny[m] = y[m] * 3\nreturn y", TRANSPOSED),
+    "strides of the other arm": ("return x * 2 if x.sum() < 0 else x.softmax(1)", TRANSPOSED),
+    "astype copies": ("return torch.from_numpy(x.float().detach().numpy().astype(np.float32))", INPUTS[0]),
+}
+
+
+@pytest.mark.parametrize("name", TRAPS)
+def test_the_rewrite_keeps_dtype_strides_and_copies(name):
+    body, x = TRAPS[name]
+    old, new = both_versions(body)
+    torch.testing.assert_close(new(x), old(x), check_stride=True)
+    torch.testing.assert_close(behaviour(new, x), behaviour(old, x))
+    assert new(x).data_ptr() != x.data_ptr()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = x.softmax(1)\nif x.max() > 100:\n    y *= 2\nreturn y",
+        "y = x.clone()\nif x.max() > 100:\n    y /= 2\nreturn y",
+        "n = np.sqrt(x.size(0))\nreturn x[: int(n)].sin(), n",
+    ],
+    ids=["backward needs it", "it may hold integers", "a caller gets NumPy's number"],
+)
+def test_what_would_stop_working_is_only_reported(body):
+    assert [kind for _, kind in findings(function_of(body))] == ["manual"]

@@ -146,3 +146,14 @@ def test_a_result_that_backward_needs_is_copied_before_the_write(call):
     total, written = function((torch.eye(2) + 1).requires_grad_())
     total.backward()
     assert written == 7
+
+
+def test_a_byte_mask_does_not_follow_later_writes_to_its_source():
+    function = fixed_function("""
+        def f(x: torch.Tensor):
+            flags = x > 0
+            m = flags.byte()
+            flags &= x > 1
+            return x.masked_fill(m, 0)
+    """)
+    assert function(torch.tensor([-1.0, 1.0, 2.0])).tolist() == [-1, 0, 0]

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from helpers import IMPORTS, findings, fixed, load, rewrite_text
+from torchlift.rewrite.rules import Proof
 
 PLAIN = "mean sum prod std var min max amin amax any all ptp count_nonzero median average".split()
 WITH_NAN = "nanmean nansum nanmax nanmin nanstd nanvar nanmedian".split()
@@ -144,3 +145,25 @@ def test_a_call_that_a_type_flag_keeps_from_tensors_is_left_alone():
 def test_a_repeated_operand_gets_parentheses_only_where_it_needs_them():
     result = fixed(f"def f(x, on=True):\n    return on and np.log(1 / x)\n{MIXED_CALLERS}")
     assert "(1 / x).log() if torch.is_tensor(1 / x) else np.log(1 / x)" in result
+
+
+def test_a_mask_that_callers_get_stays_uint8():
+    x = torch.tensor([1.0, torch.nan])
+    function = load(rewrite_text(IMPORTS + "def f(x: torch.Tensor):\n    return np.isnan(x)\n").text)["f"]
+    torch.testing.assert_close(function(x.clone().requires_grad_()), np.isnan(x))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float16, torch.int64])
+def test_a_statistic_of_integers_is_as_precise_as_the_tensor_that_it_meets(dtype):
+    text = IMPORTS + "def f(x: torch.Tensor, y: torch.Tensor):\n    return y * np.nanmean(x)\n"
+    result, given = rewrite_text(text), (torch.tensor([1, 1, 2]), torch.ones(2, dtype=dtype))
+    assert result.is_changed
+    torch.testing.assert_close(load(result.text)["f"](*given), load(text)["f"](*given), rtol=1e-12, atol=0)
+
+
+@pytest.mark.parametrize(
+    "value", ["np.sign(x)", "np.divide(x, y.sum())", "y.sum() * np.median(x)", "y * np.median(x, axis=0)"]
+)
+def test_what_only_some_inputs_keep_the_same_needs_real_ones(value):
+    text = f"{IMPORTS}def f(x: torch.Tensor, y: torch.Tensor):\n    return {value}\n"
+    assert [each.needs for each in rewrite_text(text).applied] == [Proof.REAL_INPUTS]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from torchlift.api import Change, Code, Context, Kind, literal, parent, replace, vocabulary
+from torchlift.api import Change, Code, Context, Fix, FixClass, Kind, literal, parent, replace, vocabulary
 
 
 def operation(call: ast.Call, context: Context, *parameters: str) -> dict[str, ast.expr] | None:
@@ -23,7 +23,16 @@ def operation(call: ast.Call, context: Context, *parameters: str) -> dict[str, a
 def is_tensor_method(method: ast.Attribute, context: Context) -> bool:
     value = context.value(method.value)
     is_unique = method.attr in ("symeig", "potrf", "gesv", "gels") or vocabulary.is_in_place(method.attr)
+    if is_unique and context.project_has(rf"def {method.attr}\(self"):  # the name no longer shows a tensor
+        return False
     return value.probably(Kind.TENSOR) or (is_unique and value.kinds is Kind.UNKNOWN)
+
+
+def reordering(changes: Sequence[Change], swapped: Sequence[ast.expr], context: Context) -> Fix:
+    """A fix after which these arguments are evaluated in another order. That shows if two draw or change anything."""
+    if sum(not context.is_pure(each) for each in swapped) < 2:
+        return Fix(changes)
+    return Fix(changes, FixClass.UNSAFE, "the arguments are evaluated in another order")
 
 
 def only_item(call: ast.Call, index: int, field: str, new: Code, context: Context) -> Change | None:

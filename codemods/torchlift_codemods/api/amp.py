@@ -1,6 +1,7 @@
 import ast
 
 from torchlift.api import Context, Finding, Fix, code, parent, replace, rule
+from torchlift_codemods.api._calls import is_set
 from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 
 _PARAMETERS = {
@@ -9,12 +10,16 @@ _PARAMETERS = {
     "custom_fwd": ("fwd", "cast_inputs"),
     "custom_bwd": ("bwd",),
 }
+#: The dtype that each device's old `autocast` chose, and the signs that a project also casts to the other.
+_DTYPES = {"cuda": ("torch.float16", r"bfloat16|bf16"), "cpu": ("torch.bfloat16", r"\bfloat16|fp16")}
 
 
 @rule(ast.Attribute, ast.Name, named=_PARAMETERS)
 @unless_chosen_by_version
 def api_amp(node: ast.Attribute | ast.Name, context: Context) -> Finding | None:
     """`torch.cuda.amp` is deprecated. Its successor takes its arguments in another order, so they get keywords.
+
+    The new `autocast` inherits its dtype from an outer one, so a project that has two kinds of half gets it stated.
 
     Before:
         def product(x: torch.Tensor):
@@ -38,5 +43,9 @@ def api_amp(node: ast.Attribute | ast.Name, context: Context) -> Finding | None:
     if given is None:
         return Finding(message, at=above)
     named = [code(f"{key}=$value", value=value) for key, value in given.items()]
+    if name == "autocast" and "dtype" not in given and is_set(given.get("enabled"), True) is not False:
+        dtype, other = _DTYPES[parts[1]]
+        if context.project_has(other):
+            named.append(code(f"dtype={dtype}"))
     arguments = f"$named, {device}" if name.startswith("custom") else f"{device}, $named"
     return Finding(message, fix=Fix([replace(above, f"torch.amp.{name}({arguments})", named=named)]), at=above)

@@ -10,6 +10,8 @@ from torchlift.api import (
     Kind,
     Reference,
     Severity,
+    ancestors,
+    block_of,
     keyword,
     last_name,
     literal,
@@ -17,6 +19,7 @@ from torchlift.api import (
     parent,
     replace,
     rule,
+    statement_of,
 )
 from torchlift_codemods._shared import all_arguments, fix_by_evidence, is_sure
 
@@ -107,7 +110,9 @@ def _restored(
 def _division(node: ast.BinOp | ast.AugAssign, context: Context) -> Finding | None:
     left, right = (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
     is_old = (context.from_torch or context.required_torch or (9,)) < (1, 6)
-    raises = isinstance(node, ast.AugAssign) or _is_used_as_index(node, context)
+    readers = context.readers(node) or [] if isinstance(node, ast.BinOp) else []
+    indices = [each for each in readers if _is_index(each, context)]
+    raises = isinstance(node, ast.AugAssign) or bool(indices)
     if isinstance(literal(right), float) or not (raises or is_old):
         return None
     dividend = context.value(left)
@@ -122,6 +127,10 @@ def _division(node: ast.BinOp | ast.AugAssign, context: Context) -> Finding | No
         change = replace(node, 'torch.div($a, $b, rounding_mode="trunc")', a=left, b=right)
     if not raises:
         return _restored(change, (1, 6), "`/` on integer tensors truncated", context)
+    if indices != readers and not any(_always_follows(each, node) for each in indices):
+        note = "where the quotient is not used as an index, it was a fraction and is now whole"
+        repair = Fix([change], FixClass.REPAIR, note, reference=Reference.OLD_PYTORCH)
+        return Finding("`/` on integer tensors gives floats now, which raise as an index", Severity.CRASH, repair)
     is_proven = is_sure(dividend) or isinstance(node, ast.BinOp)
     return Finding(
         "`/` on integer tensors gives floats now, so this raises",
@@ -130,22 +139,23 @@ def _division(node: ast.BinOp | ast.AugAssign, context: Context) -> Finding | No
     )
 
 
-def _is_used_as_index(node: ast.BinOp, context: Context) -> bool:
-    for reader in context.readers(node) or ():
-        while (called := method_call(reader)) and called[0] in ("view", "unsqueeze", "squeeze", "expand_as"):
-            reader = called[1]
-        above = parent(reader)
-        holder = parent(above) if isinstance(above, ast.Tuple) else above
-        if (
-            isinstance(holder, ast.Subscript)
-            and holder.value is not reader
-            and not context.value(holder.value).may_be(Kind.MAPPING)
-        ):
-            return True
-        if (
-            isinstance(above, ast.Call)
-            and last_name(above.func) in ("gather", "index_select")
-            and reader is above.args[-1]
-        ):
+def _always_follows(reader: ast.expr, quotient: ast.AST) -> bool:
+    """Whether no branch stands between the two. A loop is taken to run."""
+    block = block_of(statement_of(quotient))
+    for above in ancestors(reader):
+        if isinstance(above, ast.If | ast.IfExp | ast.BoolOp | ast.Try):
+            return False
+        if above in block:
             return True
     return False
+
+
+def _is_index(reader: ast.expr, context: Context) -> bool:
+    while (called := method_call(reader)) and called[0] in ("view", "unsqueeze", "squeeze", "expand_as"):
+        reader = called[1]
+    above = parent(reader)
+    holder = parent(above) if isinstance(above, ast.Tuple) else above
+    if isinstance(holder, ast.Subscript):
+        return holder.value is not reader and not context.value(holder.value).may_be(Kind.MAPPING)
+    is_gathering = isinstance(above, ast.Call) and last_name(above.func) in ("gather", "index_select")
+    return is_gathering and isinstance(above, ast.Call) and above.args[-1:] == [reader]

@@ -36,6 +36,8 @@ def api_explicit_argument(call: ast.Call, context: Context) -> Finding | None:
     package, _, short = name.rpartition(".")
     if any(each.arg is None for each in call.keywords):
         return None
+    if short == "checkpoint_sequential" and len(call.args) > 3:  # the fourth is `use_reentrant`
+        return None
     if name in _NEEDED and keyword(call, _NEEDED[name].partition("=")[0]) is None:
         return Finding(
             f"`{short}` warns without `{_NEEDED[name]}`", fix=Fix([replace(call, _with(call, _NEEDED[name]))])

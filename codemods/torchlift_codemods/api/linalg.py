@@ -15,7 +15,7 @@ from torchlift.api import (
     replace,
     rule,
 )
-from torchlift_codemods.api._calls import all_unused, is_set, only_item, operation
+from torchlift_codemods.api._calls import all_unused, is_set, only_item, operation, reordering
 from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 
 Given = dict[str, ast.expr]
@@ -153,6 +153,8 @@ def api_linalg(call: ast.Call, context: Context) -> Finding | None:
     change = rewrite(call, given, context) if given and given.keys() >= set(parameters.split()[:needed]) else None
     state, severity = ("is deprecated", Severity.STYLE) if name in _STILL_RUN else ("was removed", Severity.CRASH)
     fix = Fix([change]) if change else None
+    if fix and given and name in _STILL_RUN and needed > 1:
+        fix = reordering(fix.changes, [*given.values()], context)
     if fix and rewrite is _least_squares and not _is_cut_to_solution(call):
         fix = Fix(fix.changes, FixClass.UNSAFE, "the old result also had the residuals, as rows below the solution")
     return Finding(f"`{name}` {state}; use {advice}", severity, fix)

@@ -1,7 +1,7 @@
 import ast
 
 from torchlift.api import Context, Finding, Fix, Kind, code, last_name, replace, rule
-from torchlift_codemods.api._calls import is_tensor_method
+from torchlift_codemods.api._calls import is_tensor_method, reordering
 from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 
 #: The number of tensors after the first, and the keywords of the scalars that used to precede them.
@@ -47,4 +47,5 @@ def api_positional_scalar(call: ast.Call, context: Context) -> Finding | None:
     change = replace(
         call, "$f($tensors, $scalars, $out)", f=call.func, tensors=tensors, scalars=scalars, out=call.keywords
     )
-    return Finding(f"a scalar before the tensors of `{name}` is deprecated", fix=Fix([change]))
+    fix = Fix([change]) if all(map(context.is_pure, leading)) else reordering([change], call.args, context)
+    return Finding(f"a scalar before the tensors of `{name}` is deprecated", fix=fix)

@@ -47,6 +47,7 @@ def api_pretrained(call: ast.Call, context: Context) -> Finding | None:
         flag is None
         or weights is None
         or keyword(call, "pretrained_backbone")
+        or name.endswith("_backbone")  # these load a classifier's weights
         or [each for each in call.args if each is not flag]
     ):
         return Finding(message)

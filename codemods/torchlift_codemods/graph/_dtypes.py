@@ -55,6 +55,11 @@ def have_one_dtype(first: Dtype, second: Dtype, *evaluated: Dtype) -> bool:
     return first.settled(floats) == second.settled(floats)
 
 
+def may_be_integers(dtype: Dtype, *evaluated: Dtype) -> bool:
+    """Whether nothing makes it floating, or shows that it is."""
+    return not dtype.is_float_made and not dtype.sources & _promoted([dtype, *evaluated]).floats
+
+
 def dtype_of(node: ast.expr, context: Context, depth: int = 8) -> Dtype:
     value = context.value(node)
     if value.only(Kind.NUMBER):

@@ -40,6 +40,27 @@ def _power(base: ast.expr, exponent: ast.expr) -> list[tuple[ast.expr, str]]:
     return [(base, "1"), (exponent, "1")]
 
 
+def may_overflow_backward(root: ast.expr, context: Context) -> bool:
+    """Whether its backward pass multiplies by a product of tensors, which as a half is infinite from 256 * 256 on."""
+    for node in find(root, ast.BinOp):
+        if isinstance(node.op, ast.Pow):
+            power = literal(node.right)
+            if isinstance(power, int | float) and power >= 3 and carries_gradient(node.left, context):
+                return True
+        elif isinstance(node.op, ast.Mult):
+            for factor, other in ((node.left, node.right), (node.right, node.left)):
+                if _is_product(factor, context) and carries_gradient(other, context):
+                    return True
+    return False
+
+
+def _is_product(node: ast.expr, context: Context) -> bool:
+    if not isinstance(node, ast.BinOp) or not isinstance(node.op, ast.Mult | ast.Pow):
+        return False
+    factors = [node.left] if isinstance(node.op, ast.Pow) else [node.left, node.right]
+    return all(value.may_be(Kind.TENSOR) and not value.is_discrete for value in map(context.value, factors))
+
+
 def carries_gradient(node: ast.expr, context: Context) -> bool:
     value = context.value(node)
     return value.grad and value.may_be(Kind.TENSOR | Kind.BATCH | Kind.UNKNOWN)

@@ -1,4 +1,4 @@
-"""Which tensors an expression takes its shape from."""
+"""Which tensors an expression takes its shape and its strides from."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Collection
 
 from torchlift.api import Context, Kind, vocabulary
 from torchlift_codemods.graph._syntax import operation
+
+_KEEP_STRIDES = vocabulary.POINTWISE.union(vocabulary.CASTS, vocabulary.LIKE_FACTORIES, ["clone", "detach", "where"])
 
 
 def shape_roots(node: ast.expr, context: Context, scalars: Collection[str] = (), depth: int = 6) -> set[str]:
@@ -23,6 +25,18 @@ def shape_roots(node: ast.expr, context: Context, scalars: Collection[str] = (),
     if isinstance(node, ast.Attribute) and not value.may_be(Kind.TENSOR):
         return set()
     return {identity(node, context)}
+
+
+def stride_root(node: ast.expr, context: Context, scalars: Collection[str] = (), depth: int = 6) -> str | None:
+    """The tensor whose order of strides it has: pointwise operators follow their first operand with dimensions."""
+    if not shape_roots(node, context, scalars):
+        return None
+    found, operands = operation(node, context), None
+    if found is None or found.name in _KEEP_STRIDES:
+        operands = _shaping_operands(node, context) if depth else None
+    if operands is None:
+        return identity(node, context)
+    return next(filter(None, (stride_root(each, context, scalars, depth - 1) for each in operands)), None)
 
 
 def identity(node: ast.expr, context: Context) -> str:

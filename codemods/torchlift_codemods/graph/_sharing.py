@@ -30,6 +30,14 @@ def may_be_argument(node: ast.expr, context: Context, depth: int = 4) -> bool:
     return any(may_be_argument(each, context, depth - 1) for each in context.definitions(base))
 
 
+def is_saved_for_backward(node: ast.expr, context: Context) -> bool:
+    """Whether it is a variable that holds the result of `exp`, `softmax` or their like, which a write would spoil."""
+    base = viewed(node, context)
+    made = context.definitions(base) if isinstance(base, ast.Name) else []
+    operations = (operation(each, context) for each in made if context.value(each).grad)
+    return any(each is not None and each.name in vocabulary.SAVING_RESULT for each in operations)
+
+
 def is_copy_noticed(node: ast.expr, place: ast.AST, context: Context) -> bool:
     """Whether it matters that a copy of `node` goes to `place`: a return, an expression or an assignment's target."""
     base = viewed(node, context)

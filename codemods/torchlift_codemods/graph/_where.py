@@ -5,22 +5,37 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 
-from torchlift.api import Change, Code, Context, Kind, code, find, last_name, parent, replace, same_tree, vocabulary
+from torchlift.api import (
+    Change,
+    Code,
+    Context,
+    Kind,
+    code,
+    find,
+    last_name,
+    literal,
+    parent,
+    replace,
+    same_tree,
+    vocabulary,
+)
+from torchlift_codemods._shared import is_in_forward
 from torchlift_codemods.graph._arms import Arms, is_number, is_read_later, stored_names
 from torchlift_codemods.graph._conditions import reads_tensor, tensor_behind
-from torchlift_codemods.graph._dtypes import dtype_of, have_one_dtype
+from torchlift_codemods.graph._dtypes import Dtype, dtype_of, have_one_dtype, may_be_integers
 from torchlift_codemods.graph._empty_masks import emptied_mask, is_idle
 from torchlift_codemods.graph._gradients import (
     carries_gradient,
     gradient_sources,
     involves_parameters,
+    may_overflow_backward,
     singular_operands,
     unshared_sources,
     upstream,
 )
 from torchlift_codemods.graph._numbers import adaptations, fits_float32
-from torchlift_codemods.graph._shapes import shape_roots
-from torchlift_codemods.graph._sharing import is_copy_noticed, may_be_argument
+from torchlift_codemods.graph._shapes import shape_roots, stride_root
+from torchlift_codemods.graph._sharing import is_copy_noticed, is_saved_for_backward, may_be_argument
 from torchlift_codemods.graph._syntax import builtin, operation
 
 #: These cannot raise on any values.
@@ -143,7 +158,20 @@ class Selection:
             self._check_alike(first, second)
             if any(each.only(Kind.NUMBER) for each in values):
                 self._follow_number(follows)
+                if whole := self._as_counts(first, second, follows):
+                    return f"torch.where($test, {whole[0]}, {whole[1]})"
         return f"torch.where($test, {self._arm(first, True)}, {self._arm(second, False)})"
+
+    def _as_counts(self, first: ast.expr, second: ast.expr, place: ast.AST) -> list[str] | None:
+        """The arms, with `1.0` beside a count that only divides written as `1`. A float32 would widen a half."""
+        context, arms = self.context, (first, second)
+        floats = [each for each in arms if isinstance(literal(each), float)]
+        if len(floats) != 1 or not any(context.value(each).is_discrete for each in arms):
+            return None
+        readers = context.readers(place) or [] if isinstance(place, ast.Name) else [place]
+        if not literal(floats[0]).is_integer() or not all(map(_is_divisor, readers)):
+            return None
+        return [str(int(literal(each))) if each in floats else self._arm(each, each is first) for each in arms]
 
     def _add_result(self, first: ast.stmt | None, second: ast.stmt | None) -> list[ast.expr]:
         either = first or second
@@ -185,6 +213,7 @@ class Selection:
         self._check_gradients(*([*each, earlier or either.target] for each in operands))
         if first is None or second is None:
             self._check_written(earlier or either.target)
+            self._check_castable(earlier or either.target, either)
         a, b = (
             self._arm(own[0], is_chosen) if own else neutral
             for own, is_chosen in zip(operands, (True, False), strict=True)
@@ -194,7 +223,18 @@ class Selection:
 
     def _check_written(self, target: ast.expr) -> None:
         """A write that changes nothing still raises on a leaf, and spoils a backward pass that needs the tensor."""
-        if may_be_argument(target, self.context):
+        if may_be_argument(target, self.context) or is_saved_for_backward(target, self.context):
+            raise Unfit
+
+    def _check_castable(self, target: ast.expr, update: ast.AugAssign) -> None:
+        """Updating integers with floats raises, even with a zero. A layer computes with floats."""
+        context = self.context
+        value = context.value(target)
+        if not value.only(Kind.TENSOR) or (is_in_forward(update, context) and not value.is_discrete):
+            return
+        own, step, tested = (dtype_of(each, context) for each in (target, update.value, self.test))
+        step |= Dtype(is_float_made=isinstance(update.op, ast.Div))
+        if may_be_integers(own, step, tested) and (step.is_float_made or not step.sources <= own.sources):
             raise Unfit
 
     def _follow_number(self, place: ast.AST) -> None:
@@ -231,7 +271,11 @@ class Selection:
                 written = before
                 if is_copy_noticed(before, target, self.context):
                     raise Unfit
-                if not have_one_dtype(dtype_of(before, self.context), dtype_of(_value(statement), self.context)):
+                after, context = _value(statement), self.context
+                if not have_one_dtype(dtype_of(before, context), dtype_of(after, context)):
+                    raise Unfit
+                is_contiguous = getattr(operation(after, context), "name", "") == "masked_fill"
+                if not is_contiguous and stride_root(before, context) != stride_root(after, context):
                     raise Unfit
             case _:
                 raise Unfit
@@ -240,6 +284,8 @@ class Selection:
 
     def _arm(self, node: ast.expr, is_chosen: bool) -> str:
         self._check_total(node)
+        if may_overflow_backward(node, self.context):
+            raise Unfit
         self._guard(node, is_chosen, carries_gradient(node, self.context))
         return self.hole(node)
 
@@ -277,11 +323,13 @@ class Selection:
         return builtin(call, self.context) == "len" or tensor_behind(call, self.context) is None
 
     def _check_alike(self, first: ast.expr, second: ast.expr) -> None:
-        """`torch.where` would broadcast the arms against each other, and promote their dtypes."""
+        """`torch.where` would broadcast the arms, promote their dtypes, and take the strides of the first."""
         test = self.test
         tested = [test.left, *test.comparators] if isinstance(test, ast.Compare) else [test]
         scalars = {ast.unparse(tensor_behind(each, self.context) or each) for each in tested}
         if shape_roots(first, self.context, scalars) != shape_roots(second, self.context, scalars):
+            raise Unfit
+        if stride_root(first, self.context, scalars) != stride_root(second, self.context, scalars):
             raise Unfit
         if not any(self.context.value(each).only(Kind.NUMBER) for each in (first, second)):
             if not have_one_dtype(*(dtype_of(each, self.context) for each in (first, second, test))):
@@ -332,6 +380,11 @@ class Selection:
         calls = find(node, ast.Call)
         products = (each for each in find(node, ast.BinOp) if not is_number(each.left) and not is_number(each.right))
         return all(last_name(each.func) in _CLEANS for each in calls) and not any(products)
+
+
+def _is_divisor(node: ast.AST) -> bool:
+    above = parent(node)
+    return isinstance(above, ast.BinOp) and isinstance(above.op, ast.Div) and above.right is node
 
 
 def _is_exposed(operand: ast.expr, context: Context) -> bool:

@@ -10,6 +10,7 @@ from torchlift.api import (
     ancestors,
     call_taking,
     code,
+    literal,
     parent,
     replace,
     rule,
@@ -88,6 +89,8 @@ def _computes_the_same(number: ast.expr, adapted: Adapted, context: Context) -> 
     is_converted = math_function(number, context) is not None
     if not is_converted and (context.value(read).dtype == "int64" if read else context.value(number).is_int):
         fractions = [each for each in (number, *adapted.computed) if not context.value(each).is_discrete]
+        if any(map(_may_be_negative_power, adapted.computed)):
+            return False
         if not fractions:
             return True
         # A fraction of counts is a float32. Only a branch is worth that, and only beside tensors with dimensions.
@@ -99,6 +102,14 @@ def _computes_the_same(number: ast.expr, adapted: Adapted, context: Context) -> 
         return False
     own = dtype_of(read, context).sources
     return all(own <= dtype_of(each, context).sources for each in adapted.partners.values())
+
+
+def _may_be_negative_power(node: ast.expr) -> bool:
+    """`2 ** -3` is a fraction for Python, and 0 for integer tensors."""
+    if not isinstance(node, ast.BinOp) or not isinstance(node.op, ast.Pow):
+        return False
+    power = literal(node.right)
+    return not isinstance(power, int | float) or power < 0
 
 
 def _needs_math(number: ast.expr, adapted: Adapted, context: Context) -> bool:

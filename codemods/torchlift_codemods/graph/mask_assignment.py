@@ -4,7 +4,7 @@ from torchlift.api import Context, Cost, Finding, Severity, replace, rule
 from torchlift_codemods.graph._dtypes import dtype_of
 from torchlift_codemods.graph._gradients import carries_gradient
 from torchlift_codemods.graph._selected import Selected, has_selection, selection
-from torchlift_codemods.graph._shapes import shape_roots
+from torchlift_codemods.graph._shapes import stride_root
 from torchlift_codemods.graph._syntax import graph_fix
 
 _SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
@@ -60,7 +60,7 @@ def graph_mask_assignment(statement: ast.Assign | ast.AugAssign, context: Contex
     new = f"torch.where($m, {f'{old} {sign} $y' if sign else '$y'}, $x)"
     # An assignment raises on another dtype, where an update converts.
     keeps_dtype = not sign or dtype_of(value, context).sources <= dtype_of(tensor, context).sources
-    keeps_strides = shape_roots(target.slice, context) == shape_roots(tensor, context)
+    keeps_strides = stride_root(target.slice, context) == stride_root(tensor, context)
     is_rebound = keeps_dtype and keeps_strides and context.is_private(tensor)
     change = replace(statement, f"$x = {new}" if is_rebound else f"$x.copy_({new})", x=tensor, m=mask[0], y=source)
     fix = graph_fix([*mask[1], *inner, change], "takes the mask to cover its tensor")

@@ -17,7 +17,7 @@ from torchlift.api import (
     rule,
     vocabulary,
 )
-from torchlift_codemods._shared import is_constant, receiver
+from torchlift_codemods._shared import guess, is_constant, receiver
 from torchlift_codemods.graph._dtypes import dtype_of
 
 _RENAMED = {"absolute": "abs", "fabs": "abs", "power": "pow", "clip": "clamp", "negative": "neg"}
@@ -53,13 +53,17 @@ def graph_numpy_round_trip(call: ast.Call, context: Context) -> Finding | None:
         return None
     message = "this trip through NumPy can stay in torch"
     are_floats = all(context.value(each).is_floating for each in trip.departures)
-    if trip.computes and not (are_floats and len({dtype_of(each, context).sources for each in trip.departures}) == 1):
+    if (trip.computes or trip.casts) and not (
+        are_floats and len({dtype_of(each, context).sources for each in trip.departures}) == 1
+    ):
         return Finding(f"{message}, if torch's dtypes will do")
     template = "$x.to($given)" if call.keywords else "$x"
-    if name == "torch.tensor" and not trip.computes:  # it copies
+    if (name == "torch.tensor" or trip.casts) and not trip.computes:  # both copy, where `.float()` need not
         template += ".clone()"
     changes = [replace(node, spelled) for node, spelled in trip.spellings.items()]
     changes.append(replace(call, template, x=call.args[0], given=call.keywords))
+    if trip.takes_sign:
+        return Finding(message, Severity.STYLE, guess(changes, "no value is NaN, whose sign is 0 for torch"))
     # The compiler can often trace the trip, so no break need go for this to be worth having.
     fix = Fix(changes, FixClass.UNSAFE, "the result stays on its input's device", Proof.FUNCTION)
     return Finding(message, Severity.STYLE, fix)
@@ -73,7 +77,7 @@ class _Trip:
         self.spellings: dict[ast.expr, Code] = {}
         #: The tensors that are handed to NumPy.
         self.departures: list[ast.expr] = []
-        self.computes = False
+        self.computes = self.casts = self.takes_sign = False
         self._names: list[ast.Name] = []
 
     @property
@@ -97,7 +101,10 @@ class _Trip:
             self._names.append(node)
             defined = context.definition(node)
             return defined is not None and context.is_local(node) and self.follow(defined)
-        self.computes = True
+        if receiver(node, "astype") is None:
+            self.computes = True
+        else:
+            self.casts = True
         return self._follow_operation(node)
 
     def _follow_operation(self, node: ast.expr) -> bool:
@@ -121,6 +128,7 @@ class _Trip:
     def _follow_function(self, call: ast.expr, name: str, given: list[ast.expr]) -> bool:
         if not given or not (name in _SAME or (name in _WHOLE and not given[1:])):
             return False
+        self.takes_sign |= name == "sign"
         departed = len(self.departures)
         if not self.follow(given[0]):
             return False

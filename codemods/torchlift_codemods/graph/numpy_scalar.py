@@ -60,7 +60,11 @@ def graph_numpy_scalar(call: ast.Call, context: Context) -> Finding | None:
         change = _limits(call)
         fix = Fix([change]) if change else None
         return Finding("`np.finfo` of a tensor's dtype breaks the graph", Severity.GRAPH_BREAK, fix) if fix else None
-    if name in ("prod", "product"):
+    is_product = name in ("prod", "product")
+    if not whole and context.value(given).probably(Kind.SIZE if is_product else Kind.NUMBER):
+        if _gets_away(call, context):
+            return Finding(f"{message}; use `math`, if a Python number will do for its users", Severity.GRAPH_BREAK)
+    if is_product:
         if not context.value(given).only(Kind.SIZE):
             return None
         changes = [replace(whole or call, "math.prod($sizes)", sizes=given)]
@@ -86,6 +90,19 @@ def _steers(node: ast.expr, context: Context, depth: int = 3) -> bool:
         return last_name(taker[0].func) in ("int", "range", "view", "reshape", "zeros", "ones", "expand")
     readers = [each for each in context.readers(node) or () if each is not node] if depth else []
     return any(_steers(reader, context, depth - 1) for reader in readers)
+
+
+def _gets_away(node: ast.expr, context: Context) -> bool:
+    """Whether the number is returned, or asked for an attribute such as `astype`, which Python's numbers lack."""
+    pending = [node]
+    for current in pending:
+        for above in map(parent, context.readers(current) or ()):
+            if isinstance(above, ast.Return | ast.Attribute):
+                return True
+            is_number = isinstance(above, ast.BinOp) and context.value(above).only(Kind.NUMBER)
+            if isinstance(above, ast.expr) and (is_number or isinstance(above, ast.Tuple)) and above not in pending:
+                pending.append(above)
+    return False
 
 
 def _limits(call: ast.Call) -> Change | None:

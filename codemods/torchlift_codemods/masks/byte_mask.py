@@ -9,6 +9,7 @@ from torchlift.api import (
     FixClass,
     Kind,
     Reference,
+    Role,
     Severity,
     keyword,
     last_name,
@@ -124,7 +125,8 @@ def _at_source(node: ast.expr, context: Context) -> list[Change] | None:
         return None
     if (tensor := receiver(node, "byte")) is not None:
         if context.value(tensor).dtype == "bool" and is_sure(context.value(tensor)):
-            return [replace(node, "$x", x=tensor)]
+            # `.byte()` made a copy.
+            return [replace(node, "$x.clone()" if _is_written(tensor, context) else "$x", x=tensor)]
         return [replace(node.func, "$x.bool", x=tensor)] if _is_zero_or_one(tensor, context) else None
     if context.resolve(node.func) in ("torch.triu", "torch.tril") and node.args:
         return _at_source(node.args[0], context)
@@ -133,6 +135,16 @@ def _at_source(node: ast.expr, context: Context) -> list[Change] | None:
         last_name(node.func) == "tensor" and node.args and _is_zero_or_one(node.args[0], context)
     )
     return [replace(dtype, "torch.bool")] if dtype is not None and is_constant else None
+
+
+def _is_written(mask: ast.expr, context: Context) -> bool:
+    """Whether the variable behind this mask may be written to, here or elsewhere."""
+    while inner := kept_mask(mask):
+        mask = inner
+    if not isinstance(mask, ast.Name):
+        return isinstance(mask, ast.Attribute) and any(use.role is Role.WRITE for use in context.uses(mask))
+    readers = (reader for binding in context.bindings(mask) for reader in context.readers(binding) or ())
+    return any(use.role is Role.WRITE for reader in readers for use in context.uses(reader))
 
 
 def _through_name(name: ast.Name, context: Context) -> list[Change] | None:

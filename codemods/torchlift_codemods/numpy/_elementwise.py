@@ -25,8 +25,10 @@ class Agreement(Enum):
     FOR_FLOATS = auto()
     #: NumPy's booleans come back as uint8.
     AS_A_MASK = auto()
-    #: The two promote mixed dtypes differently, and differ on the sign of NaN.
-    NOT_ALWAYS = auto()
+    #: The two promote mixed dtypes differently.
+    FOR_ONE_DTYPE = auto()
+    #: The sign of NaN is NaN for NumPy, and 0 for torch.
+    FOR_NUMBERS = auto()
 
 
 def agreement(call: ast.Call, operand: ast.expr, context: Context) -> Agreement:
@@ -34,13 +36,13 @@ def agreement(call: ast.Call, operand: ast.expr, context: Context) -> Agreement:
     if name in vocabulary.COMPARISONS or name.startswith("logical"):
         return Agreement.AS_A_MASK
     if name == "sign" and not value.is_discrete:
-        return Agreement.NOT_ALWAYS
+        return Agreement.FOR_NUMBERS
     makes_floats = name in vocabulary.FLOAT_ELEMENTWISE or name in ("fabs", "divide")
     for other in (each for each in call.args if each is not operand and name in _BINARY):
         if context.value(other).only(Kind.NUMBER):
             makes_floats |= not context.value(other).is_discrete
         elif dtype_of(other, context).settled(frozenset()) != dtype_of(operand, context).settled(frozenset()):
-            return Agreement.NOT_ALWAYS
+            return Agreement.FOR_ONE_DTYPE
     is_converted = value.dtype in ("int32", "int64") and name in vocabulary.FLOAT_ELEMENTWISE - _BINARY - {"reciprocal"}
     is_settled = is_sure(value) and (value.is_floating or (is_converted and is_tensor(value)))
     return Agreement.FOR_FLOATS if makes_floats and not is_settled else Agreement.ALWAYS

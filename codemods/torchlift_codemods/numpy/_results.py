@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
 from torchlift.api import (
     Context,
@@ -14,11 +15,50 @@ from torchlift.api import (
     last_name,
     method_call,
     parent,
+    same_tree,
     vocabulary,
 )
 from torchlift_codemods._shared import is_in_forward
+from torchlift_codemods.graph._dtypes import dtype_of, have_one_dtype
 
 _CONVERTERS = ("builtins.float", "builtins.int", "builtins.bool")
+
+
+def dtype_matters(call: ast.Call, data: ast.expr, is_array: bool, context: Context) -> bool:
+    """Whether the result is combined with a tensor that NumPy's value and a tensor would promote differently.
+
+    A NumPy scalar never widens a tensor, where a 0-dim tensor widens another. An array brings NumPy's own rules.
+    """
+    own = dtype_of(data, context)
+    for partner in _partners(call, context):
+        theirs = dtype_of(partner, context)
+        if is_array and not have_one_dtype(own, theirs):
+            return True
+        if context.value(partner).rank == 0 and not own.sources <= theirs.sources:
+            return True
+    return False
+
+
+def sole_partner(call: ast.Call, context: Context) -> ast.Name | None:
+    """The one variable that the result is combined with, if it can already be read at the call."""
+    partners = list(_partners(call, context))
+    if not partners or not all(same_tree(each, partners[0]) and context.is_same_at(each, call) for each in partners):
+        return None
+    return partners[0] if isinstance(partners[0], ast.Name) and context.value(partners[0]).is_tensor else None
+
+
+def _partners(call: ast.Call, context: Context) -> Iterator[ast.expr]:
+    """The tensors that the result first meets in arithmetic."""
+    pending: list[ast.expr] = [call]
+    for node in pending:
+        for reader in context.readers(node) or ():
+            above = parent(reader)
+            if isinstance(above, ast.BinOp):
+                other = above.left if above.right is reader else above.right
+                if context.value(other).may_be(Kind.TENSOR):
+                    yield other
+                elif above not in pending:
+                    pending.append(above)
 
 
 def type_matters(call: ast.Call, operand: Value, context: Context) -> bool:

@@ -17,7 +17,7 @@ from torchlift.api import (
     rule,
     vocabulary,
 )
-from torchlift_codemods._shared import fix_by_evidence, is_in_forward
+from torchlift_codemods._shared import fix_by_evidence, guess, is_in_forward
 from torchlift_codemods.masks._uses import final_readers, mask_taker
 from torchlift_codemods.numpy._elementwise import RENAMED, Agreement, agreement, elementwise, tensor_operand
 from torchlift_codemods.numpy._operands import (
@@ -102,11 +102,24 @@ def _fix(call: ast.Call, operand: ast.expr, context: Context) -> Fix | None:
     if spelled is None:
         return None
     changes = [*named.setup, replace(call, spelled)]
-    if agrees is Agreement.NOT_ALWAYS:
-        return Fix(changes, FixClass.UNSAFE, "torch has its own rules for mixed dtypes and for NaN")
+    if agrees is Agreement.FOR_NUMBERS:
+        return guess(changes, "no value is NaN, whose sign is 0 for torch")
+    if agrees is Agreement.FOR_ONE_DTYPE:
+        if _show_two_dtypes(call, context):
+            return guess(changes, "torch's dtype for the result will do, where NumPy may choose a wider one")
+        return Fix(changes, FixClass.UNSAFE, "torch has its own rules for mixed dtypes")
     if agrees is Agreement.AS_A_MASK and not _is_only_tested(call, context):
-        return Fix(changes, FixClass.UNSAFE, "the result is boolean, where it was uint8")
+        if any(
+            isinstance(getattr(parent(each), "op", None), ast.Invert) for each in final_readers(call, context) or ()
+        ):
+            return Fix(changes, FixClass.UNSAFE, "the result is boolean, where it was uint8")
+        changes[-1] = replace(call, "$mask.byte()", mask=spelled)
     return fix_by_evidence(changes, proven=value.is_proven or is_mixed(value))
+
+
+def _show_two_dtypes(call: ast.Call, context: Context) -> bool:
+    """Integers beside floats, and a tensor without dimensions, are what NumPy widens and torch does not."""
+    return any(value.is_discrete or value.rank == 0 for value in map(context.value, call.args))
 
 
 def _for_some(call: ast.Call, operand: Operand, test: str, context: Context) -> Code | None:
@@ -128,9 +141,16 @@ def _for_some(call: ast.Call, operand: Operand, test: str, context: Context) -> 
 
 
 def _is_only_tested(call: ast.Call, context: Context) -> bool:
-    """Whether uint8 and bool come to the same: in a test, as it is or after `any` or `all`, or as a mask."""
+    """Whether uint8 and bool come to the same: in a test, as a mask, or where it is counted or cast."""
     readers = final_readers(call, context)
-    return readers is not None and all(mask_taker(each, context) or _is_test(each) for each in readers)
+    return readers is not None and all(
+        mask_taker(each, context) or _is_test(each) or _is_counted(each) for each in readers
+    )
+
+
+def _is_counted(node: ast.AST) -> bool:
+    called = method_call(node)
+    return called is not None and called[0] in (*vocabulary.CASTS, "sum", "nonzero", "count_nonzero")
 
 
 def _is_test(node: ast.AST) -> bool:

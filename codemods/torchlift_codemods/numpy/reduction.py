@@ -17,7 +17,7 @@ from torchlift.api import (
     replace,
     rule,
 )
-from torchlift_codemods._shared import all_arguments, fix_by_evidence, function_name, is_in_forward, is_sure
+from torchlift_codemods._shared import all_arguments, fix_by_evidence, function_name, guess, is_in_forward, is_sure
 from torchlift_codemods.graph._dtypes import FLOAT_BESIDE
 from torchlift_codemods.numpy._elementwise import inner_changes
 from torchlift_codemods.numpy._operands import (
@@ -38,7 +38,7 @@ from torchlift_codemods.numpy._reductions import (
     NoSpelling,
     Reduction,
 )
-from torchlift_codemods.numpy._results import type_matters
+from torchlift_codemods.numpy._results import dtype_matters, sole_partner, type_matters
 
 _CASTS = {"float64": "double", "float32": "float", "float": "double", "int64": "long", "int": "long"}
 
@@ -126,7 +126,10 @@ def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
     except NoSpelling as missing:
         return Finding(f"{message}; torch has no counterpart for this `{missing}`", severity)
     if not raises and (is_list or name not in KEEPING_TYPE):
-        return Finding(message, severity, Fix(changes, FixClass.UNSAFE, _note(name, is_list)))
+        note = _note(name, is_list)
+        if not is_list and dtype_matters(call, data, bool(given.keys() & {"axis", "keepdims"}), context):
+            return Finding(message, severity, guess(changes, f"the tensors that it meets have its dtype; {note}"))
+        return Finding(message, severity, Fix(changes, FixClass.UNSAFE, note))
     is_proven = is_mixed(value) or (value.is_proven and not presumed)
     note = "takes the input of `forward` to be floating; integers raise, as they did" if presumed else ""
     return Finding(message, severity, fix_by_evidence(changes, proven=is_proven, note=note))
@@ -152,7 +155,8 @@ def _changes(call: ast.Call, data: ast.expr, reduction: Reduction, is_list: bool
         operand = Operand(data, context, is_plain=False)
     elif has_shared_methods(value) and is_mixed(value) and (shared := reduction.shared(data)):
         return [*inner, replace(call, shared)], False
-    back = _narrowing(reduction) if works_today else None
+    partner = sole_partner(call, context) if works_today else None
+    back = _narrowing(reduction, has_partner=partner is not None) if works_today else None
     cast = _cast(reduction) or ("double" if back else None)
     is_unknown = (
         reduction.name in NEEDING_FLOATS and not cast and not (value.is_floating and value.detail > Certainty.ASSUMED)
@@ -169,7 +173,7 @@ def _changes(call: ast.Call, data: ast.expr, reduction: Reduction, is_list: bool
         converted = code("$x if $x.is_floating_point() else $x.double()", x=x)
     result = reduction.for_tensor(converted)
     if back:
-        result = code(f"$result{back}", result=result, x=x)
+        result = code(f"$result{back}", result=result, x=x, partner=partner or x)
     if not is_tensor(value):
         rest = [each for each in all_arguments(call) if each is not data and getattr(each, "value", None) is not data]
         template = "$tensor if torch.is_tensor($x) else $function($x, $rest)"
@@ -177,7 +181,7 @@ def _changes(call: ast.Call, data: ast.expr, reduction: Reduction, is_list: bool
     return [*inner, *operand.setup, replace(call, result)], presumed or (value.is_floating and not is_sure(value))
 
 
-def _narrowing(reduction: Reduction) -> str | None:
+def _narrowing(reduction: Reduction, has_partner: bool) -> str | None:
     """For a result that must be computed in float64: the conversion to the dtype that NumPy's has among tensors."""
     value, name = reduction.value, reduction.name
     if name not in NEEDING_FLOATS or "dtype" in reduction.given:
@@ -187,6 +191,8 @@ def _narrowing(reduction: Reduction) -> str | None:
         return None if takes_it else ".to($x.dtype)"
     # A NumPy scalar counts as a Python float, and so makes integer tensors float32.
     if not reduction.given.keys() & {"axis", "keepdims"}:
+        if has_partner:
+            return f".to({FLOAT_BESIDE.replace('$x', '$partner')})"
         return ".float()" if value.is_discrete else f".to({FLOAT_BESIDE})"
     if reduction.is_quantile and not value.is_discrete:
         return ".to($x.dtype if $x.is_floating_point() else torch.float64)"
