@@ -18,6 +18,8 @@ _TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 1e-2, to
 class Change:
     call: Call
     what: str
+    #: The old spelling raises on this call, and so does this version, though with another error.
+    still_raises: bool = False
 
     def __str__(self) -> str:
         return f"{self.what}\n  on {self.call}"
@@ -31,9 +33,12 @@ class Oracle:
         observed = zip(calls, observe(program.meant, calls), strict=True)
         self._expected = {call: observation for call, observation in observed if observation.facts}
         #: A version that still raises what the old spelling raises is unfinished, and not wrong.
-        self._old_errors: set[str | None] = set()
+        self._old_errors: dict[Call, str] = {}
         if program.meant != program.text:
-            self._old_errors = {each.error for each in observe(program.text, calls)} - {None}
+            today = zip(calls, observe(program.text, calls), strict=True)
+            self._old_errors = {call: each.error for call, each in today if each.error}
+        #: What the program itself rounds to float32 is no finer than that in a float64 result.
+        self._least_tolerance = _TOLERANCES[torch.float32] if ".float()" in program.text else 0.0
         self._judged: dict[str, Change | None] = {program.text: None}
 
     @property
@@ -47,10 +52,10 @@ class Oracle:
 
     def _first_change(self, text: str) -> Change | None:
         for (call, old), new in zip(self._expected.items(), observe(text, [*self._expected]), strict=True):
-            if new.error in self._old_errors:
+            if new.error in self._old_errors.values():
                 continue
-            if what := _difference(old, new, _TOLERANCES[call.coarsest_dtype]):
-                return Change(call, what)
+            if what := _difference(old, new, max(self._least_tolerance, _TOLERANCES[call.coarsest_dtype])):
+                return Change(call, what, new.error is not None and call in self._old_errors)
         return None
 
 

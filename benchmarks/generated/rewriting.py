@@ -14,8 +14,8 @@ from torchlift.analysis.project.files import Project, Sources
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.registry import select_rules
-from torchlift.rewrite.results import Key
-from torchlift.rewrite.rules import FixClass
+from torchlift.rewrite.results import FileResult, Key
+from torchlift.rewrite.rules import FixClass, Proof
 
 _PATH = Path("/generated/program.py").resolve()
 _RULES = select_rules()
@@ -41,23 +41,33 @@ def after_command(arguments: Sequence[str], texts: Sequence[str], tree: Path | N
 
 
 @dataclass(frozen=True)
-class Subsets:
+class Versions:
     #: The rules that had a finding, with or without a fix.
     rules: frozenset[str]
-    #: Each text that `migrate` could end with, by leaving out any of the fixes.
-    texts: frozenset[str]
+    #: With every safe and unsafe fix, as `fix --unsafe` writes it.
+    unsafe: str
+    #: Each text that `migrate` could end with, by leaving out any of the fixes that it tries.
+    kept: frozenset[str]
 
 
-def subsets_of_fixes(text: str) -> Subsets:
+def versions_of(text: str) -> Versions:
     """Leaving one fix out can bring another to light, so the subsets are found by trying them."""
-    rules: set[str] = set()
-    texts: set[str] = set()
+    whole = _rewritten(text, Policy(_CLASSES))
+    kept: set[str] = set()
     pending: list[frozenset[Key]] = [frozenset()]
     for denied in pending:
-        project = Project(Sources(_PATH.parent, [], {_PATH: text}))
-        result = rewrite(project, [_PATH], _RULES, Policy(_CLASSES, denied=denied))[_PATH]
-        rules.update(each.rule for each in (*result.applied, *result.remaining))
-        texts.add(result.text)
+        result = whole
+        # With no run to record, `migrate` does not try the fixes that need real inputs.
+        if denied or any(each.needs > Proof.FUNCTION for each in whole.applied):
+            result = _rewritten(text, Policy(_CLASSES, Proof.FUNCTION, denied=denied))
+        kept.add(result.text)
         if result.applied[1:]:
             pending += {denied | {each.key} for each in result.applied} - {*pending}
-    return Subsets(frozenset(rules), frozenset(texts))
+    return Versions(frozenset(each.rule for each in (*whole.applied, *whole.remaining)), whole.text, frozenset(kept))
+
+
+def _rewritten(text: str, policy: Policy) -> FileResult:
+    result = rewrite(Project(Sources(_PATH.parent, [], {_PATH: text})), [_PATH], _RULES, policy)[_PATH]
+    if result.errors:
+        raise RuntimeError(f"{result.errors[0]}, in:\n{text}")
+    return result

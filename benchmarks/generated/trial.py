@@ -13,7 +13,7 @@ from pathlib import Path
 from generated.oracle import Change, Oracle
 from generated.pattern import Pattern
 from generated.programs import Program, program_around
-from generated.rewriting import after_command, subsets_of_fixes
+from generated.rewriting import Versions, after_command, versions_of
 
 #: Only `migrate` writes this rule's fixes, since they rest on a run.
 _NEEDS_RUN = "operators-fake-kernel"
@@ -23,6 +23,8 @@ _ATTEMPTS = 20
 class Command(Enum):
     FIX = ("fix",)
     UNSAFE = ("fix", "--unsafe")
+    #: What `review` writes if only some of the fixes are accepted.
+    PARTIAL = ("review",)
     MIGRATE = ("migrate", "--device", "cpu")
 
 
@@ -50,31 +52,46 @@ class Trial:
 
     def fix(self, oracles: dict[Program, Oracle]) -> None:
         self.programs.update(each.rule for each in oracles)
-        self._judge(Command.FIX, oracles)
-        for (program, oracle), whole in zip(oracles.items(), self._judge(Command.UNSAFE, oracles), strict=True):
-            versions = {whole}
-            if self.tree is None:
-                subsets = subsets_of_fixes(program.text)
-                self.found[program.rule] += program.rule in subsets.rules
-                self.partial_versions += len(subsets.texts - {whole, program.text})
-                versions |= subsets.texts
-            if program.rule == _NEEDS_RUN or any(oracle.change_in(each) for each in versions):
+        self._run(Command.FIX, oracles)
+        if self.tree is not None:
+            self._run(Command.UNSAFE, oracles)
+            changed = {each.program for each in self.faults_of(Command.UNSAFE)}
+            self.doubtful |= {program: oracle for program, oracle in oracles.items() if program in changed}
+            return
+        for program, oracle in oracles.items():
+            versions = versions_of(program.text)
+            self._judge(Command.UNSAFE, program, oracle, versions.unsafe)
+            self.found[program.rule] += program.rule in versions.rules
+            self.partial_versions += len(versions.kept - {versions.unsafe, program.text})
+            wrong = [text for text in sorted(versions.kept) if _is_wrong(text, versions, oracle)]
+            if wrong or program.rule == _NEEDS_RUN:
                 self.doubtful[program] = oracle
+            if wrong and not oracle.change_in(versions.unsafe):
+                self._judge(Command.PARTIAL, program, oracle, wrong[0])
 
-    def migrate(self, programs: Sequence[Program]) -> None:
-        if programs:
-            self._judge(Command.MIGRATE, {each: self.doubtful[each] for each in programs})
+    def migrate(self) -> None:
+        """On the doubtful programs. Of any other, every version that it could keep has been judged."""
+        if self.doubtful:
+            self._run(Command.MIGRATE, self.doubtful)
 
     def faults_of(self, command: Command) -> list[Fault]:
         return [each for each in self.faults if each.command is command]
 
-    def _judge(self, command: Command, oracles: dict[Program, Oracle]) -> list[str]:
+    def _run(self, command: Command, oracles: dict[Program, Oracle]) -> None:
         texts = after_command(command.value, [each.text for each in oracles], self.tree)
         for (program, oracle), text in zip(oracles.items(), texts, strict=True):
-            self.rewritten[command][program.rule] += text != program.text
-            if change := oracle.change_in(text):
-                self.faults.append(Fault(command, program, text, change))
-        return texts
+            self._judge(command, program, oracle, text)
+
+    def _judge(self, command: Command, program: Program, oracle: Oracle, text: str) -> None:
+        self.rewritten[command][program.rule] += text != program.text
+        if change := oracle.change_in(text):
+            self.faults.append(Fault(command, program, text, change))
+
+
+def _is_wrong(text: str, versions: Versions, oracle: Oracle) -> bool:
+    """With only some of its crashes mended, a program may stop at the next."""
+    change = oracle.change_in(text)
+    return change is not None and (text == versions.unsafe or not change.still_raises)
 
 
 def programs_that_run(patterns: Sequence[Pattern], seed: int) -> Iterator[tuple[Program, Oracle]]:

@@ -33,6 +33,14 @@ PATTERNS = [
         given=["", "False", "enabled=True", "True, torch.bfloat16"],
     ),
     Pattern(
+        "api-amp",
+        """
+        with torch.autocast("cpu", torch.float16), torch.cpu.amp.autocast($given):
+            out = x.float() @ y.float().t()
+        """,
+        given=["", "False", "cache_enabled=False"],
+    ),
+    Pattern(
         "api-attribute",
         "out = x.clone()\n$statement",
         statement=[
@@ -61,6 +69,7 @@ PATTERNS = [
             "F.upsample_bilinear(x[None, None], scale_factor=2)",
             "F.upsample_nearest(x[None, None], (3, 5))",
             "torch.utils.checkpoint.checkpoint(torch.sin, x)",
+            "torch.utils.checkpoint.checkpoint_sequential([torch.sin, torch.cos], 2, x, False)",
         ],
         softmax=["softmax", "log_softmax", "softmin"],
         ranked=["x", "x.reshape(-1)", "x.reshape(2, -1)", "x.reshape(2, 2, -1)", "x.reshape(1, 2, 2, -1)", "x.sum(0)"],
@@ -68,7 +77,7 @@ PATTERNS = [
     ),
     Pattern(
         "api-fft",
-        "z = x.double().tanh()\nout = $call",
+        "z = x.double().tanh().nan_to_num()\nout = $call",
         call=[
             ("torch.rfft(z, 1)", "pairs(torch.fft.fft(z)[:, :3])"),
             ("torch.rfft(z, 2, onesided=False)", "pairs(torch.fft.fft(torch.fft.fft(z), dim=0))"),
@@ -108,7 +117,7 @@ PATTERNS = [
         "api-linalg",
         f"{_MATRIX}\n$call",
         call=[
-            ("out, _ = torch.solve(b, a)", "out = (a.inverse() @ b).mT.contiguous().mT"),
+            ("out, _ = torch.solve(b, a)", "out, _ = torch.linalg.solve_ex(a, b)"),
             ("out = torch.gesv(b, a)[0] + 1", "out = (a.inverse() @ b).mT.contiguous().mT + 1"),
             ("out = torch.lstsq(b, a)[0][:4].sum()", "out = (a.inverse() @ b).sum()"),
             ("out = torch.symeig(a.detach())[0]", "a = a.detach()\nout = torch.linalg.eigh(a.t())[0]"),
@@ -123,6 +132,7 @@ PATTERNS = [
             "out = torch.triangular_solve(b, a, $flag, $flag2)[0]",
             "out = torch.lu_solve(b, *torch.lu(a))",
             "out = torch.chain_matmul(a, a, b)",
+            "out = torch.triangular_solve(torch.randn_like(b), a + torch.rand_like(a))[0]",
         ],
         flag=["True", "False"],
         weight=2,
@@ -151,6 +161,7 @@ PATTERNS = [
             "(x @ y.t()).addmm_($number, $number2, x, y.t())",
             "torch.addmm($number, x @ y.t(), $number2, x, y.t())",
             "x.add(y.detach().max(), y)",
+            "x.add(torch.rand(()).item(), torch.rand(4))",
         ],
     ),
     Pattern(
