@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torchlift.errors import UsageError
 from torchlift.rewrite.registry import suggestion
+from torchlift.source.toml import parse_toml
 
 CONFIG_FORMAT = 1
 _LISTS = ("select", "ignore", "exclude")
@@ -48,13 +48,9 @@ def _read_table(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} cannot be read: {error}") from None
     if "torchlift" not in text:
         return {}
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
     try:
-        table = tomllib.loads(text).get("tool", {}).get("torchlift", {})
-    except tomllib.TOMLDecodeError as error:
+        table = parse_toml(text).get("tool", {}).get("torchlift", {})
+    except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
     if not isinstance(table, dict):
         raise UsageError(f"{path}: tool.torchlift must be a table")

@@ -102,7 +102,7 @@ def test_a_batch_on_the_cpu_does_not_lend_its_device():
 
 def test_a_cpu_type_stays_on_the_cpu_under_a_cuda_default():
     body = "torch.set_default_tensor_type('torch.cuda.FloatTensor')\na, b = torch.LongTensor([1]), torch.Tensor(1, 2)\n"
-    assert fixed(body).endswith('torch.tensor([1], dtype=torch.long, device="cpu"), torch.empty(1, 2)\n')
+    assert fixed(body).endswith("torch.tensor([1], dtype=torch.long, device='cpu'), torch.empty(1, 2)\n")
 
 
 def test_a_draw_on_the_cpu_is_not_moved_to_the_gpus_generator():

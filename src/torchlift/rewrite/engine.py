@@ -23,6 +23,8 @@ from torchlift.rewrite.reparsing import Reparse
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.rewrite.rules import Cost, Fix, FixClass, Rule
 from torchlift.rewrite.tidy import ByName, tidy_edits
+from torchlift.rewrite.wrapping import wrapping_edits
+from torchlift.source.style import line_length
 
 MAX_PASSES = 60
 Accept = Callable[[Diagnostic], bool]
@@ -91,6 +93,7 @@ class _File:
         self.skip = skip
         self.result = FileResult(module.path, module.text, module.text)
         self.is_tidy = True
+        self.is_wrapped = True
         self.refused: dict[Key, str] = {}
 
     def advance(self, project: Project, start: Project, rules: Sequence[Rule], accept: Accept) -> bool:
@@ -103,7 +106,16 @@ class _File:
                 return True
             self.is_tidy = True
         # With an inference of its own, a round's findings depend neither on other files nor on earlier rounds.
-        return self._fix(Inference(project, path), rules, accept)
+        return self._fix(Inference(project, path), rules, accept) or self._wrap(start.sources.root)
+
+    def _wrap(self, root: Path) -> bool:
+        """Last of all, since a later fix may shorten a line again."""
+        if self.is_wrapped:
+            return False
+        self.is_wrapped = True
+        width = line_length(self.module.path, root, self.result.original)
+        edits = wrapping_edits(self.module, self.history, width) if width else []
+        return bool(edits) and self._revise(edits)
 
     def finish_round(self) -> Module:
         """Only now, since the other files read the old tree until their round is over too."""
@@ -153,7 +165,7 @@ class _File:
             self.refused[chosen[0][0].key] = "the file would no longer parse"
             return True
         self.result.applied += [diagnostic for diagnostic, _ in chosen]
-        self.is_tidy = False
+        self.is_tidy = self.is_wrapped = False
         return True
 
     def _revise(self, edits: list[Edit]) -> bool:

@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import Any
 
 from torchlift.analysis.project.names import Names
-from torchlift.analysis.syntax.tree import Module, ancestors, parent, same_tree, statement_of
+from torchlift.analysis.syntax.tree import Module, parent, same_tree, statement_of
 from torchlift.rewrite.changes import CannotFix, Change, Code
 from torchlift.rewrite.edits import Edit, apply_edits
 from torchlift.rewrite.render import layout
@@ -113,8 +113,6 @@ class _Renderer:
         texts = [piece.text, f"({piece.text})"]
         if isinstance(piece.tree, ast.Call) and (kept := layout.with_arguments_in_place(self.module, node, piece.text)):
             texts.insert(0, kept)
-        if any(isinstance(above, ast.JoinedStr) for above in ancestors(node)):
-            texts += [text.replace('"', "'") for text in texts]
         is_bracketed = parse_expression(self.module.source(root), False) is None
         options = [(text, start, end) for text in texts]
         source = self.module.text
@@ -187,7 +185,8 @@ class _Renderer:
                 pieces[placeholder(name, index)] = piece
         spelling = tuple((name, self.speller.spell(name, place)) for name in sorted(free_names(code.template)))
         unit = layout.indent_unit(self.module, place) if is_statement else "    "
-        return lay_out(code.template, tuple(counts.items()), spelling, unit), pieces
+        skeleton = lay_out(code.template, tuple(counts.items()), spelling, unit)
+        return layout.with_quotes_of(self.module, place, skeleton), pieces
 
     def _nested(self, code: Code, place: ast.AST) -> Piece:
         if argument := keyword_argument(code):

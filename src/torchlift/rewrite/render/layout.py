@@ -1,14 +1,15 @@
-"""Indentation, and whether a statement has its lines to itself."""
+"""Indentation, quotes, and whether a statement has its lines to itself."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Callable
 
-from torchlift.analysis.syntax.tree import Module, ancestors, blocks, parent, position, same_tree
+from torchlift.analysis.syntax.tree import Module, ancestors, blocks, module_of, parent, position, remembered, same_tree
 from torchlift.source.lexing import string_spans
 from torchlift.source.lines import split_lines
 from torchlift.source.parsing import parse
+from torchlift.source.style import preferred_quote
 
 
 def starts_its_line(module: Module, statement: ast.AST) -> bool:
@@ -51,6 +52,25 @@ def indent_unit(module: Module, statement: ast.AST) -> str:
             if deep.startswith(shallow) and deep != shallow:
                 return deep[len(shallow) :]
     return "    "
+
+
+def with_quotes_of(module: Module, place: ast.AST, text: str) -> str:
+    """A template's text, with its plain strings quoted as the file does, or as an f-string around them needs."""
+    if '"' not in text and "'" not in text:
+        return text
+    quote = _quote_of(module.tree)
+    if around := [above for above in ancestors(place) if isinstance(above, ast.JoinedStr)]:
+        quote = "'" if module.source(around[-1]).endswith('"') else '"'
+    for start, end in string_spans(text):
+        content = text[start + 1 : end - 1]
+        if not any(character in content for character in "\"'\\"):
+            text = text[:start] + quote + content + quote + text[end:]
+    return text
+
+
+@remembered
+def _quote_of(tree: ast.Module) -> str:
+    return preferred_quote(module_of(tree).text)
 
 
 def reindent(text: str, old: str, new: str) -> str:
