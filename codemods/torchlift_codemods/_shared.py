@@ -16,7 +16,6 @@ from torchlift.api import (
     ancestors,
     function_of,
     last_name,
-    literal,
     parent,
 )
 
@@ -39,20 +38,6 @@ def is_sure(value: Value) -> bool:
 def is_constant(value: Value) -> bool:
     """Whether it cannot carry a gradient. An integer dtype that only the project's calls show is not enough."""
     return not value.grad and (is_sure(value) or not value.is_discrete)
-
-
-def is_without_grad(node: ast.AST, context: Context) -> bool:
-    """Whether the node stands under `torch.no_grad()` or `torch.inference_mode()` in its own function."""
-    for above in ancestors(node):
-        managers = [item.context_expr for item in above.items] if isinstance(above, ast.With) else []
-        for manager in (*managers, *getattr(above, "decorator_list", ())):
-            name = context.resolve(manager.func if isinstance(manager, ast.Call) else manager)
-            if name in ("torch.no_grad", "torch.inference_mode", "torch.enable_grad"):
-                is_off = isinstance(manager, ast.Call) and manager.args and literal(manager.args[0]) is not True
-                return name != "torch.enable_grad" and not is_off
-        if isinstance(above, ast.FunctionDef | ast.Lambda):
-            break
-    return False
 
 
 def is_in_module(node: ast.AST, context: Context) -> bool:

@@ -1,5 +1,7 @@
 """The public Python API: all that a rule needs. Nothing outside this module is promised to stay."""
 
+from torchlift.analysis.infer.influence import Fate, Step, viewed
+from torchlift.analysis.infer.schedule import Timing
 from torchlift.analysis.infer.tensor_types import Choice, TensorType
 from torchlift.analysis.infer.usage import Role, Use
 from torchlift.analysis.libraries import vocabulary
@@ -36,6 +38,7 @@ __all__ = [
     "Code",
     "Context",
     "Cost",
+    "Fate",
     "Finding",
     "Fix",
     "FixClass",
@@ -46,7 +49,9 @@ __all__ = [
     "Role",
     "Rule",
     "Severity",
+    "Step",
     "TensorType",
+    "Timing",
     "Use",
     "Value",
     "ancestors",
@@ -71,5 +76,6 @@ __all__ = [
     "rule",
     "same_tree",
     "statement_of",
+    "viewed",
     "vocabulary",
 ]

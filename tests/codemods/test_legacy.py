@@ -66,8 +66,11 @@ def test_a_wrapper_that_is_reshaped_stays_another_object():
 
 
 def test_a_global_parameter_is_updated_without_being_assigned():
-    body = "w = nn.Parameter(torch.ones(2))\ndef f():\n    w.data -= 0.25\n    return w\n"
-    assert fixed_function(body)().tolist() == [0.75, 0.75]
+    body = "w = nn.Parameter(torch.ones(2))\ndef f():\n    w.sum().backward()\n    w.data -= w.grad / 4\n"
+    result = fixed(body)
+    namespace = load(IMPORTS + result)
+    namespace["f"]()
+    assert ".data" not in result and namespace["w"].tolist() == [0.75, 0.75]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +94,7 @@ def test_every_way_to_choose_a_type_gives_one_device(alias):
 def test_an_alias_from_another_file():
     shared = "import torch\non = torch.cuda.is_available()\nT = torch.cuda.LongTensor if on else torch.LongTensor\n"
     results = rewrite_files({"shared.py": shared, "a.py": "from shared import *\ny = T([1])\n"})
-    assert results["a.py"].text.endswith('torch.tensor([1], dtype=torch.long, device="cuda" if on else "cpu")\n')
+    assert results["a.py"].text.endswith('torch.tensor([1], device="cuda" if on else "cpu")\n')
     assert not results["shared.py"].is_changed
 
 
@@ -102,7 +105,7 @@ def test_a_batch_on_the_cpu_does_not_lend_its_device():
 
 def test_a_cpu_type_stays_on_the_cpu_under_a_cuda_default():
     body = "torch.set_default_tensor_type('torch.cuda.FloatTensor')\na, b = torch.LongTensor([1]), torch.Tensor(1, 2)\n"
-    assert fixed(body).endswith("torch.tensor([1], dtype=torch.long, device='cpu'), torch.empty(1, 2)\n")
+    assert fixed(body).endswith("torch.tensor([1], device='cpu'), torch.empty(1, 2)\n")
 
 
 def test_a_draw_on_the_cpu_is_not_moved_to_the_gpus_generator():
@@ -216,3 +219,42 @@ def test_what_only_looks_like_legacy_code_is_left_alone(text):
 
 def test_get_device_of_something_unknown_is_an_unsafe_fix():
     assert findings("def f(x):\n    return torch.ones(3).cuda(x.get_device())\n") == [("legacy-get-device", "unsafe")]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["made = torch.FloatTensor(p.size()).zero_()", "return made"],
+        ["made = torch.FloatTensor(p.size()).zero_()", "made += p", "return made"],
+        ["made = torch.FloatTensor(p.size()).fill_(0.1)", "return made + p"],
+        ["made = torch.FloatTensor(p.size()).normal_()", "return made"],
+        ["made = p.new(p.size()).zero_()", "return made.view(-1)"],
+        ["made = p.new(p.size()).fill_(2)", "return (made * p).view(-1)"],
+    ],
+)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
+def test_a_like_call_lends_nothing_that_a_caller_could_notice(lines, dtype):
+    body = "def f(x: torch.Tensor):\n    p = x.sigmoid()\n" + "".join(f"    {line}\n" for line in lines)
+    results = []
+    for function in (load(IMPORTS + body)["f"], fixed_function(body, SAFE)):
+        torch.manual_seed(0)
+        results.append(function(torch.randn(5, 8, dtype=dtype).t()))
+    assert "_like(p" in fixed(body, SAFE)
+    torch.testing.assert_close(*results, rtol=0, atol=0, check_stride=True)
+
+
+def test_a_tensor_that_never_meets_its_model_stays_on_the_cpu():
+    f = fixed_function("def f(x: torch.Tensor):\n    return torch.FloatTensor(x.size()).zero_().numpy()\n")
+    assert f(torch.ones(2, device="meta")).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("x.float().type(torch.FloatTensor)", "x.float().cpu()"),
+        ("x.cpu().type(torch.LongTensor)", "x.cpu().long()"),
+        ("(x > 0).type(torch.FloatTensor).cuda()", "(x > 0).float().cuda()"),
+    ],
+)
+def test_a_cast_names_only_what_may_change(before, after):
+    assert fixed(f"def f(x: torch.Tensor):\n    return {before}\n").endswith(f"return {after}\n")

@@ -49,14 +49,14 @@ def test_a_sum_of_many_terms():
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("indent", ["\t", "  ", "    "])
 def test_new_lines_follow_the_file(newline, indent):
-    before = "import torch\ndef f(p: torch.Tensor):\n>p.data.mul_(2)  # twice\n>p.data.add_(1)\n"
-    after = "import torch\ndef f(p: torch.Tensor):\n>with torch.no_grad():\n>>p.mul_(2)  # twice\n>>p.add_(1)\n"
+    before = "import torch\ndef f(p: torch.Tensor):\n>p.data.mul_(2)  # twice\n>p.data.add_(p.grad)\n"
+    after = "import torch\ndef f(p: torch.Tensor):\n>with torch.no_grad():\n>>p.mul_(2)  # twice\n>>p.add_(p.grad)\n"
     before, after = (text.replace("\n", newline).replace(">", indent) for text in (before, after))
     assert rewrite_text(before).text == after
 
 
 def test_a_block_is_not_put_on_a_shared_line():
-    result = rewrite_text(IMPORTS + "def f(p: torch.Tensor, c):\n    if c: p.data.mul_(2)\n")
+    result = rewrite_text(IMPORTS + "def f(p: torch.Tensor, c):\n    if c: p.data.sub_(p.grad)\n")
     assert not result.is_changed
     assert "shares its line" in result.remaining[0].note
 
@@ -113,7 +113,7 @@ def test_a_comment_is_not_repeated():
     ("before", "after"),
     [
         ("import torch as t\ny = t.LongTensor(2, 3)\n", "import torch as t\ny = t.empty(2, 3, dtype=t.long)\n"),
-        ("from torch import LongTensor as L\ny = L([1])\n", "import torch\ny = torch.tensor([1], dtype=torch.long)\n"),
+        ("from torch import LongTensor as L\ny = L([1])\n", "import torch\ny = torch.tensor([1])\n"),
         (
             "from torch import (\n    nn,  # layers\n    Tensor,\n)\ny = nn, Tensor(2, 3)\n",
             "import torch\nfrom torch import (\n    nn,  # layers\n)\ny = nn, torch.empty(2, 3)\n",
@@ -240,3 +240,12 @@ def test_a_costly_rule_waits_for_the_last_round_of_safe_fixes():
     text = IMPORTS + "y = Variable(torch.ones(1)) + 0\n"
     result = rewrite_text(text, SAFE, [*select_rules(["legacy"]), test_costly])
     assert (seen, result.text.splitlines()[-1]) == (["torch.ones(1) + 0"], "y = torch.ones(1)")
+
+
+def test_a_fix_does_not_rest_on_a_type_that_another_fix_changes():
+    step = "def step(x: torch.Tensor):\n    loss = x.pow(2).mean()\n    return loss.data[0]\n"
+    report = "def report(xs):\n    losses = [step(x) for x in xs]\n    return np.mean(losses)\n"
+    together = rewrite_text(IMPORTS + step + report).text
+    apart = rewrite_files({"steps.py": IMPORTS + step, "a.py": f"{IMPORTS}from steps import step\n{report}"})
+    assert "loss.item()" in together and "np.mean(losses)" in together
+    assert "loss.item()" in apart["steps.py"].text and not apart["a.py"].is_changed

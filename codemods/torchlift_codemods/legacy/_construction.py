@@ -12,19 +12,26 @@ from torchlift.api import (
     Context,
     Fix,
     Kind,
+    Role,
     TensorType,
-    ancestors,
     code,
+    literal,
     method_call,
     replace,
     same_tree,
-    vocabulary,
 )
-from torchlift_codemods._shared import fix_by_evidence, guess, is_in_module, is_sure
+from torchlift_codemods._shared import fix_by_evidence, guess, is_sure
 from torchlift_codemods.legacy._chain import Chain
-from torchlift_codemods.legacy._placement import Device, dtype_code
+from torchlift_codemods.legacy._likeness import Likeness
+from torchlift_codemods.legacy._placement import (
+    Device,
+    default_device,
+    dtype_code,
+    is_default_dtype,
+    sets_default_device,
+)
 
-FOLLOWS_INPUT = "the new tensor follows its model's dtype, device and layout; contiguous float32 gives the same values"
+_FOLLOWS_MODEL = "the noise follows its model's dtype, device and layout; contiguous float32 gives the same values"
 
 
 @dataclass(frozen=True)
@@ -51,9 +58,11 @@ def assumption(chain: Chain, context: Context) -> str:
 
 
 def construct(chain: Chain, made: TensorType, device: Device, context: Context) -> Construction:
-    follows = chain.like is not None and _is_on_device_of(chain, made, device, context)
-    device = _absorb_move(chain, made, device, follows, context)
-    follows = chain.like is not None and _is_on_device_of(chain, made, device, context)
+    likeness = Likeness(chain.outer, chain.like, chain.is_random, context) if chain.like is not None else None
+    device = _absorb_move(chain, made, device, likeness, context)
+    follows = likeness is not None and _is_on_device_of(likeness, device, context)
+    if likeness is not None and device.code is None and not follows:
+        device = Device(default_device(context))
     options = [] if follows or device.code is None else [code("device=$device", device=device.code)]
     dtype = [code("dtype=$dtype", dtype=dtype_code(made, context))]
     is_tensor_call = chain.data is None or context.value(chain.data).only(Kind.SEQUENCE)
@@ -61,13 +70,14 @@ def construct(chain: Chain, made: TensorType, device: Device, context: Context) 
         chain.outer, options = wanted, [*options, code("requires_grad=True")]
     note = ""
     if chain.data is not None:
-        call = _from_data(chain.data, made, dtype + options, context)
-    elif chain.like is not None:
-        like = context.value(chain.like)
-        keeps_dtype = not (like.is_floating and is_sure(like) and made.dtype in (None, "float32"))
-        call, note = like_call(chain, (dtype if keeps_dtype else []) + options, context), FOLLOWS_INPUT
+        call = _from_data(chain.data, made, dtype, options, context)
+        call = as_own_object(call, chain, context)
+    elif likeness is not None:
+        call = like_call(chain, likeness, ([] if _has_dtype_of(likeness, made, chain, context) else dtype) + options)
+        note = _FOLLOWS_MODEL if likeness.is_noise else ""
     else:
-        is_default = made.dtype is None and not (chain.fill_value and not context.value(chain.fill_value).is_floating)
+        is_filled_as_float = chain.fill_value is None or _is_float_literal(chain.fill_value)
+        is_default = is_filled_as_float and is_default_dtype(made, chain.outer, context)
         call = code(
             f"torch.{chain.factory}($given)",
             given=[*size_arguments(chain, context), *([] if is_default else dtype), *options],
@@ -85,38 +95,60 @@ def size_arguments(chain: Chain, context: Context, *, as_one: bool = False) -> l
     return [*sizes, chain.fill_value] if chain.fill_value is not None else sizes
 
 
-def like_call(chain: Chain, options: list[Code], context: Context) -> Code:
-    assert chain.like is not None
-    methods = {called[0] for use in context.uses(chain.outer) if (called := method_call(use.node))}
-    is_viewed = any(_is_viewed(node) for node in (chain.outer, *(context.readers(chain.outer) or ())))
-    # `*_like` copies the strides: other draws, and a `view` that raises.
-    if is_viewed or (chain.is_random and context.value(chain.like).permuted) or "resize_" in methods:
+def like_call(chain: Chain, likeness: Likeness, options: list[Code]) -> Code:
+    if likeness.must_be_contiguous:
         options = [*options, code("memory_format=torch.contiguous_format")]
     value = [chain.fill_value] if chain.fill_value is not None else []
-    return code(f"torch.{chain.factory}_like($x, $value, $options)", x=chain.like, value=value, options=options)
+    return code(f"torch.{chain.factory}_like($x, $value, $options)", x=likeness.model, value=value, options=options)
 
 
-def _is_viewed(node: ast.AST) -> bool:
-    while (called := method_call(node)) and vocabulary.is_in_place(called[0]):
-        node = called[1]
-    return called is not None and called[0] in ("view", "view_as")
+def as_own_object(call: Code, chain: Chain, context: Context) -> Code:
+    """Given a tensor, the constructor made another object for it, where `as_tensor` gives back the same."""
+    assert chain.data is not None
+    if not context.value(chain.data).may_be(Kind.TENSOR | Kind.BATCH) or context.is_fresh(chain.data):
+        return call
+    is_altered = any(use.role is Role.ALTER for use in context.uses(chain.outer))
+    return code("$x[...]", x=call) if is_altered else call
 
 
-def _from_data(data: ast.expr, made: TensorType, options: list[Code], context: Context) -> Code:
+def _has_dtype_of(likeness: Likeness, made: TensorType, chain: Chain, context: Context) -> bool:
+    """Whether `dtype=` can be left out."""
+    model, is_float = context.value(likeness.model), made.dtype in (None, "float32")
+    if likeness.is_gradient and is_float and chain.factory in ("ones", "zeros"):
+        return True
+    if likeness.is_noise and is_float and model.is_floating:
+        return is_sure(model)
+    return made.dtype is not None and model.dtype == made.dtype and is_sure(model)
+
+
+def _is_float_literal(node: ast.expr) -> bool:
+    return isinstance(literal(node), float)
+
+
+def _from_data(data: ast.expr, made: TensorType, dtype: list[Code], options: list[Code], context: Context) -> Code:
     value = context.value(data)
-    if value.only(Kind.TENSOR | Kind.BATCH) and made.dtype is None:
-        options = options[1:]  # `torch.Tensor(t)` keeps the dtype of `t`
+    keeps_dtype = value.only(Kind.TENSOR | Kind.BATCH) and made.dtype is None  # as `torch.Tensor(t)` does
+    if keeps_dtype or (made.dtype == "int64" and _is_made_of_ints(data, context)):
+        dtype = []
     # `as_tensor` shares memory with an array or a tensor exactly where the legacy constructor did.
     function = "tensor" if value.only(Kind.SEQUENCE) else "as_tensor"
-    return code(f"torch.{function}($data, $options)", data=data, options=options)
+    return code(f"torch.{function}($data, $options)", data=data, options=dtype + options)
 
 
-def _absorb_move(chain: Chain, made: TensorType, device: Device, follows: bool, context: Context) -> Device:
+def _is_made_of_ints(node: ast.expr, context: Context) -> bool:
+    """A list that is not empty, and holds only Python's own integers."""
+    if not isinstance(node, ast.List) or not node.elts:
+        return False
+    constants = (literal(context.definition(each) or each) for each in node.elts)
+    return all(type(each) is int for each in constants) or all(_is_made_of_ints(each, context) for each in node.elts)
+
+
+def _absorb_move(chain: Chain, made: TensorType, device: Device, likeness: Likeness | None, context: Context) -> Device:
     """`.cuda()` becomes `device=`, except after a draw: the CPU's generator gives other numbers."""
     move = chain.next_call("cuda", "to")
     if move is None or move.keywords or made.cuda is not False:
         return device
-    if chain.is_random and not (follows and chain.like and _meets(chain.outer, chain.like, context)):
+    if chain.is_random and not (likeness and likeness.is_noise):
         return device
     if not move.args and method_call(chain.outer) == ("cuda", move):
         chain.outer = move
@@ -128,29 +160,9 @@ def _absorb_move(chain: Chain, made: TensorType, device: Device, follows: bool, 
     return device
 
 
-def _is_on_device_of(chain: Chain, made: TensorType, device: Device, context: Context) -> bool:
+def _is_on_device_of(likeness: Likeness, device: Device, context: Context) -> bool:
     """Whether the new tensor belongs on its model's device, so that `device=` can be left out."""
-    assert chain.like is not None
-    if device.code is None:
+    if device.follows is not None and same_tree(device.follows, likeness.model):
         return True
-    if device.follows is not None:
-        return same_tree(device.follows, chain.like)
-    if _meets(chain.outer, chain.like, context):
-        return True
-    return is_in_module(chain.outer, context) and not context.value(chain.like).host and made.cuda is None
-
-
-def _meets(made: ast.expr, other: ast.expr, context: Context) -> bool:
-    """Whether the two are operands of one operation, which torch allows only on one device."""
-    for use in context.uses(made):
-        operation = next((each for each in ancestors(use.node) if not isinstance(each, ast.Attribute)), None)
-        operands: list[ast.expr] = []
-        if isinstance(operation, ast.BinOp):
-            operands = [operation.left, operation.right]
-        elif isinstance(operation, ast.Call) and isinstance(operation.func, ast.Attribute):
-            if operation.func.attr.rstrip("_") in vocabulary.ARITHMETIC:
-                operands = [operation.func.value, *operation.args]
-        is_moved = use.node is not made and isinstance(use.node, ast.Call) and not context.resolve(use.node.func)
-        if not is_moved and any(same_tree(each, other) and context.is_same_at(other, each) for each in operands):
-            return True
-    return False
+    is_on_cpu = device.code is None and not sets_default_device(context)
+    return likeness.is_beside_model or (is_on_cpu and context.value(likeness.model).host)

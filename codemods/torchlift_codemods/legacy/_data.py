@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from torchlift.api import (
     Certainty,
     Context,
+    Fate,
     Kind,
-    ancestors,
     call_taking,
-    find,
-    function_of,
+    contains,
     last_name,
     literal,
     method_call,
     parent,
-    position,
     statement_of,
     vocabulary,
 )
-from torchlift_codemods._shared import body_around, is_backward
 
 
 def tensor_certainty(data: ast.Attribute, context: Context) -> Certainty | None:
@@ -73,37 +70,14 @@ def writer(data: ast.AST) -> ast.AST | None:
             return None
 
 
-def awaits_backward(node: ast.AST, context: Context, depth: int = 1) -> bool:
-    """Whether a graph built before this node is backpropagated after it, here or in a caller."""
-    function = function_of(node)
-    later = [call for call in find(body_around(node), ast.Call) if position(call) > position(node)]
-    for call in later:
-        if is_backward(call, context) and function_of(call) is function:
-            if any(position(step) < position(node) for step in _graph_steps(call, context)):
-                return True
-    callers = context.callers(function) if function and depth else []
-    return any(awaits_backward(call, context, depth - 1) for call in callers)
+def is_graph_harmless(node: ast.expr, context: Context, unrecorded: Sequence[ast.stmt] = ()) -> bool:
+    """Whether nothing that is computed from this value could keep, use or show a graph behind it.
 
+    `unrecorded` are the statements that the same fix puts under `no_grad`.
+    """
 
-def _graph_steps(backward: ast.Call, context: Context) -> Iterator[ast.stmt]:
-    """The assignments that build the graph behind a loss."""
-    seen: set[ast.AST] = set()
-    pending: list[ast.AST] = [backward]
-    while pending:
-        for name in find(pending.pop(), ast.Name):
-            value = context.value(name)
-            is_callee = any(isinstance(above, ast.Call) and above.func is name for above in ancestors(name))
-            if is_callee or not value.grad or not value.may_be(Kind.TENSOR | Kind.SEQUENCE | Kind.UNKNOWN):
-                continue
-            for binding in set(context.bindings(name)) - seen:
-                seen.add(binding)
-                statement = statement_of(binding)
-                if isinstance(statement, ast.Assign | ast.AugAssign) and not _is_leaf(statement.value):
-                    pending.append(statement.value)
-                    if any(True for kind in (ast.Call, ast.BinOp) for _ in find(statement.value, kind)):
-                        yield statement
+    def is_unrecorded(each: ast.AST) -> bool:
+        return any(contains(statement, each) for statement in unrecorded) and context.is_computed(each)
 
-
-def _is_leaf(value: ast.expr) -> bool:
-    makers = vocabulary.FACTORIES | {"Variable", "Parameter", "requires_grad_", "detach", "cuda", "to", "load"}
-    return isinstance(value, ast.Call) and last_name(value.func) in makers
+    steps = context.influence(node, is_unrecorded)
+    return all(step.fate is Fate.CARRIED or (step.fate is Fate.CALLED and is_unrecorded(step.node)) for step in steps)

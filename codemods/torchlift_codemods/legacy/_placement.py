@@ -15,6 +15,7 @@ from torchlift.api import (
     block_of,
     code,
     contains,
+    function_of,
     insert_before,
     parent,
     same_tree,
@@ -41,11 +42,26 @@ def dtype_code(made: TensorType, context: Context) -> Code:
     return code(f"torch.{_DTYPE_NAMES.get(name, name)}")
 
 
+def is_default_dtype(made: TensorType, place: ast.AST, context: Context) -> bool:
+    """A function's caller may have set another default. At a file's top level, only the project can."""
+    if made.dtype is None:
+        return True
+    return made.dtype == "float32" and function_of(place) is None and not context.project_has("set_default_")
+
+
+def sets_default_device(context: Context) -> bool:
+    return context.project_has(r"set_default_(tensor_type\(.*cuda|device)|with torch\.device")
+
+
+def default_device(context: Context) -> Code:
+    return code("torch.get_default_device()" if sets_default_device(context) else '"cpu"')
+
+
 def device_of(made: TensorType, type_node: ast.expr, context: Context) -> Device | None:
     """None where the device cannot be named here."""
     if made.cuda is not None:
         # The typed CPU constructors ignore the default device; the factories obey it.
-        is_moved = not made.includes_default and context.project_has(r"set_default_(tensor_type\(.*cuda|device)")
+        is_moved = not made.includes_default and sets_default_device(context)
         return Device(code('"cuda"' if made.cuda else '"cpu"')) if made.cuda or is_moved else Device()
     if made.choice is not None and (found := chosen_device(made.choice, type_node, context)):
         return found

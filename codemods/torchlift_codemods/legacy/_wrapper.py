@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchlift.api import (
+    Certainty,
     Change,
     Code,
     Context,
     Kind,
     Role,
     Use,
+    block_of,
     code,
     dotted,
+    function_of,
     keyword,
     literal,
     parent,
+    position,
     replace,
     same_tree,
+    statement_of,
     vocabulary,
 )
 from torchlift_codemods._shared import all_arguments, is_constant
+from torchlift_codemods.legacy._data import is_graph_harmless
+from torchlift_codemods.legacy._versions import is_returned, onward_uses, unwritten
 
 VARIABLE = "torch.autograd.Variable"
 
@@ -63,7 +71,8 @@ def obstacle(wrapper: Wrapper, context: Context) -> str | None:
     return None
 
 
-def unwrap(wrapper: Wrapper, context: Context) -> Unwrapped:
+def unwrap(wrapper: Wrapper, context: Context, unrecorded: Sequence[ast.stmt] = ()) -> Unwrapped:
+    """`unrecorded` are the statements that the same fix puts under `no_grad`."""
     data, flag = wrapper.data, wrapper.requires_grad
     if data is None:
         return Unwrapped(code("torch.empty(0, requires_grad=$flag)", flag=flag) if flag else code("torch.empty(0)"))
@@ -72,11 +81,16 @@ def unwrap(wrapper: Wrapper, context: Context) -> Unwrapped:
         return Unwrapped(code(template, factory=data.func, given=all_arguments(data), flag=flag))
     value, proven = context.value(data), True
     is_detached = is_constant(value)
-    if isinstance(data, ast.Attribute) and data.attr == "data" and _holds_tensor(data.value, context):
-        proven = context.value(data.value).is_proven
-        data, is_detached = data.value, False
-    is_own = context.is_fresh(data) or (context.is_private(data) and _rebinds_itself(wrapper.call, data))
+    is_own = context.is_fresh(data) or (context.is_private(data) and _is_last_use(wrapper.call, data, context))
+    if isinstance(data, ast.Attribute) and data.attr == "data":
+        is_detached = is_own = True  # `.data` gives a new object, without a graph
+        if _holds_tensor(data.value, context) and _can_share_version(wrapper, data, context):
+            data = data.value
+            proven = context.value(data).is_proven
+            is_detached, is_own = is_constant(context.value(data)) and flag is None, False
     is_bare = is_detached and (is_own or (flag is None and _stays_as_it_is(wrapper.call, data, context)))
+    if not is_bare and flag is None and is_graph_harmless(wrapper.call, context, unrecorded):
+        is_bare = _stays_as_it_is(wrapper.call, data, context)
     template = "$x" if is_bare else "$x.detach()"
     if flag is None:
         return Unwrapped(code(template, x=data), proven, is_bare)
@@ -100,14 +114,34 @@ def is_undisturbed(uses: list[Use], context: Context) -> bool:
 
 
 def _stays_as_it_is(call: ast.Call, data: ast.expr, context: Context) -> bool:
-    bindings = context.bindings(data) if isinstance(data, ast.Name) else []
-    readers = [load for each in bindings if isinstance(each, ast.Name) for load in context.readers(each) or ()]
-    return is_undisturbed([use for start in {call, *readers} for use in context.uses(start)], context)
+    others = [use for read in context.mentions(data) for use in context.uses(read)]
+    return is_undisturbed([*onward_uses(call, context), *others], context)
 
 
-def _rebinds_itself(call: ast.Call, data: ast.expr) -> bool:
+def _is_last_use(call: ast.Call, data: ast.expr, context: Context) -> bool:
+    """Whether the variable's tensor is not read again, now or in a later round of a loop."""
     above = parent(call)
-    return isinstance(above, ast.Assign) and [dotted(target) for target in above.targets] == [dotted(data)]
+    if isinstance(above, ast.Assign) and [dotted(target) for target in above.targets] == [dotted(data)]:
+        return True
+    if not isinstance(data, ast.Name) or function_of(data) is None:
+        return False
+    block = block_of(statement_of(data))
+    is_made_here = all(statement_of(each) in block for each in context.bindings(data))
+    is_last = all(position(each) <= position(data) and context.is_local(each) for each in context.mentions(data))
+    return is_made_here and is_last and context.is_local(data)
+
+
+def _can_share_version(wrapper: Wrapper, data: ast.Attribute, context: Context) -> bool:
+    """Whether `.data` can become `.detach()`, through which autograd notices writes."""
+    uses = onward_uses(wrapper.call, context)
+    if any(use.role is Role.WRITE for use in uses):
+        return False
+    if wrapper.requires_grad is not None:
+        uses = [*uses, Use(Role.ALTER, wrapper.call)]
+    certainty = unwritten(data, uses, context)
+    # A function that hands its argument back detached is taken at its word, unless the project shows a write.
+    is_handed_back = isinstance(data.value, ast.Name) and all(map(is_returned, context.uses(wrapper.call)))
+    return certainty is Certainty.PROVEN or (certainty is not None and is_handed_back)
 
 
 def _holds_tensor(node: ast.expr, context: Context) -> bool:

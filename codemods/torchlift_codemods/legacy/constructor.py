@@ -11,18 +11,27 @@ from torchlift_codemods.legacy._placement import device_of
 def legacy_constructor(call: ast.Call, context: Context) -> Finding | None:
     """`torch.FloatTensor(v)` takes a size or data, and `torch.compile` silently reads a `torch.Size` as data.
 
-    A size that comes from a tensor gives a `*_like` call. It keeps `dtype=` unless that tensor is proven floating.
+    A size that comes from a tensor gives a `*_like` call. Noise that is only combined with that tensor follows it.
 
     Before:
-        def perturb(logits: torch.Tensor, labels: torch.Tensor):
+        def perturb(logits: torch.Tensor):
             scores = logits.sigmoid()
             noise = torch.FloatTensor(scores.size()).normal_()
-            return scores + noise, torch.FloatTensor(labels.size()).fill_(0.9)
+            return scores + noise
     After (safe):
-        def perturb(logits: torch.Tensor, labels: torch.Tensor):
+        def perturb(logits: torch.Tensor):
             scores = logits.sigmoid()
             noise = torch.randn_like(scores)
-            return scores + noise, torch.full_like(labels, 0.9, dtype=torch.float32)
+            return scores + noise
+
+    Anything else gains `dtype=`, `device=` or `memory_format=` where later code could tell the difference.
+
+    Before:
+        def distance(scores: torch.Tensor):
+            return (scores - torch.FloatTensor(scores.size()).fill_(0.9)).abs()
+    After (safe):
+        def distance(scores: torch.Tensor):
+            return (scores - torch.full_like(scores, 0.9, dtype=torch.float32)).abs()
 
     Numbers are sizes; lists, tuples and arrays are data.
 

@@ -7,10 +7,10 @@ from torchlift.api import (
     Finding,
     Fix,
     FixClass,
-    Proof,
+    Role,
     Severity,
+    Timing,
     find,
-    function_of,
     last_name,
     literal,
     method_call,
@@ -20,15 +20,9 @@ from torchlift.api import (
     statement_of,
     vocabulary,
 )
-from torchlift_codemods._shared import (
-    all_arguments,
-    fix_by_evidence,
-    guess,
-    is_constant,
-    is_in_forward,
-    is_without_grad,
-)
-from torchlift_codemods.legacy._data import awaits_backward, tensor_certainty, writer
+from torchlift_codemods._shared import all_arguments, fix_by_evidence, guess, is_constant
+from torchlift_codemods.legacy._data import tensor_certainty, writer
+from torchlift_codemods.legacy._versions import write_fix
 
 _MESSAGE = "a write through `.data` bypasses autograd's checks, and tracing drops it"
 _OPERATORS = {ast.Add: "add_", ast.Sub: "sub_", ast.Mult: "mul_", ast.Div: "div_"}
@@ -38,17 +32,23 @@ _OPERATORS = {ast.Add: "add_", ast.Sub: "sub_", ast.Mult: "mul_", ast.Div: "div_
 def legacy_data_write(data: ast.Attribute, context: Context) -> Finding | None:
     """A write through `.data` bypasses autograd's checks, and tracing drops it.
 
-    Before:
-        def reset(layer: nn.Linear):
-            layer.weight.data.normal_(0, 0.02)
-            layer.bias.data.fill_(0)
-    After (safe):
-        def reset(layer: nn.Linear):
-            nn.init.normal_(layer.weight, 0, 0.02)
-            nn.init.zeros_(layer.bias)
+    Autograd notices any other write, and raises if a pending backward pass needs the old values. None is pending in
+    a constructor, or in an initialiser that is given to `Module.apply`.
 
-    Autograd notices a write under `no_grad`, and raises if a later backward pass needs the old values. So other
-    writes are unsafe, and one that stands between a forward and its backward pass is only reported.
+    Before:
+        class Head(nn.Linear):
+            def __init__(self):
+                super().__init__(4, 2)
+                self.weight.data.normal_(0, 0.02)
+                self.bias.data.fill_(0)
+    After (safe):
+        class Head(nn.Linear):
+            def __init__(self):
+                super().__init__(4, 2)
+                nn.init.normal_(self.weight, 0, 0.02)
+                nn.init.zeros_(self.bias)
+
+    A write between training steps is unsafe: the code reads gradients, or no call in the project has a graph waiting.
 
     Before:
         def descend(model: nn.Module, rate: float):
@@ -61,6 +61,12 @@ def legacy_data_write(data: ast.Attribute, context: Context) -> Finding | None:
                 with torch.no_grad():
                     parameter -= rate * parameter.grad
                     parameter.clamp_(-1, 1)
+
+    One that may come between a forward and its backward pass is only reported.
+
+    Reports:
+        def average(kept: nn.Linear, new: nn.Linear):
+            kept.weight.data.lerp_(new.weight, 0.1)
 
     Reports:
         def step(layer: nn.Linear, x: torch.Tensor):
@@ -78,31 +84,26 @@ def legacy_data_write(data: ast.Attribute, context: Context) -> Finding | None:
     certainty = tensor_certainty(data, context) if write is not None else None
     if write is None or certainty is None:
         return None
-    tensor, value = data.value, context.value(data.value)
+    tensor = data.value
     method = last_name(write.func) if isinstance(write, ast.Call) else None
     if method in vocabulary.IN_PLACE_METADATA:
         return _lost_reshape(data, method, context) if method_call(data) else None
-    is_forward = is_in_forward(data, context)
-    if awaits_backward(data, context) or (is_forward and value.grad):
-        return Finding(f"{_MESSAGE}; a backward pass may need the old values, so `no_grad` here could raise")
     changes = _changes(data, write, context)
+    written = [use.node for use in context.uses(data) if use.role is Role.WRITE]
+    fix = write_fix(changes, tensor, written or [data], context)
+    if fix is None:
+        return Finding(f"{_MESSAGE}; use `torch.no_grad()` if no backward pass is pending here, or it would raise")
     if certainty is Certainty.ASSUMED:
         return Finding(_MESSAGE, fix=guess(changes, f"`{context.source(tensor)}` is a tensor"))
-    function = function_of(data)
-    is_initialiser = function is not None and (function.name == "__init__" or context.is_applied_to_modules(function))
-    is_reset = method in vocabulary.FILLS - {"copy_"} or _is_init_call(write, context)
-    if not is_forward and (is_initialiser or is_reset):
-        return Finding(_MESSAGE, fix=fix_by_evidence(changes, proven=certainty is Certainty.PROVEN))
-    note = "autograd now notices this write, and raises if a backward pass needs the old values"
-    return Finding(
-        _MESSAGE, fix=Fix(changes, FixClass.UNSAFE, note, Proof.FUNCTION if is_forward else Proof.STATEMENTS)
-    )
+    if fix.kind is FixClass.SAFE:
+        fix = fix_by_evidence(changes, proven=certainty is Certainty.PROVEN)
+    return Finding(_MESSAGE, fix=fix)
 
 
 def _lost_reshape(data: ast.Attribute, method: str, context: Context) -> Finding:
     name = context.source(data.value)
     message = f"`.data.{method}` changes a temporary, and leaves `{name}` as it was"
-    if context.value(data.value).grad:
+    if context.value(data.value).grad or context.timing(data) is Timing.BEFORE_BACKWARD:
         return Finding(f"{message}; assign a new tensor instead", Severity.WRONG_RESULT)
     fix = Fix([replace(data, "$x", x=data.value)], FixClass.REPAIR, f"`{name}` itself changes")
     return Finding(message, Severity.WRONG_RESULT, fix)
@@ -129,7 +130,7 @@ def _changes(data: ast.Attribute, write: ast.AST, context: Context) -> list[Chan
     is_whole = not isinstance(write, ast.Call) or (
         isinstance(statement, ast.Expr) and _ends_in_writes(write, statement)
     )
-    if is_detached or (is_whole and (_is_init_call(write, context) or is_without_grad(data, context))):
+    if is_detached or (is_whole and (_is_init_call(write, context) or context.is_without_grad(data))):
         return [bare]
     if not is_whole or any(not _is_plain(call, context) for call in find(statement, ast.Call)):
         is_target = isinstance(statement, ast.AugAssign) and statement.target is data
@@ -160,7 +161,7 @@ def _is_plain(call: ast.Call, context: Context) -> bool:
 
 
 def _as_init(data: ast.Attribute, call: ast.Call, context: Context) -> Change | None:
-    if (method_call(data) or ("", None))[1] is not call:
+    if (method_call(data) or ("", None))[1] is not call or last_name(data.value) == "grad":
         return None
     method, given = last_name(call.func), all_arguments(call)
     if method == "zero_" or (method == "fill_" and call.args and literal(call.args[0]) in (0, 1)):

@@ -14,7 +14,15 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods.legacy._chain import Chain, read_chain
-from torchlift_codemods.legacy._construction import Construction, assumption, fix_for, like_call, size_arguments
+from torchlift_codemods.legacy._construction import (
+    Construction,
+    as_own_object,
+    assumption,
+    fix_for,
+    like_call,
+    size_arguments,
+)
+from torchlift_codemods.legacy._likeness import Likeness
 
 
 @rule(ast.Call, named=["new"])
@@ -23,10 +31,10 @@ def legacy_new(call: ast.Call, context: Context) -> Finding | None:
 
     Before:
         def states(x: torch.Tensor, n: int):
-            return x.new(n, 2).zero_(), x.new(x.size()).fill_(0.5), x.data.new().resize_(n).bernoulli_(0.5)
+            return x.new(n, 2).zero_(), x * x.new(x.size()).fill_(0.5), x.data.new().resize_(n).bernoulli_(0.5)
     After (safe):
         def states(x: torch.Tensor, n: int):
-            return x.new_zeros(n, 2), torch.full_like(x, 0.5), x.new_empty(n).bernoulli_(0.5)
+            return x.new_zeros(n, 2), x * torch.full_like(x, 0.5), x.new_empty(n).bernoulli_(0.5)
 
     Before:
         def weights(x: torch.Tensor):
@@ -73,12 +81,13 @@ def _modern(model: ast.expr, chain: Chain, context: Context) -> Code | None:
         if not context.is_pure(model):
             return None
         # `new_tensor` would copy and detach what `.new` shares.
-        return code("torch.as_tensor($data, dtype=$x.dtype, device=$x.device)", x=model, data=chain.data)
+        shared = code("torch.as_tensor($data, dtype=$x.dtype, device=$x.device)", x=model, data=chain.data)
+        return as_own_object(shared, chain, context)
     like = chain.like
     if isinstance(like, ast.Attribute) and like.attr == "data" and same_tree(like.value, model):
         like = chain.like = like.value
     if like is not None and same_tree(like, model) and context.is_pure(model):
-        return like_call(chain, [], context)
+        return like_call(chain, Likeness(chain.outer, like, chain.is_random, context), [])
     chain.cleanup = []
     sizes: list[ast.expr | Code]
     sizes = size_arguments(chain, context) if chain.sizes or like is None else [code("$x.shape", x=like)]

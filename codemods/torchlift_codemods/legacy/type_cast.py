@@ -7,6 +7,7 @@ from torchlift.api import (
     Fix,
     FixClass,
     Kind,
+    Role,
     Severity,
     TensorType,
     method_call,
@@ -14,10 +15,11 @@ from torchlift.api import (
     rule,
     vocabulary,
 )
-from torchlift_codemods._shared import receiver
-from torchlift_codemods.legacy._placement import Device, device_of, dtype_code
+from torchlift_codemods._shared import is_sure, receiver
+from torchlift_codemods.legacy._placement import Device, device_of, dtype_code, is_default_dtype, sets_default_device
 
 _METHODS = {dtype: method for method, dtype in vocabulary.CASTS.items()}
+_DEFAULT_FLOAT_FACTORIES = {f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn", "eye", "linspace")}
 
 
 @rule(ast.Call, named=["type"])
@@ -61,22 +63,42 @@ def legacy_type_cast(call: ast.Call, context: Context) -> Finding | None:
         return None
     message = "`.type` with a legacy tensor type hides a move between devices"
     device = device_of(made, call.args[0], context)
-    return Finding(message, fix=Fix(cast(call, tensor, made, device, context)) if device else None)
+    if device is None:
+        return Finding(message)
+    changes = cast(call, tensor, made, device, context)
+    if any(context.value(each).may_be(Kind.TENSOR | Kind.BATCH) for each in (tensor, call)):
+        return Finding(message, fix=Fix(changes))
+    note = f"`{context.source(tensor)}` may be a module, whose integer buffers `.to` does not convert"
+    return Finding(message, fix=Fix(changes, FixClass.UNSAFE, note))
 
 
 def cast(call: ast.Call, tensor: ast.expr, made: TensorType, device: Device, context: Context) -> list[Change]:
-    dtype = dtype_code(made, context)
+    dtype = [] if _has_dtype(tensor, made, context) else [dtype_code(made, context)]
     if made.cuda is not False:
         assert device.code is not None
         return [*device.setup, replace(call, "$x.to($device, $dtype)", x=tensor, device=device.code, dtype=dtype)]
     if made.dtype is None and context.project_has("set_default_"):
         return [replace(call, "$x.to(torch.get_default_device(), torch.get_default_dtype())", x=tensor)]
-    if context.value(tensor).host or _is_moved_next(call, context):
-        return [replace(call, f"$x.{_METHODS[made.dtype or 'float32']}()", x=tensor)]
-    return [replace(call, '$x.to("cpu", $dtype)', x=tensor, dtype=dtype)]
+    is_host = context.value(tensor).host and not sets_default_device(context)
+    if is_host or _is_moved_next(call, tensor, context):
+        return [replace(call, f"$x.{_METHODS[made.dtype or 'float32']}()" if dtype else "$x", x=tensor)]
+    return [replace(call, '$x.to("cpu", $dtype)' if dtype else "$x.cpu()", x=tensor, dtype=dtype)]
 
 
-def _is_moved_next(call: ast.Call, context: Context) -> bool:
+def _has_dtype(tensor: ast.expr, made: TensorType, context: Context) -> bool:
+    value = context.value(tensor)
+    if made.dtype is not None and value.dtype == made.dtype and is_sure(value):
+        return True
+    if not isinstance(tensor, ast.Call) or any(each.arg in ("dtype", "out", None) for each in tensor.keywords):
+        return False
+    return context.resolve(tensor.func) in _DEFAULT_FLOAT_FACTORIES and is_default_dtype(made, tensor, context)
+
+
+def _is_moved_next(call: ast.Call, tensor: ast.expr, context: Context) -> bool:
+    """A detour over the CPU makes a copy, so it can go only if nothing writes to either side."""
     method, move = method_call(call) or ("", call)
     is_to_device = method == "to" and bool(move.args) and context.value(move.args[0]).only(Kind.DEVICE | Kind.STRING)
-    return method in ("cuda", "cpu") or is_to_device
+    if method != "cuda" and not is_to_device:
+        return method == "cpu"
+    uses = [use for each in (move, *context.mentions(tensor)) for use in context.uses(each)]
+    return context.is_fresh(tensor) or not any(use.role in (Role.WRITE, Role.ALTER) for use in uses)

@@ -21,7 +21,7 @@ from torchlift.api import (
     statement_of,
     vocabulary,
 )
-from torchlift_codemods._shared import all_arguments, is_sure, is_without_grad
+from torchlift_codemods._shared import all_arguments, is_sure
 from torchlift_codemods.masks._selection import is_full_mask, may_repeat
 
 _OPERATORS = {"add_": "+", "sub_": "-", "mul_": "*", "div_": "/"}
@@ -39,7 +39,7 @@ class LostWrite:
 
 def write_back(write: LostWrite, context: Context) -> list[Change] | None:
     base = write.selection.value
-    tracked = context.value(base).grad and not is_without_grad(base, context)
+    tracked = context.value(base).grad and not context.is_without_grad(base)
     is_leaf = tracked and _is_leaf(base, context)
     is_private = context.is_private(base) and not is_leaf
     if is_private and (rebound := _rebound(write, context)):

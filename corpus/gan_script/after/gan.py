@@ -34,7 +34,7 @@ critic_step = t.optim.SGD(critic.parameters(), lr=0.1)
 for points, in DataLoader(TensorDataset(t.randn(32, 2) + 3), batch_size=8):
     real = points.to(device, t.float32)
     noise = t.as_tensor(np.random.normal(0, 1, (points.size(0), options.latent)), dtype=t.float32, device=device)
-    target = t.ones(points.size(0), 1, dtype=t.float32, device=device)
+    target = t.ones(points.size(0), 1, device=device)
 
     critic_step.zero_grad()
     critic_loss = (critic(generator(noise).detach()) - critic(real)).mean()

@@ -125,6 +125,10 @@ class Value(NamedTuple):
         value = tuple.__new__(Value, map(changes.get, self._fields, self))
         return value._replace(grad=False) if value.grad and value.dtype in _DISCRETE else value
 
+    def without_grad(self) -> Value:
+        element = self.element and self.element.without_grad()
+        return self.but(grad=False, element=element, items=self.items and tuple(map(Value.without_grad, self.items)))
+
     def at_most(self, certainty: Certainty) -> Value:
         if certainty is _PROVEN or (self.certainty <= certainty >= self.detail and self.element is None):
             return self

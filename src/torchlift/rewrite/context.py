@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 
 from torchlift.analysis.infer.custom_operators import operator_key
+from torchlift.analysis.infer.grad_mode import is_computed, is_without_grad
 from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.infer.influence import Step
 from torchlift.analysis.infer.purity import is_pure, is_pure_call
+from torchlift.analysis.infer.schedule import Timing
 from torchlift.analysis.infer.tensor_types import TensorType, default_type, tensor_type
-from torchlift.analysis.infer.usage import Use
+from torchlift.analysis.infer.usage import Use, is_loaded
 from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import self_class
 from torchlift.analysis.project.observations import Operator
@@ -126,6 +129,40 @@ class Context:
         """What happens to this tensor from here on, through names, views and the project's functions."""
         return self._inference.usage.uses(node)
 
+    def earlier_uses(self, name: ast.Name) -> list[Use]:
+        """What may have happened to this name's tensor before it is read here."""
+        return self._inference.usage.earlier_uses(name)
+
+    def mentions(self, node: ast.expr) -> list[ast.expr]:
+        """All the reads of the same variable, or of the same attribute in its class or file."""
+        if isinstance(node, ast.Name):
+            return list(dict.fromkeys(load for each in flow.bindings_of(node) for load in flow.loads_of(each)))
+        if not isinstance(node, ast.Attribute):
+            return []
+        owner = self_class(node.value)
+        inherited = self._inference.classes.mentions(owner, node.attr) if owner else []
+        # Another class's `self` is another object, and anything else may be this one.
+        others = [each for each in module_of(node).attributes[node.attr] if not (owner and self_class(each.value))]
+        return [each for each in (*inherited, *others) if is_loaded(each)]
+
+    def influence(
+        self, node: ast.AST, is_cut: Callable[[ast.AST], bool] | None = None, *, through_integers: bool = False
+    ) -> Iterator[Step]:
+        """Where a graph behind this value would go. It ends at `.detach()` and where `is_cut` says, not at `.data`."""
+        return self._inference.influence.trace(node, is_cut, through_integers=through_integers)
+
+    def is_without_grad(self, node: ast.AST) -> bool:
+        """Whether the node stands under `torch.no_grad()` or its like in its own function."""
+        return is_without_grad(self._inference.names, node)
+
+    def is_computed(self, node: ast.AST) -> bool:
+        """Whether the result is worked out anew, so that under `no_grad` it has no gradient, whatever its operands."""
+        return is_computed(self._inference, self._inference.call_graph, node)
+
+    def timing(self, node: ast.AST) -> Timing:
+        """When the node runs, with respect to the project's forward and backward passes."""
+        return self._inference.schedule.timing(node)
+
     def is_fresh(self, node: ast.expr) -> bool:
         """Whether the expression makes a tensor that nothing else refers to."""
         return self._inference.ownership.is_fresh(node)
@@ -176,7 +213,7 @@ class Context:
 
     def is_applied_to_modules(self, function: Function) -> bool:
         """Whether the function is given to `Module.apply`."""
-        return self._inference.callers(function).applied_to_modules
+        return bool(self._inference.callers(function).applications)
 
     def may_be_compiled(self, node: ast.AST) -> bool:
         """Whether the node is in a `forward`, a compiled or tensor-to-tensor function, or in what those call."""
@@ -186,6 +223,11 @@ class Context:
         """The project function that a call runs."""
         callee = self._inference.call_graph.callee(call)
         return callee if callee is None or bind(callee, call) is not None else None
+
+    def passed(self, call: ast.Call) -> dict[ast.arg, ast.expr | None]:
+        """The argument for each parameter of the project function that a call runs; None where a `*` may fill it."""
+        callee = self.callee(call)
+        return (bind(callee, call) or {}) if callee else {}
 
     def operator_name(self, call: ast.Call) -> str | None:
         """`namespace::name` for a call to a custom operator, or the dotted name of a `torch_*` package's function."""

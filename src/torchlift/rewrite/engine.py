@@ -75,8 +75,8 @@ def rewrite(
 
 
 def _stages(rules: Sequence[Rule], accept: Accept) -> list[Sequence[Rule]]:
-    """Any fix calls for another round. Where only safe ones are made, the costly rules wait for the last."""
-    if not isinstance(accept, Policy) or accept.classes != {FixClass.SAFE}:
+    """The costly rules ask what expressions hold, which the others' fixes change. So they wait for those."""
+    if accept == Policy():
         return [rules]
     return [[each for each in rules if each.cost is cost] for cost in Cost]
 
@@ -133,17 +133,26 @@ class _File:
         return False
 
     def _take(self, inference: Inference, matches: list[Match], accept: Accept, errors: list[FileError]) -> bool:
-        taken, chosen, self.result.remaining = EditSet(), [], []
-        for match, key in zip(matches, self._keys(matches), strict=True):
-            options = [fix for fix in (match.finding.fix, match.finding.fallback) if fix and key not in self.refused]
-            fix = next((each for each in options if accept(self._describe(match, key, each))), None)
-            edits = self._edits(inference, match, key, fix, errors) if fix else None
-            if edits is not None and taken.add(edits):
-                chosen.append((self._describe(match, key, fix), edits))
-            else:
-                self.result.remaining.append(self._describe(match, key, match.finding.fix))
+        keyed = list(zip(matches, self._keys(matches), strict=True))
+        accepted = [(match, key, fix) for match, key in keyed if (fix := self._accepted(match, key, accept))]
+        # A repair changes what the code computes, so the other fixes are worked out anew after it.
+        repairs = [each for each in accepted if each[2].kind is FixClass.REPAIR]
+        taken, chosen = EditSet(), []
+        for candidates in (repairs, [each for each in accepted if each[2].kind is not FixClass.REPAIR]):
+            for match, key, fix in candidates:
+                edits = self._edits(inference, match, key, fix, errors)
+                if edits is not None and taken.add(edits):
+                    chosen.append((self._describe(match, key, fix), edits))
+            if chosen:
+                break
+        made = {diagnostic.key for diagnostic, _ in chosen}
+        self.result.remaining = [self._describe(each, key, each.finding.fix) for each, key in keyed if key not in made]
         self.result.errors = list(dict.fromkeys([*self.result.errors, *errors]))
         return bool(chosen) and self._apply(chosen, taken.edits)
+
+    def _accepted(self, match: Match, key: Key, accept: Accept) -> Fix | None:
+        options = [fix for fix in (match.finding.fix, match.finding.fallback) if fix and key not in self.refused]
+        return next((each for each in options if accept(self._describe(match, key, each))), None)
 
     def _edits(
         self, inference: Inference, match: Match, key: Key, fix: Fix, errors: list[FileError]

@@ -15,7 +15,7 @@ class Tagger(nn.Module):
         nn.init.uniform_(self.bias, -0.5, 0.5)
 
     def initial_state(self):
-        weight = next(self.parameters()).detach()
+        weight = next(self.parameters())
         return weight.new_zeros(1, self.width)
 
     def forward(self, letters):

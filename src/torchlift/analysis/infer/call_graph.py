@@ -35,8 +35,8 @@ _COMMON_METHODS = frozenset(
 @dataclass
 class Callers:
     calls: list[ast.Call] = field(default_factory=list)
-    #: It is given to `Module.apply`.
-    applied_to_modules: bool = False
+    #: The calls of `Module.apply` that it is given to.
+    applications: list[ast.Call] = field(default_factory=list)
     #: It is also passed around, or too common to search for.
     incomplete: bool = False
 
@@ -85,7 +85,7 @@ class CallGraph:
                     found.calls.append(call)
             elif taker and _may_be(node, function) and self.evaluator.value(node).source is function:
                 if last_name(taker[0].func) == "apply":
-                    found.applied_to_modules = True
+                    found.applications.append(taker[0])
                 else:
                     found.incomplete = True
         found.calls = list(dict.fromkeys(found.calls))

@@ -53,7 +53,7 @@ class Compiled:
         if function_of(function):
             makers = (each for each in ancestors(function) if isinstance(each, FUNCTIONS))
             return self.covers(function, reach - 1) or any(map(self._decorates_forward, makers))
-        return not callers.applied_to_modules and self._maps_tensors(function)
+        return not callers.applications and self._maps_tensors(function)
 
     def _decorates_forward(self, function: Function) -> bool:
         """Told from the text, since a package may use one decorator in more files than could be parsed."""

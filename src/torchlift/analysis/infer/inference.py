@@ -15,9 +15,12 @@ from torchlift.analysis.infer.calls import call_value
 from torchlift.analysis.infer.compiled import Compiled
 from torchlift.analysis.infer.containers import container_value, with_additions
 from torchlift.analysis.infer.fixed_point import FixedPoint
+from torchlift.analysis.infer.grad_mode import is_computed, is_without_grad
+from torchlift.analysis.infer.influence import Influence
 from torchlift.analysis.infer.narrowing import narrow
 from torchlift.analysis.infer.ownership import Ownership
 from torchlift.analysis.infer.parameters import parameter_value
+from torchlift.analysis.infer.schedule import Schedule
 from torchlift.analysis.infer.tensor_types import named_type
 from torchlift.analysis.infer.usage import Role, Usage
 from torchlift.analysis.project.classes import Classes
@@ -32,6 +35,7 @@ from torchlift.analysis.values import (
     INT,
     NONE,
     NOTHING,
+    NUMBER,
     OBJECT,
     STRING,
     UNKNOWN,
@@ -60,6 +64,8 @@ class Inference:
         self.call_graph = CallGraph(self)
         self.usage = Usage(self, self.call_graph)
         self.ownership = Ownership(self, self.usage)
+        self.influence = Influence(self, self.call_graph)
+        self.schedule = Schedule(self, self.call_graph, self.influence)
         self.compiled = Compiled(self, self.call_graph)
         self._values = FixedPoint()
 
@@ -86,6 +92,9 @@ class Inference:
 
     def _expression(self, node: ast.AST) -> Value:
         value = self._by_form(node)
+        if value.grad and isinstance(node, ast.Call | ast.BinOp) and is_without_grad(self.names, node):
+            if is_computed(self, self.call_graph, node):
+                value = value.without_grad()
         if (
             value.kinds
             and (not value.is_proven or value.may_be(Kind.BATCH))
@@ -143,6 +152,8 @@ class Inference:
         found = self.value(base)
         if not found.kinds:
             return NOTHING
+        if isinstance(base, ast.Attribute) and base.attr == "data" and found.is_tensor and found.rank == 0:
+            return NUMBER.but(certainty=found.certainty)  # `loss.data[0]` was a number, and is one again once fixed
         indices = index.elts if isinstance(index, ast.Tuple) else [index]
         parts = [self.value(each) for each in indices] if found.may_be(NUMERIC) else []
         return arithmetic.subscript(found, index, parts)

@@ -48,7 +48,7 @@ def _passed(evaluator: Evaluator, callers: Callers, function: Function, paramete
     found = []
     if callers.incomplete:
         found.append(UNKNOWN)
-    if callers.applied_to_modules:
+    if callers.applications:
         found.append(MODULE)
     for call in callers.calls:
         bound = bind(function, call)

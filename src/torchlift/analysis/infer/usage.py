@@ -9,6 +9,7 @@ from enum import Enum, auto
 
 from torchlift.analysis.infer.call_graph import CallGraph
 from torchlift.analysis.infer.evaluator import Evaluator
+from torchlift.analysis.infer.grad_mode import is_without_grad
 from torchlift.analysis.libraries import vocabulary
 from torchlift.analysis.libraries.python_names import HOLDING_BUILTINS
 from torchlift.analysis.libraries.torch_names import SHARING_CALLS
@@ -16,7 +17,7 @@ from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import self_class
 from torchlift.analysis.syntax.flow import assigned_targets, assigned_value, bindings_of, loads_of, may_precede
 from torchlift.analysis.syntax.scopes import owner_of, scope_of
-from torchlift.analysis.syntax.tree import COMPREHENSIONS, call_taking, last_name, method_call, parent
+from torchlift.analysis.syntax.tree import COMPREHENSIONS, call_taking, keyword, last_name, literal, method_call, parent
 from torchlift.analysis.values import Kind
 
 _MAX_STEPS = 400
@@ -52,7 +53,7 @@ class Usage:
         self.evaluator = evaluator
         self.names = evaluator.names
 
-    def uses(self, *starts: ast.AST) -> list[Use]:
+    def uses(self, *starts: ast.AST, until: ast.AST | None = None) -> list[Use]:
         """Follows the value through names, views, attributes of `self` and the project's functions."""
         found: list[Use] = []
         pending = [(start, False) for start in starts]
@@ -65,7 +66,7 @@ class Usage:
             for step in self._steps(node):
                 if isinstance(step, Use):
                     found.append(Use(step.role, step.node, step.sources, detached))
-                elif (state := (step, detached or cuts)) not in seen:
+                elif step is not until and (state := (step, detached or cuts)) not in seen:
                     seen.add(state)
                     pending.append(state)
         return found
@@ -78,7 +79,7 @@ class Usage:
             for load in loads_of(binding)
             if load is not name and may_precede(load, name, binding)
         ]
-        return [use for use in self.uses(*earlier) if use.node is not name]
+        return self.uses(*earlier, until=name)
 
     def may_add_gradient(self, uses: list[Use]) -> bool:
         """`out[i] = layer(x)` puts a tensor made by `torch.zeros` into the graph."""
@@ -87,7 +88,8 @@ class Usage:
                 continue
             if use.role is Role.ESCAPE or (use.role is Role.ALTER and _is_about_gradients(use.node)):
                 return True
-            if use.role is Role.WRITE and any(self.evaluator.value(source).grad for source in use.sources):
+            is_recorded = use.role is Role.WRITE and not is_without_grad(self.names, use.node)
+            if is_recorded and any(self.evaluator.value(source).grad for source in use.sources):
                 return True
         return False
 
@@ -166,7 +168,8 @@ class Usage:
         short = last_name(call.func) or ""
         if name.startswith(("torch.", "numpy.", "math.", "torchvision.")):
             others = tuple(given for given in call.args if given is not node)
-            if place == "out" or (place == 0 and (name.startswith("torch.nn.init.") or vocabulary.is_in_place(short))):
+            is_in_place = vocabulary.is_in_place(short) or literal(keyword(call, "inplace")) is True
+            if place == "out" or (place == 0 and (name.startswith("torch.nn.init.") or is_in_place)):
                 yield Use(Role.WRITE, node, () if name.startswith("torch.nn.init.") else others)
                 yield call
             elif place == 0 and (name in SHARING_CALLS or name.rpartition(".")[2] in vocabulary.ALIASING):

@@ -18,7 +18,8 @@ CHAINING_METHODS = words("eval train apply requires_grad_")
 SAME_DTYPE_FUNCTIONS = words("pad one_hot interpolate unfold pixel_shuffle")
 SAME_RANK_FUNCTIONS = ("dropout", "linear")
 LOSS_FUNCTIONS = ("_loss", "cross_entropy", "_with_logits", "kl_div")
-#: These may return their input itself.
+#: These may return their input itself, or a view of it.
+SHARING_LAYERS = ("Identity", "Dropout", "AlphaDropout", "Flatten", "Unflatten")
 SHARING_FUNCTIONS = words("dropout dropout2d pad")
 
 

@@ -40,6 +40,9 @@ WRAPPERS = words(
 )
 #: Their result may share memory with their first argument.
 SHARING_CALLS = words("torch.autograd.Variable torch.nn.Parameter torch.as_tensor torch.from_numpy numpy.asarray")
+BACKWARD_CALLS = words("torch.autograd.backward torch.autograd.grad")
+#: These do the same whether or not their argument has a graph, and do not keep it.
+BLIND_TO_GRADIENTS = words("torchvision.utils.save_image torch.is_tensor torch.nn.Parameter")
 PURE_FUNCTIONS = words("torch.cuda.is_available torch.device torch.is_tensor torch.Size torch.from_numpy")
 #: What `torch.ops` holds beside custom operators.
 BUILT_IN_NAMESPACES = words("aten prim prims quantized load_library")
