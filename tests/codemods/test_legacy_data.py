@@ -84,3 +84,55 @@ def test_a_global_that_another_file_reads_stays_detached():
         "b.py": "from a import y\nprint(y.numpy())\n",
     }
     assert ".detach()" in rewrite_files(files)["a.py"].text
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "nn.functional.binary_cross_entropy(y, y, weight=x.data)",
+        "torch.add(y, y, alpha=x.data.sum())",
+        "y.add(y, alpha=x.data.sum())",
+        "y.new_full((2,), x.data.sum())",
+    ],
+)
+def test_a_weight_or_a_setting_stays_detached(expression):
+    body = f"def f(x: torch.Tensor, y: torch.Tensor):\n    return {expression}.tolist()\n"
+    given = torch.ones(2, requires_grad=True), torch.full((2,), 0.5)
+    assert fixed_function(body)(*given) == load(IMPORTS + body)["f"](*given)
+
+
+@pytest.mark.parametrize("call", ["torch.atleast_1d(x)", "nn.functional.relu(x, True)", "x.float()"])
+def test_an_operand_that_no_grad_hands_back_keeps_its_graph(call):
+    f = fixed_function(step("with torch.no_grad():", f"    y = {call}", "return Variable(y)"))
+    assert not f(None, torch.ones(2, requires_grad=True)).requires_grad
+
+
+def test_a_method_that_only_this_project_calls_from_the_constructor_is_not_safe():
+    body = """
+        class Net(nn.Linear):
+            def __init__(self):
+                super().__init__(2, 2)
+                self.flatten()
+
+            def flatten(self):
+                self.weight.data.fill_(1)
+    """
+    assert findings(body) == [("legacy-data-write", "unsafe")]
+
+
+def test_a_gradient_is_written_to_without_no_grad():
+    before = step("for p in net.parameters():", "    p.grad.data.clamp_(-1, 1)").replace("Linear", "Module")
+    assert fixed(before) == before.replace(".data", "")
+
+
+def test_a_leaf_is_not_assigned_to_itself():
+    before = step("t = torch.zeros(2)", "t = Variable(t, requires_grad=True)", "return t")
+    assert fixed(before) == step("t = torch.zeros(2)", "t.requires_grad_()", "return t")
+
+
+def test_a_batch_is_on_the_cpu_only_if_its_tensors_are():
+    body = step(
+        "for (y,) in torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x)):",
+        "    yield y.type(torch.LongTensor)",
+    )
+    assert 'y.to("cpu", torch.long)' in fixed(body)

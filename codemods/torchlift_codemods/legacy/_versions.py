@@ -33,7 +33,7 @@ from torchlift.api import (
     viewed,
     vocabulary,
 )
-from torchlift_codemods._shared import is_constant
+from torchlift_codemods._shared import body_around, is_constant
 
 #: Their backward pass needs no operand.
 _SAVING_NOTHING = vocabulary.JOINING | vocabulary.WITHOUT_GRADIENT | vocabulary.words("add sub copy type_as expand_as")
@@ -46,16 +46,21 @@ def write_fix(changes: Sequence[Change], tensor: ast.expr, writes: list[ast.AST]
     if _is_new(tensor, context) and all(contains(statement_of(tensor), each) for each in writes):
         return Fix(changes)
     timing = min(context.timing(each) for each in writes)
-    function, is_fill = function_of(tensor), all(_is_filled(each, context) for each in writes)
-    if timing is Timing.SETTING_UP and (is_fill or _is_built_here(tensor, context)):
+    function = function_of(tensor)
+    is_fill = function is not None and all(_is_filled(each, context) for each in writes)
+    redraws = is_fill and _redraws_weights(body_around(tensor), context)
+    is_initialiser = is_fill and function is not None and context.is_applied_to_modules(function)
+    if timing is Timing.SETTING_UP and (redraws or is_initialiser or _is_built_here(tensor, is_fill)):
         return Fix(changes)
-    if timing is Timing.UNKNOWN and is_fill and function is not None:
-        if context.is_applied_to_modules(function):
-            return Fix(changes)
-        if _redraws_weights(function, context):
-            return Fix(changes, FixClass.UNSAFE, _NOTICED)
-    is_gradient = last_name(viewed(tensor)) == "grad" and not context.project_has(r"backward\(.*create_graph")
-    return Fix(changes, FixClass.UNSAFE, _NOTICED) if timing >= Timing.BETWEEN_STEPS or is_gradient else None
+    if timing is Timing.UNKNOWN and is_initialiser:
+        return Fix(changes)
+    is_likely = timing >= Timing.BETWEEN_STEPS or (timing is Timing.UNKNOWN and redraws)
+    return Fix(changes, FixClass.UNSAFE, _NOTICED) if is_likely or is_plain_gradient(tensor, context) else None
+
+
+def is_plain_gradient(tensor: ast.expr, context: Context) -> bool:
+    """A `.grad` is part of no graph, unless a backward pass was asked to build one."""
+    return last_name(viewed(tensor)) == "grad" and not context.project_has(r"backward\(.*create_graph")
 
 
 def _is_new(tensor: ast.expr, context: Context) -> bool:
@@ -77,13 +82,13 @@ def _makes_leaf(node: ast.expr) -> bool:
     return isinstance(node, ast.Call) and (last_name(node.func) == "Parameter" or bool(keyword(node, "requires_grad")))
 
 
-def _is_built_here(tensor: ast.expr, context: Context) -> bool:
-    """In a script, or in the constructor of the object that owns it."""
+def _is_built_here(tensor: ast.expr, is_fill: bool) -> bool:
+    """In a script, or in the constructor of the object that owns or initialises it."""
     function = function_of(tensor)
     if function is None:
         return True
     given = {each.arg for each in function.args.args[1:]}
-    return function.name == "__init__" and not any(name.id in given for name in find(tensor, ast.Name))
+    return function.name == "__init__" and (is_fill or not any(name.id in given for name in find(tensor, ast.Name)))
 
 
 def _fill_of(node: ast.AST, context: Context) -> str | None:

@@ -48,6 +48,8 @@ class Unwrapped:
     proven: bool = True
     #: The argument needs nothing added.
     is_bare: bool = False
+    #: The argument itself is given `requires_grad`.
+    is_flagged_in_place: bool = False
 
 
 def read_wrapper(call: ast.Call, context: Context) -> Wrapper | None:
@@ -95,7 +97,7 @@ def unwrap(wrapper: Wrapper, context: Context, unrecorded: Sequence[ast.stmt] = 
     if flag is None:
         return Unwrapped(code(template, x=data), proven, is_bare)
     template += ".requires_grad_()" if literal(flag) is True else ".requires_grad_($flag)"
-    return Unwrapped(code(template, x=data, flag=flag), proven)
+    return Unwrapped(code(template, x=data, flag=flag), proven, is_flagged_in_place=is_bare)
 
 
 def unwrapping(call: ast.Call, result: Unwrapped) -> Change:
@@ -103,7 +105,14 @@ def unwrapping(call: ast.Call, result: Unwrapped) -> Change:
         case ast.ListComp(_, [ast.comprehension(item, items, [])]) as copy:
             if result.is_bare and same_tree(item, result.code.holes["x"]):
                 return replace(copy, "list($items)", items=items)
+        case ast.Assign([target]) as assignment:
+            if result.is_flagged_in_place and isinstance(target, ast.Name) and _is_name(result.code.holes["x"], target):
+                return replace(assignment, result.code)
     return replace(call, result.code)
+
+
+def _is_name(node: object, name: ast.Name) -> bool:
+    return isinstance(node, ast.Name) and node.id == name.id
 
 
 def is_undisturbed(uses: list[Use], context: Context) -> bool:

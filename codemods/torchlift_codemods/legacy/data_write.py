@@ -22,7 +22,7 @@ from torchlift.api import (
 )
 from torchlift_codemods._shared import all_arguments, fix_by_evidence, guess, is_constant
 from torchlift_codemods.legacy._data import tensor_certainty, writer
-from torchlift_codemods.legacy._versions import write_fix
+from torchlift_codemods.legacy._versions import is_plain_gradient, write_fix
 
 _MESSAGE = "a write through `.data` bypasses autograd's checks, and tracing drops it"
 _OPERATORS = {ast.Add: "add_", ast.Sub: "sub_", ast.Mult: "mul_", ast.Div: "div_"}
@@ -126,7 +126,8 @@ def _changes(data: ast.Attribute, write: ast.AST, context: Context) -> list[Chan
     sources = [
         each for each in find(statement, ast.expr) if not isinstance(parent(each), ast.expr) or _is_argument(each)
     ]
-    is_detached = is_constant(value) and not any(context.value(each).grad for each in sources)
+    has_no_graph = is_constant(value) or is_plain_gradient(tensor, context)
+    is_detached = has_no_graph and not any(context.value(each).grad for each in sources)
     is_whole = not isinstance(write, ast.Call) or (
         isinstance(statement, ast.Expr) and _ends_in_writes(write, statement)
     )

@@ -55,10 +55,12 @@ def is_computed(evaluator: Evaluator, call_graph: CallGraph, node: ast.AST, dept
         return isinstance(node, ast.BinOp) and evaluator.value(node.left).may_be(Kind.TENSOR)
     name, short = evaluator.names.resolve(node.func), last_name(node.func) or ""
     if name:
-        is_operation = name.startswith("torch.nn.functional.") or name == f"torch.{short}"
+        is_function = name.startswith("torch.nn.functional.")
+        is_operation = is_function or (name == f"torch.{short}" and short in vocabulary.OPERATIONS)
         may_share = name in SHARING_CALLS or short in nn_names.SHARING_FUNCTIONS or _may_return_its_input(short)
         has_setting = any(keyword(node, each) for each in ("requires_grad", "inplace", "out"))
-        return is_operation and short.islower() and not may_share and not has_setting
+        may_be_in_place = is_function and any(literal(each) is True for each in node.args)
+        return is_operation and short.islower() and not (may_share or has_setting or may_be_in_place)
     if callee := call_graph.callee(node):
         results = [each.value if isinstance(each, ast.Return) else None for each in exits_of(callee)]
         return bool(results) and all(_is_own_result(evaluator, call_graph, each, depth - 1) for each in results)

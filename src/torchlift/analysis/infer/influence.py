@@ -34,6 +34,8 @@ from torchlift.analysis.values import Certainty, Kind
 _MAX_STEPS = 600
 _MAX_CALL_DEPTH = 4
 _TO_INTEGERS = frozenset(method for method, dtype in vocabulary.CASTS.items() if "float" not in dtype)
+#: Any other argument may be a setting or a weight, for which torch refuses a tensor that has a graph.
+_TAKING_TWO_TENSORS = vocabulary.ARITHMETIC | vocabulary.PRODUCTS
 #: These take only the shape or the type of their argument.
 _TAKING_A_MODEL = vocabulary.words("view_as reshape_as expand_as type_as resize_as_ to")
 
@@ -233,7 +235,7 @@ class Influence:
     def _passed(self, node: ast.AST, call: ast.Call, stack: _Stack) -> _Next:
         name, short = self.names.resolve(call.func), last_name(call.func) or ""
         if name:
-            yield from self._to_library(name, call)
+            yield from self._to_library(name, node, call)
         elif callee := self.call_graph.callee(call):
             parameters = [parameter for parameter, given in (bind(callee, call) or {}).items() if given is node]
             if self._is_unrecorded(call):
@@ -256,11 +258,13 @@ class Influence:
         elif short == "format":
             yield Step(Fate.NOTICED, node)
         elif short in vocabulary.TENSOR_METHODS and not isinstance(parent(call), ast.Expr):
+            if short not in _TAKING_TWO_TENSORS or node not in call.args[:1]:
+                yield Step(Fate.NOTICED, call)
             yield call
         else:
             yield from self._to_unknown(call)
 
-    def _to_library(self, name: str, call: ast.Call) -> _Next:
+    def _to_library(self, name: str, node: ast.AST, call: ast.Call) -> _Next:
         package, _, short = name.rpartition(".")
         if name in BACKWARD_CALLS:
             yield Step(Fate.BACKPROPAGATED, call)
@@ -274,7 +278,9 @@ class Influence:
             return
         elif package in ("torch", "torch.nn.functional", "torch.linalg", "torch.special", "torch.autograd"):
             has_flag = any(keyword(call, each) for each in ("out", "inplace", "requires_grad"))
-            if has_flag or vocabulary.is_in_place(short) or short == "save" or short in vocabulary.FACTORIES:
+            is_operand = node in call.args[: 2 if short in _TAKING_TWO_TENSORS else 1]
+            is_plain = not vocabulary.is_in_place(short) and short != "save" and short not in vocabulary.FACTORIES
+            if has_flag or not is_operand or not is_plain:
                 yield Step(Fate.NOTICED, call)
             yield call
         elif name.startswith(("numpy.", "math.")):

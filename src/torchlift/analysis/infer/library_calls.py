@@ -122,7 +122,8 @@ def _batch(evaluator: Evaluator, dataset: ast.expr | None) -> Value:
     held = []
     if isinstance(source, ast.Call) and last_name(source.func) == "TensorDataset":
         held = [evaluator.value(given) for given in source.args]
-    elif isinstance(source, ast.ClassDef) and (getter := evaluator.classes.method(source, "__getitem__")):
+        return BATCH.but(grad=any(each.grad for each in held), host=all(each.host for each in held))
+    if isinstance(source, ast.ClassDef) and (getter := evaluator.classes.method(source, "__getitem__")):
         sample = evaluator.returns(getter)
         held = [each for each in sample.items or [sample] if each.is_tensor and each.is_floating]
     return BATCH.but(grad=any(each.grad for each in held))
