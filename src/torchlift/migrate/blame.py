@@ -51,7 +51,9 @@ class _Inquiry:
         units = [unit for unit in draft.units(comparison, [result.path]) if unit.name == result.name]
         if not units and result.extent is Extent.FUNCTION and (whole := comparison.whole(result.key)):
             units = [whole]  # its text is as it was, but not what it calls
-        return any(map(_is_our_doing, comparison.compare(units)))
+        results = comparison.compare(units)
+        comparison.check_added_imports([result.path], results)
+        return any(_is_our_doing(each) for each in results if each.key == result.key)
 
 
 def _is_our_doing(result: FunctionResult) -> bool:

@@ -40,6 +40,7 @@ def migrate(
     while True:
         comparison = draft.comparison(verifier, progress)
         results = comparison.compare(draft.units(comparison, draft.files))
+        comparison.check_added_imports([path for path, file in draft.files.items() if file.is_changed], results)
         by_function = {result.key: result for result in results}
         doubted = (
             to_blame(verifier, draft, results)

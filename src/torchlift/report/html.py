@@ -14,7 +14,7 @@ from torchlift.report.places import Place
 from torchlift.report.text import counted
 from torchlift.report.words.compiling import break_text, compile_text
 from torchlift.report.words.migration import held_back_text
-from torchlift.report.words.verdicts import advice_text, basis_texts, input_text, note_texts, reason_text
+from torchlift.report.words.verdicts import advice_text, basis_texts, example_text, input_text, note_texts, reason_text
 from torchlift.source.lines import split_lines
 from torchlift.verify import Compilation, Compiled, Environment, Extent, FunctionResult, Verdict
 
@@ -82,6 +82,8 @@ def _function(outcome: Outcome, result: FunctionResult) -> str:
     tags = [_tag(result.verdict.value, result.verdict.value)]
     if result.extent is Extent.FRAGMENTS:
         tags.append(_tag("", "lifted-out statements only"))
+    if result.is_unchecked:
+        tags.append(_tag("", "unchecked"))
     if compiled is not Compiled.NOT_RUN:
         tags.append(_tag(compiled.value, compiled.value))
     has_agreed = result.runs and result.largest_error is not None
@@ -98,11 +100,11 @@ def _function(outcome: Outcome, result: FunctionResult) -> str:
         "Graph breaks after": _breaks(result.compilation, outcome.new_place),
     }
     rows = (f"<dt>{name}</dt><dd>{'<br>'.join(map(escape, texts))}</dd>" for name, texts in facts.items() if any(texts))
+    example = example_text(result)
+    blocks = (f"<pre>{escape(example)}</pre>" if example else "") + _diff(result)
     place = str(outcome.new_place(result.path, result.line))
     heading = f'<b>{escape(result.name)}</b> <span class="dim">{escape(place)}</span>'
-    return (
-        f"<details open><summary>{' '.join(tags)} {heading}</summary><dl>{''.join(rows)}</dl>{_diff(result)}</details>"
-    )
+    return f"<details open><summary>{' '.join(tags)} {heading}</summary><dl>{''.join(rows)}</dl>{blocks}</details>"
 
 
 def _breaks(compilation: Compilation | None, place: Callable[[Path, int], Place]) -> list[str]:

@@ -11,7 +11,7 @@ from torchlift.report.outcome import Outcome
 from torchlift.report.places import Place
 from torchlift.report.words.compiling import compile_text, remedy_text
 from torchlift.report.words.migration import held_back_text
-from torchlift.report.words.verdicts import advice_text, basis_texts, input_text, note_texts, reason_text
+from torchlift.report.words.verdicts import advice_text, basis_texts, example_text, input_text, note_texts, reason_text
 from torchlift.verify import Compilation, FunctionResult
 
 
@@ -32,6 +32,8 @@ def function_entry(outcome: Outcome, result: FunctionResult) -> dict[str, Any]:
         "through": result.through,
         "reason": reason_text(result) or None,
         "input": input_text(result) or None,
+        "example": example_text(result) or None,
+        "unchecked": result.is_unchecked,
         "advice": advice_text(result) or None,
         "references": basis_texts(result),
         "notes": note_texts(result),

@@ -11,6 +11,7 @@ from torchlift.report.words.compiling import compile_text
 from torchlift.report.words.verdicts import (
     advice_text,
     basis_texts,
+    example_text,
     input_text,
     note_texts,
     reason_text,
@@ -33,6 +34,7 @@ def verdict_lines(result: FunctionResult, *, needs_real_inputs: bool) -> Iterato
     facts.append(reason_text(result))
     if result.counterexample:
         facts.append(f"on {input_text(result)}")
+    facts += [f"  {line}" for line in example_text(result).splitlines()]
     facts.append(advice_text(result))
     if result.is_unchecked:
         facts.append("it runs, but there was nothing to compare it with")

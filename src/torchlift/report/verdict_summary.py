@@ -9,10 +9,12 @@ from torchlift.report.summary import Summary
 from torchlift.report.text import Line, counted
 from torchlift.report.words.compiling import break_text, compile_text
 from torchlift.report.words.migration import held_back_text, remark_texts
-from torchlift.report.words.verdicts import advice_text, reason_text, reason_with_input
+from torchlift.report.words.verdicts import advice_text, example_text, note_texts, reason_text, reason_with_input
 from torchlift.rewrite.results import Diagnostic
 from torchlift.rewrite.rules import FixClass
 from torchlift.verify import Compiled, Device, Extent, FunctionResult, Verdict
+
+_EXAMPLES_SHOWN = 2
 
 
 class VerdictSummary(Summary):
@@ -35,20 +37,35 @@ class VerdictSummary(Summary):
             return
         yield Line()
         yield Line(f"Ran old against new for {counted(len(results), 'changed function')}{self._where()}", "bold")
+        unchecked = [each for each in results if each.is_unchecked]
         for verdict in Verdict:
-            if group := self._with(verdict):
-                yield _tally(verdict, group)
+            if group := [each for each in self._with(verdict) if not each.is_unchecked]:
+                yield _tally(verdict.value, group)
+            if verdict is Verdict.REPAIRED and unchecked:
+                yield _tally("unchecked", unchecked)
         yield from _compile_tally(results)
         differing = [self._about(each, reason_with_input(each)) for each in self._with(Verdict.DIFFERS)]
         yield from self._section("Differs", differing, "bold red")
+        yield from self._examples()
         miscompiled = (each for each in results if each.compilation.status is Compiled.WRONG)
         wrong = [self._about(each, compile_text(each.compilation.reason)) for each in miscompiled]
         yield from self._section("Wrong under torch.compile", wrong, "bold red")
+        running = [self._about(each, *note_texts(each)) for each in unchecked]
+        yield from self._section("Unchecked: these run, with nothing to compare against", running, "bold yellow")
         unrun = [self._about(each, reason_text(each), advice_text(each)) for each in self._with(Verdict.NOT_RUN)]
         yield from self._section("Not run, so not verified", unrun, "bold yellow")
         found = {(each.path, each.line): each for result in results for each in result.compilation.breaks}.values()
         breaks = [f"{self.outcome.new_place(each.path, each.line)}: {break_text(each)}" for each in found]
         yield from self._section("Graph breaks that remain", list(dict.fromkeys(breaks)))
+
+    def _examples(self) -> Iterator[Line]:
+        illustrated = [each for each in self._with(Verdict.DIFFERS) if example_text(each)]
+        shown = illustrated if self.limit is None else illustrated[:_EXAMPLES_SHOWN]
+        self.is_cut |= len(shown) < len(illustrated)
+        for result in shown:
+            yield Line()
+            yield Line(f"To see how {result.name} differs, run this in each version:", "bold")
+            yield from (Line(line, is_command=True) for line in example_text(result).splitlines())
 
     def _with(self, *verdicts: Verdict) -> list[FunctionResult]:
         return [each for each in self.outcome.functions if each.verdict in verdicts]
@@ -65,7 +82,8 @@ class VerdictSummary(Summary):
         return f" on {device}, torch {environment.torch}{original}"
 
     def _about(self, result: FunctionResult, *texts: str) -> str:
-        return f"{self.outcome.new_place(result.path, result.line)} {result.name}: {'; '.join(filter(None, texts))}"
+        named = f"{self.outcome.new_place(result.path, result.line)} {result.name}"
+        return f"{named}: {'; '.join(filter(None, texts))}" if any(texts) else named
 
     def _not_kept(self) -> Iterator[Line]:
         held, remaining = self.outcome.held_back, self.outcome.remaining
@@ -87,13 +105,11 @@ class VerdictSummary(Summary):
         yield from self._section("Left for you", [*kernels, *self._manual(remaining)])
 
 
-def _tally(verdict: Verdict, group: list[FunctionResult]) -> Line:
-    parts = [f"  {verdict.value:<9} {len(group)}"]
+def _tally(name: str, group: list[FunctionResult]) -> Line:
+    text = f"  {name:<9} {len(group)}"
     if lifted := sum(each.extent is Extent.FRAGMENTS for each in group):
-        parts.append(f"{lifted} only as lifted-out statements")
-    if unchecked := sum(each.is_unchecked for each in group):
-        parts.append(f"{unchecked} with nothing to compare against")
-    return Line("; ".join(parts), "red" if verdict is Verdict.DIFFERS else "")
+        text += f"; {lifted} only as lifted-out statements"
+    return Line(text, "red" if group[0].verdict is Verdict.DIFFERS else "")
 
 
 def _compile_tally(results: list[FunctionResult]) -> Iterator[Line]:

@@ -29,7 +29,7 @@ def verify_offer(verifier: Verifier, old: Project, offer: Offer, progress: Progr
     repairs = repairs_among(offer.fixes)
     comparison = verifier.between(old, new, repairs, progress)
     units = comparison.changed(offer.texts, in_both=True)
-    results = comparison.compare(units)
+    results = comparison.compare(units, gives_examples=True)
     comparison.compile(results)
     # Not told that it is a repair, the verifier finds an input on which the result changes.
     examples = verifier.between(old, new, progress=progress).compare(units) if repairs else []

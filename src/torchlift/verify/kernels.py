@@ -14,7 +14,7 @@ from torchlift.analysis.syntax.tree import find
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.changes.units import functions, whole_unit
 from torchlift.verify.inputs.recordings import RecordedCalls
-from torchlift.verify.inputs.scenarios import scenarios
+from torchlift.verify.inputs.scenarios import ordinary_scenarios
 from torchlift.verify.inputs.targets import Planner
 from torchlift.verify.judge.verdicts import CompileReason, FunctionKey
 from torchlift.verify.run.session import Session
@@ -92,5 +92,5 @@ def _prepare(session: Session, planner: Planner, caller: FunctionKey, calls: Rec
     program = target.unmarked
     conditions = Conditions(session.device, maps_cuda=program.mentions_cuda and session.device is Device.CPU)
     recipes = session.run(Search(program, conditions, ATTEMPTS))
-    cases = given if isinstance(recipes, Failure) else [*given, *scenarios(recipes, program.hints)]
+    cases = given if isinstance(recipes, Failure) else [*given, *ordinary_scenarios(recipes, program.hints)]
     return (program, conditions, cases) if cases else None

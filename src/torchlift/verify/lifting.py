@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torchlift.analysis.syntax.tree import FUNCTIONS
 from torchlift.verify.changes import fragments
+from torchlift.verify.changes.coverage import with_arms_marked
 from torchlift.verify.changes.fragments import Fragment
 from torchlift.verify.changes.units import Hunk, Unit, reads_renamed_state
 from torchlift.verify.inputs.targets import Planner, renamed_parameters
@@ -13,6 +14,7 @@ from torchlift.verify.judge.evidence import Evidence
 from torchlift.verify.judge.reasons import ExpressionDiffers, Obstacle, Shortfall
 from torchlift.verify.run.session import Session
 from torchlift.verify.side_by_side import run_side_by_side
+from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.jobs import FRAGMENT_FILE
 
 
@@ -76,13 +78,26 @@ class _Lifting:
 
     def _run(self, fragment: Fragment) -> Evidence | None:
         """None unless all of the fragment ran, or a difference was found."""
-        evidence = run_side_by_side(self.session, self.planner.fragment(self.unit, fragment), [])
-        ran = {line for file, line in evidence.agreed_new | evidence.unchecked_new if file == FRAGMENT_FILE}
-        if evidence.counterexample or (ran and ran.issuperset(fragments.required_lines(fragment.new_source))):
+        old_source, old_marks = with_arms_marked(fragment.old_source, fragment.new_source)
+        new_source, new_marks = with_arms_marked(fragment.new_source, fragment.old_source)
+        marked = replace(fragment, old_source=old_source, new_source=new_source)
+        evidence = run_side_by_side(self.session, self.planner.fragment(self.unit, marked), [])
+        if evidence.counterexample:
             return evidence
+        ran = _own_lines(evidence.agreed_new | evidence.unchecked_new)
         if not ran:
             self._fall_short(evidence.shortfall)
-        return None
+        if not ran or not ran.issuperset([*fragments.required_lines(new_source), *new_marks]):
+            return None
+        removed = [*fragments.required_lines(old_source, with_raises="raise" not in new_source), *old_marks]
+        if not evidence.unchecked_new and not _own_lines(evidence.agreed_old).issuperset(removed):
+            self._fall_short(Obstacle.REMOVED_NOT_REACHED)
+            return None
+        return evidence
 
     def _fall_short(self, shortfall: Shortfall | None) -> None:
         self.shortfall = self.shortfall or shortfall
+
+
+def _own_lines(places: set[Place]) -> set[int]:
+    return {line for file, line in places if file == FRAGMENT_FILE}

@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.analysis.syntax.tree import FUNCTIONS
 from torchlift.source.cells import is_notebook, locate
-from torchlift.verify.changes.coverage import Requirement, requirements
+from torchlift.verify.callers import is_about_form, is_unseen_by_callers
+from torchlift.verify.changes.coverage import Requirement, removals, requirements
 from torchlift.verify.changes.entries import likely_callers
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.changes.slicing import is_training_loop
 from torchlift.verify.changes.units import Hunk, Unit, unit_at
+from torchlift.verify.examples import illustrated
 from torchlift.verify.inputs.recordings import RecordedCalls
 from torchlift.verify.inputs.targets import Planner, Target
 from torchlift.verify.judge.advice import advise
@@ -51,28 +53,36 @@ class _HunkState:
     """How far one hunk has been shown to work."""
 
     needed: list[Requirement]
+    #: In the old version.
+    removed: list[Requirement]
     confirmation: Confirmation
     has_run: bool = False
     shortfall: Shortfall | None = None
 
 
 def verify_function(
-    session: Session, planner: Planner, unit: Unit, calls: RecordedCalls
+    session: Session, planner: Planner, unit: Unit, calls: RecordedCalls, *, gives_example: bool
 ) -> tuple[FunctionResult, WholeRun | None]:
-    check = _FunctionCheck(session, planner, unit, calls)
+    check = _FunctionCheck(session, planner, unit, calls, gives_example)
     check.run()
     return check.result, check.whole_run
 
 
 class _FunctionCheck:
-    def __init__(self, session: Session, planner: Planner, unit: Unit, calls: RecordedCalls) -> None:
+    def __init__(
+        self, session: Session, planner: Planner, unit: Unit, calls: RecordedCalls, gives_example: bool
+    ) -> None:
+        self.gives_example = gives_example
         self.session, self.planner, self.unit, self.calls = session, planner, unit, calls
         self.file = planner.relative(unit.path)
         first_change = next((hunk.new_lines.start for hunk in unit.hunks if hunk.new), 1)
         self.result = FunctionResult(unit.path, unit.name, getattr(unit.new, "lineno", first_change))
         with planner.working_on(unit.path):
             self.result.old_text, self.result.new_text = unit.texts()
-            self.hunks = {hunk: _HunkState(requirements(hunk), Confirmation(hunk.old_lines)) for hunk in unit.hunks}
+            self.hunks = {
+                hunk: _HunkState(requirements(hunk), removals(hunk), Confirmation(hunk.old_lines))
+                for hunk in unit.hunks
+            }
         #: The evidence that the verdict rests on.
         self.counted: list[Evidence] = []
         self.why_not_whole: Shortfall | None = None
@@ -122,8 +132,14 @@ class _FunctionCheck:
             return
         through = None if name == self.unit.name else name
         evidence = run_side_by_side(self.session, target, given)
+        if through is None and is_about_form(evidence.counterexample):
+            lenient = run_side_by_side(self.session, replace(target, callers_agree=True), given)
+            if not lenient.counterexample and is_unseen_by_callers(self.session, self.planner, self.unit, self.calls):
+                evidence = lenient
         if evidence.counterexample and (through is None or self.result.key in self._reached(evidence)):
             self.result.through = through
+            if self.gives_example:
+                evidence.counterexample = illustrated(self.session, target, evidence.counterexample)
             self._differ(evidence, Extent.FUNCTION)
             return
         if not evidence.working:
@@ -146,18 +162,22 @@ class _FunctionCheck:
             unchecked = evidence.unchecked_new if hunk.new else evidence.unchecked_old
             if not hunk.new and not evidence.unchecked_old and evidence.unchecked_new:
                 unchecked = {Place(self.file, line) for line in hunk.old_lines}  # the original never got this far
-            if state.has_run or not self._is_met(state, agreed | unchecked):
+            if state.has_run or not self._is_met(state.needed, agreed | unchecked):
+                continue
+            is_compared = self._is_met(state.needed, agreed)
+            if is_compared and not self._is_met(state.removed, evidence.agreed_old | evidence.unchecked_old):
+                self.why_not_whole = self.why_not_whole or Obstacle.REMOVED_NOT_REACHED
                 continue
             state.has_run = is_useful = True
-            if self._is_met(state, agreed):
-                is_real = bool(hunk.new) and self._is_met(state, evidence.real_new)
+            if is_compared:
+                is_real = bool(hunk.new) and self._is_met(state.needed, evidence.real_new)
                 state.confirmation = Confirmation(
                     hunk.old_lines, is_confirmed=True, in_function=True, on_real_inputs=is_real
                 )
         return is_useful
 
-    def _is_met(self, state: _HunkState, ran: Set[Place]) -> bool:
-        return all(any(Place(self.file, line) in ran for line in each.lines) for each in state.needed)
+    def _is_met(self, needed: list[Requirement], ran: Set[Place]) -> bool:
+        return all(any(Place(self.file, line) in ran for line in each.lines) for each in needed)
 
     def _lift(self, hunk: Hunk, state: _HunkState) -> None:
         lifted = run_lifted(self.session, self.planner, self.unit, hunk)

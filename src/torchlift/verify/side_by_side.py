@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
-from torchlift.verify.inputs.scenarios import IN_FLOAT64, PLAIN, WITH_GRADIENTS, scenarios, with_flags_on
+from torchlift.verify.inputs.scenarios import scenarios, widened, with_flags_on
 from torchlift.verify.inputs.targets import Target
 from torchlift.verify.judge.evidence import Evidence
-from torchlift.verify.judge.reasons import OldTorch, OriginalRaises
+from torchlift.verify.judge.reasons import Element, OldTorch, OriginalRaises, ValuesDiffer
 from torchlift.verify.judge.rulings import (
     Disagreed,
+    Ruling,
     Runs,
-    Terms,
     Unchecked,
     rule_on,
     rule_on_new_alone,
     rule_on_scripted,
 )
+from torchlift.verify.judge.terms import Terms, sometimes_shared
 from torchlift.verify.run.session import Session
 from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.inputs import Scenario
@@ -26,6 +28,9 @@ from torchlift.verify.worker.protocol.replies import Observation, Record
 ATTEMPTS = 160
 _FRAGMENT_ATTEMPTS = 80
 _SCENARIOS_ELSEWHERE = 6
+_DRAWS_LIKE = re.compile(r"\b(randn?|randint|empty)_like\(")
+#: Not of a tensor that was made on the spot.
+_RANDOM_FILL = re.compile(r"init\.\w+\(|(?<!\))\.(normal|uniform)_\(")
 
 
 def run_side_by_side(session: Session, target: Target, given: list[Scenario]) -> Evidence:
@@ -55,11 +60,29 @@ def run_side_by_side(session: Session, target: Target, given: list[Scenario]) ->
     return across
 
 
+def run_only(session: Session, target: Target, cases: list[Scenario]) -> Evidence:
+    """On the CPU and today's PyTorch, up to the first that differs."""
+    side_by_side = _SideBySide(session, target, is_across_versions=False)
+    side_by_side.compare(cases, Device.CPU)
+    return side_by_side.evidence
+
+
 class _SideBySide:
     def __init__(self, session: Session, target: Target, *, is_across_versions: bool) -> None:
         self.session, self.target = session, target
+        old_text, new_text = (
+            "".join([*each.sources.values(), each.fragment or ""]) for each in (target.old, target.new)
+        )
         self.terms = Terms(
-            Device.CPU, target.old.repairs, target.is_fragment, target.may_be_uninitialised, is_across_versions
+            repairs=target.old.repairs,
+            is_fragment=target.is_fragment,
+            may_be_uninitialised=target.may_be_uninitialised,
+            is_across_versions=is_across_versions,
+            mentions_cuda=target.old.mentions_cuda,
+            draws_like=len(_DRAWS_LIKE.findall(new_text)) > len(_DRAWS_LIKE.findall(old_text)),
+            is_between_steps=target.focus.is_between_steps,
+            has_random_fill=bool(_RANDOM_FILL.search(new_text)),
+            callers_agree=target.callers_agree,
         )
         self.evidence = Evidence()
 
@@ -78,7 +101,7 @@ class _SideBySide:
     def _conditions(self, program: Program, device: Device, jit: Jit | None = None) -> Conditions:
         return Conditions(
             device,
-            maps_cuda=program.mentions_cuda and device is not Device.CUDA,
+            maps_cuda=device is Device.SIMULATED or (program.mentions_cuda and device is Device.CPU),
             has_old_rules=program is self.target.old and jit is None and not self.terms.is_across_versions,
             has_portable_draws=self.terms.is_across_versions,
             jit=jit,
@@ -91,7 +114,9 @@ class _SideBySide:
         attempts = _FRAGMENT_ATTEMPTS if self.target.is_fragment else ATTEMPTS
         search = Search(program, self._conditions(program, Device.CPU), attempts)
         recipes = self.session.run(search, on_old_torch=self._is_on_old_torch(program))
-        return recipes if isinstance(recipes, Failure) else scenarios(recipes, program.hints)
+        return (
+            recipes if isinstance(recipes, Failure) else scenarios(recipes, program.hints, self.target.focus.landmarks)
+        )
 
     def _observe(
         self,
@@ -111,38 +136,56 @@ class _SideBySide:
         return [replace(records, is_circumstance=True) if program is self.target.old else records] * len(cases)
 
     def _compare_everywhere(self, cases: list[Scenario]) -> None:
-        self._compare(cases, Device.CPU)
+        self.compare(cases, Device.CPU)
         if self.terms.is_across_versions or self.evidence.counterexample:
             return
         plain = [each for each in cases if each.is_plain][:_SCENARIOS_ELSEWHERE]
         if self.session.device is Device.CUDA:
-            self._compare(cases, Device.CUDA)
-        elif self.target.old.mentions_cuda:
-            self._compare([*plain, *map(with_flags_on, plain[:1])], Device.SIMULATED)
+            self.compare(cases, Device.CUDA)
+        elif self.target.old.mentions_cuda or self.target.focus.places_tensors:
+            self.compare([*plain, *map(with_flags_on, plain[:1])], Device.SIMULATED)
         if self.target.jit and not self.evidence.counterexample:
             self._compare_scripted(plain, self.target.jit)
 
-    def _compare(self, cases: list[Scenario], device: Device) -> None:
+    def compare(self, cases: list[Scenario], device: Device) -> None:
         olds = self._observe(self.target.old, cases, device)
         if isinstance(olds[0], Failure) and all(isinstance(each, Failure) for each in olds):
             self.evidence.fall_short(olds[0])
             return
         cases, olds = _without_skipped(cases, olds)
         news = self._observe(self.target.new, cases, device, may_skip=False)
-        terms, precise = replace(self.terms, device=device), _in_float64(cases, olds)
+        terms = replace(self.terms, device=device, sometimes_shared=sometimes_shared(cases, olds))
+        all_runs = [Runs(*each) for each in zip(cases, olds, news, strict=True)]
+        rulings = [rule_on(runs, terms) for runs in all_runs]
+        precise: dict[int, list[Observation]] = {}
         repeats: list[Record] = []
-        for index, (case, old, new) in enumerate(zip(cases, olds, news, strict=True)):
-            has_its_values = case.recipe is cases[0].recipe and case.style in (PLAIN, WITH_GRADIENTS)
-            runs = Runs(case, old, new, precise if has_its_values else None)
-            ruling = rule_on(runs, terms)
-            if isinstance(ruling, Disagreed) and isinstance(new, Observation):
+        for index, (runs, ruling) in enumerate(zip(all_runs, rulings, strict=True)):
+            if _may_be_rounding(ruling):
+                if index not in precise:  # the first is most often a real difference, so it is asked for alone
+                    doubted = [n for n, each in enumerate(rulings) if n >= index and _may_be_rounding(each)]
+                    precise |= self._in_float64(cases, doubted if precise else doubted[:1], device)
+                runs = replace(runs, precise=precise[index])
+                ruling = rule_on(runs, terms)
+            if isinstance(ruling, Disagreed) and isinstance(runs.new, Observation):
                 repeats = repeats or self._observe(self.target.old, cases, device, may_skip=False, again=True)
                 if isinstance(repeated := repeats[index], Observation):
                     ruling = rule_on(replace(runs, repeated=repeated), terms)
-            self.evidence.add(ruling, case, device)
+            self.evidence.add(ruling, runs.scenario, device)
+            if self.evidence.counterexample:
+                return
+
+    def _in_float64(self, cases: list[Scenario], wanted: list[int], device: Device) -> dict[int, list[Observation]]:
+        """One that draws is no reference, since float64 draws are other numbers."""
+        asked = [(index, case) for index in wanted for case in widened(cases[index])]
+        records = self._observe(self.target.old, [case for _, case in asked], device, may_skip=False)
+        found: dict[int, list[Observation]] = {index: [] for index in wanted}
+        for (index, _), record in zip(asked, records, strict=True):
+            if isinstance(record, Observation) and not record.drew:
+                found[index].append(record)
+        return found
 
     def _compare_scripted(self, cases: list[Scenario], jit: Jit) -> None:
-        olds = self._observe(self.target.old, cases, Device.CPU, jit)
+        olds = self._observe(self.target.unmarked_old or self.target.old, cases, Device.CPU, jit)
         news = self._observe(self.target.unmarked, cases, Device.CPU, jit)
         eagers = self._observe(self.target.new, cases, Device.CPU)
         for case, old, new, eager in zip(cases, olds, news, eagers, strict=True):
@@ -173,7 +216,6 @@ def _without_skipped(cases: list[Scenario], records: list[Record]) -> tuple[list
     return [cases[index] for index in kept], [records[index] for index in kept]
 
 
-def _in_float64(cases: list[Scenario], records: list[Record]) -> Observation | None:
-    """One that draws is no reference, since float64 draws are other numbers."""
-    doubles = (record for case, record in zip(cases, records, strict=True) if case.style == IN_FLOAT64)
-    return next((each for each in doubles if isinstance(each, Observation) and not each.drew), None)
+def _may_be_rounding(ruling: Ruling) -> bool:
+    difference = ruling.difference if isinstance(ruling, Disagreed) else None
+    return isinstance(difference, ValuesDiffer) and isinstance(difference.aspect, Element)

@@ -12,6 +12,7 @@ from typing import TypeVar
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.verify import kernels
+from torchlift.verify.added_imports import failing_imports
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.changes.units import Unit, changed_units, functions, import_changes, whole_unit
 from torchlift.verify.inputs.recordings import RecordedCalls
@@ -64,11 +65,12 @@ class Comparison:
         versions = self._old.load(path), self._new.load(path)
         return whole_unit(*versions, name) if all(name in functions(each) for each in versions) else None
 
-    def compare(self, units: Sequence[Unit]) -> list[FunctionResult]:
-        """Eager against eager."""
+    def compare(self, units: Sequence[Unit], *, gives_examples: bool = False) -> list[FunctionResult]:
+        """Eager against eager. A difference is shrunk and written as code, if `gives_examples`."""
         if units:
             self._session.start()
-        tasks = [partial(verify_function, self._session, self._planner, unit, self._calls) for unit in units]
+        verify = partial(verify_function, self._session, self._planner, gives_example=gives_examples)
+        tasks = [partial(verify, unit, self._calls) for unit in units]
         outcomes = self._in_parallel("Comparing", tasks)
         self._whole_runs |= {result: run for result, run in outcomes if run is not None}
         return [result for result, _ in outcomes]
@@ -90,7 +92,7 @@ class Comparison:
         is_compiled = result.compilation.modes.get(Mode.FULLGRAPH) is Compiled.ONE_GRAPH
         return None if is_compiled else kernels.StillNotCompiled(result.name, result.compilation.reason)
 
-    def check_imports(self, paths: Iterable[Path], results: list[FunctionResult]) -> None:
+    def check_imports(self, paths: Sequence[Path], results: list[FunctionResult]) -> None:
         """An import that changed can change code that did not. That is held against the file's top-level code."""
         for path in paths:
             for name, is_bound in sorted(import_changes(self._old.load(path), self._new.load(path)).items()):
@@ -100,6 +102,19 @@ class Comparison:
                 if not is_bound or result.verdict is not Verdict.DIFFERS:
                     result.verdict = Verdict.NOT_RUN if is_bound else Verdict.DIFFERS
                     result.reason = ImportChanged(name, is_bound)
+        self.check_added_imports(paths, results)
+
+    def check_added_imports(self, paths: Iterable[Path], results: list[FunctionResult]) -> None:
+        """One that fails is held against the function, or the top-level code, that holds it."""
+        for path in paths:
+            with self._planner.working_on(path):
+                failing = list(failing_imports(self._session, self._planner.old, self._planner.new, path))
+            for failed in failing:
+                result = next((each for each in results if each.key == failed.key), None)
+                if result is None:
+                    results.append(failed)
+                elif failed.verdict is Verdict.DIFFERS or result.verdict is not Verdict.DIFFERS:
+                    result.verdict, result.reason, result.advice = failed.verdict, failed.reason, failed.advice
 
     def _compile(self, result: FunctionResult) -> None:
         run = self._whole_runs.get(result)
@@ -110,7 +125,7 @@ class Comparison:
         if result.through and result.compilation.status is not Compiled.ONE_GRAPH:
             result.compilation = Compilation(reason=OnlyThrough(result.through))
         if self._session.options.compiles_original:
-            result.compilation_before = self._compilation(run.target.old, run, result)
+            result.compilation_before = self._compilation(run.target.unmarked_old or run.target.old, run, result)
 
     def _judge_gain(self, result: FunctionResult, undo: Undo) -> NoGain | None:
         run = self._whole_runs.get(result)

@@ -87,7 +87,7 @@ class Verifier:
             self.record(new, [(unit.path, unit.name) for unit in units])
             old.sources.observed.variables = self._recording.variables
             comparison = self.between(old, new, progress=progress)
-        results = comparison.compare(units)
+        results = comparison.compare(units, gives_examples=True)
         comparison.compile(results)
         if only is None:
             comparison.check_imports(paths, results)

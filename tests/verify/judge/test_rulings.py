@@ -23,12 +23,12 @@ from torchlift.verify.judge.rulings import (
     Agreed,
     Disagreed,
     Runs,
-    Terms,
     Unchecked,
     Undecided,
     rule_on,
     rule_on_new_alone,
 )
+from torchlift.verify.judge.terms import Terms
 from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.inputs import Scenario, Style
 from torchlift.verify.worker.protocol.jobs import Device, Intent
@@ -106,7 +106,7 @@ def test_the_generator_must_be_left_as_it_was():
 
 
 def test_other_draws_on_an_unusual_input_neither_confirm_nor_differ():
-    ruling = ruled(drawing(1, 0.1), drawing(2, 0.2), Scenario({}, Style(is_double=True)))
+    ruling = ruled(drawing(1, 0.1), drawing(2, 0.2), Scenario({}, Style(dtype="float64")))
     assert ruling.shortfall is Obstacle.OTHER_DRAWS
 
 

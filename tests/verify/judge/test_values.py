@@ -6,13 +6,14 @@ import pytest
 
 from records import RESULT, numbers
 from torchlift.report.words.values import values_text
+from torchlift.verify.judge.leniency import Leniency
 from torchlift.verify.judge.reasons import Caveat
-from torchlift.verify.judge.values import Leniency, contrast
+from torchlift.verify.judge.values import contrast
 from torchlift.verify.worker.protocol.snapshots import Composite, Holder, Literal, Trait
 
 
 def said(old, new, precise=None, **leniency):
-    found = contrast({RESULT: old}, {RESULT: new}, Leniency(**leniency), precise and {RESULT: precise})
+    found = contrast({RESULT: old}, {RESULT: new}, Leniency(**leniency), precise and [{RESULT: precise}])
     return [values_text(each) for each in found.differences]
 
 
@@ -50,7 +51,7 @@ def test_an_error_like_the_originals_own_passes():
     ("old", "new", "leniency"),
     [
         (numbers([1], "uint8"), numbers([1], "bool"), {"byte_masks": True}),
-        (numbers(1), numbers(1, "float64", device="cuda"), {"follows_input": True}),
+        (numbers(1), numbers(1, "float64", device="cuda"), {"follows_input": Caveat.FOLLOWS_INPUT}),
         (numbers(1, "float64", Holder.NUMBER), numbers(1), {"numbers": True}),
         (numbers(1), numbers(1, requires_grad=True), {"traits": [Trait.REQUIRES_GRAD]}),
         (numbers(1), numbers(2), {"unstable": [RESULT]}),

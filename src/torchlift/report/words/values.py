@@ -6,6 +6,7 @@ from torchlift.verify.judge.reasons import Aspect, Element, ValuesDiffer
 from torchlift.verify.worker.protocol.inputs import (
     Constant,
     LayerSpec,
+    Layout,
     RecordedSpec,
     Scenario,
     SizeSpec,
@@ -20,6 +21,7 @@ from torchlift.verify.worker.protocol.snapshots import (
     Leaf,
     Literal,
     Numbers,
+    Opaque,
     Part,
     StandIn,
     Trait,
@@ -32,6 +34,8 @@ _PARTS = {
     Part.ARGUMENT: "argument {name}",
     Part.ALL_ARGUMENTS: "arguments",
     Part.SELF: "self",
+    Part.AFTER_SECOND: "after a second call, {name}",
+    Part.SETTING: "{name} afterwards",
     Part.GLOBAL: "the global {name}",
     Part.HANDED_ON: "the arguments of call {call} to {name}",
     Part.GRADIENT: "the gradient of {name}",
@@ -43,6 +47,27 @@ _VALUES = {
     Values.NEGATIVE: "all negative",
     Values.POSITIVE: "all positive",
     Values.WITH_NAN: "with a NaN",
+    Values.UNIT: "between 0 and 1",
+    Values.WITH_INFINITY: "with an infinity",
+    Values.ZERO: "all zero",
+    Values.ZERO_ROW: "with a row of zeros",
+    Values.LARGE: "with values of about 100",
+    Values.LARGE_POSITIVE: "with values of some hundreds",
+    Values.TINY: "with values of about 1e-6",
+    Values.OFFSET: "with values close to 3000",
+    Values.PLANTED: "with values at and beside {level:g}",
+    Values.PLANTED_IN_INTEGERS: "with {level:g} among the integers",
+    Values.AT: "all {level:g}",
+    Values.ABOVE: "all just above {level:g}",
+    Values.BELOW: "all just below {level:g}",
+}
+_LAYOUTS = {Layout.TRANSPOSED: "transposed", Layout.CHANNELS_LAST: "channels-last", Layout.SLICED: "as strided slices"}
+#: For traits that hold or do not: what to say when one now holds, and when it no longer does.
+_SWITCHES = {
+    Trait.REQUIRES_GRAD: ("now carries a gradient", "no longer carries a gradient"),
+    Trait.IS_INFERENCE: ("is now an inference tensor", "is no longer an inference tensor"),
+    Trait.IS_TRAINABLE: ("is now a leaf of the graph", "is no longer a leaf of the graph"),
+    Trait.IS_WRITTEN: ("is now written so that a backward pass that saved it would raise", "is no longer written"),
 }
 _SLOTS_SHOWN = 8
 
@@ -52,7 +77,12 @@ def values_text(difference: ValuesDiffer) -> str:
 
 
 def _where(where: Where) -> str:
-    return _PARTS[where.part].format(name=where.name, call=where.call) + where.steps
+    name = where.name
+    if where.part is Part.AFTER_SECOND and name.isdigit():
+        name = f"argument {name}"
+    elif name.endswith("'"):
+        name = f"{name[:-1]} in a second call"
+    return _PARTS[where.part].format(name=name, call=where.call) + where.steps
 
 
 def _change(difference: ValuesDiffer) -> str:
@@ -66,19 +96,38 @@ def _change(difference: ValuesDiffer) -> str:
             case Aspect.DTYPE:
                 return f"was {old.dtype} and is {new.dtype}"
             case Trait():
-                return _trait(aspect, old.traits[aspect], new.traits[aspect])
+                return _trait(difference.where, aspect, old.traits[aspect], new.traits[aspect])
             case Element(before, after, index):
-                numbers = f"was {before:.6g} and is {after:.6g}"
+                digits = next((n for n in range(6, 17) if f"{before:.{n}g}" != f"{after:.{n}g}"), 17)
+                numbers = f"was {before:.{digits}g} and is {after:.{digits}g}"
                 return numbers if index is None else f"at {list(index)} {numbers}"
     return f"was {_leaf(old)} and is {_leaf(new)}"
 
 
-def _trait(trait: Trait, old: object, new: object) -> str:
+def _trait(where: Where, trait: Trait, old: object, new: object) -> str:
+    if trait in _SWITCHES:
+        return _SWITCHES[trait][0 if new else 1]
     if trait is Trait.DEVICE:
         return f"was on {old} and is on {new}"
-    if trait is Trait.REQUIRES_GRAD:
-        return "now carries a gradient" if new else "no longer carries a gradient"
+    if trait is Trait.PYTHON_TYPE:
+        return f"was of type {old} and is of type {new}"
+    if trait is Trait.SHARES:
+        return f"had {_memory(where, old)} and has {_memory(where, new)}"
+    if trait is Trait.IS_SAME_AS:
+        return f"was {_identity(where, old)} and is {_identity(where, new)}"
     return f"had {trait.value} {old} and has {new}"
+
+
+def _memory(where: Where, first: object) -> str:
+    if not isinstance(first, Where):
+        return "new memory"
+    return "its earlier memory" if first == where else f"the memory of {_where(first)}"
+
+
+def _identity(where: Where, first: object) -> str:
+    if not isinstance(first, Where):
+        return "a new object"
+    return "the object that it was before" if first == where else f"the same object as {_where(first)}"
 
 
 def _leaf(leaf: Leaf) -> str:
@@ -89,6 +138,8 @@ def _leaf(leaf: Leaf) -> str:
             return text[:60]
         case Composite(type_name, length):
             return f"a {type_name}" if length is None else f"a {type_name} of {length}"
+        case Opaque(type_name):
+            return f"a {type_name}"
         case Dataless():
             return "a tensor without data"
         case StandIn():
@@ -104,13 +155,14 @@ def scenario_text(scenario: Scenario) -> str:
     remarks = {
         "with gradients": style.has_grad,
         "in eval mode": style.is_eval,
-        "in float64": style.is_double,
-        "transposed": style.is_transposed,
-        "as integers": style.is_integer,
+        "under no_grad": not style.tracks_grad,
+        f"the first in {style.dtype}" if style.is_mixed else f"in {style.dtype}": style.dtype is not None,
     }
     parts += [remark for remark, holds in remarks.items() if holds]
+    if style.layout in _LAYOUTS:
+        parts.append(_LAYOUTS[style.layout])
     if style.values in _VALUES:
-        parts.append(_VALUES[style.values])
+        parts.append(_VALUES[style.values].format(level=style.level))
     return ", ".join(parts) or "no arguments"
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import textwrap
+
 from torchlift.report.words.failures import failure_text
 from torchlift.report.words.values import scenario_text, values_text
 from torchlift.verify.judge import reasons
 from torchlift.verify.judge.reasons import Advice, Caveat, Obstacle, OneVersion
 from torchlift.verify.judge.verdicts import FunctionResult
 from torchlift.verify.run.session import EXAMPLES_FILE
-from torchlift.verify.worker.protocol.failures import Failure
+from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.jobs import Device, Jit
 from torchlift.verify.worker.protocol.replies import OldRule
 
@@ -19,6 +21,7 @@ _OBSTACLES = {
     Obstacle.UNSTABLE_ORIGINAL: "the original gives another result each time it runs",
     Obstacle.ONLY_NAN: "every result was NaN",
     Obstacle.OTHER_DRAWS: "the two versions draw other random numbers here",
+    Obstacle.REMOVED_NOT_REACHED: "no input that was tried reaches the code that it replaces",
     Obstacle.PARAMETERS_CHANGED: "its parameters changed, so only its callers can show whether it agrees",
     Obstacle.STATE_RENAMED: "it reads an attribute that only one version sets, so it cannot be run on its own",
     Obstacle.NEEDS_OTHER_CHANGES: "it agrees only if other changed statements make up for it",
@@ -38,7 +41,12 @@ _CAVEATS = {
     Caveat.FOLLOWS_INPUT: "what was fixed as float32 on the CPU now follows its input's dtype, device and layout",
     Caveat.FUNCTION_REPLACED: "what replaces an instance of an `autograd.Function`, which cannot be called, "
     "was not compared",
-    Caveat.ZERO_GRADIENT: "on some inputs, a result that had no gradient now has a gradient of zero",
+    Caveat.OTHER_FORM: "a value now follows its input's dtype, device or layout",
+    Caveat.CALLERS_AGREE: "its result has another type, strides or memory, which none of its callers here sees",
+    Caveat.OTHER_STRIDES: "a result that kept the strides of an input that is not contiguous now has others",
+    Caveat.NO_LONGER_SHARED: "a result that was its input on some values only is now always a new tensor",
+    Caveat.WRITE_COUNTS: "autograd now counts a write, so a backward pass that saved the old value would raise",
+    Caveat.OPAQUE: "an object in the result shows nothing of what it holds, so only its type was compared",
     Caveat.CUDA_ON_CPU: "CUDA calls were mapped to the CPU",
     Caveat.SIMULATED_GPU: "placement was checked on a simulated GPU",
     Caveat.INHERITED: "the original differs from the old PyTorch's result too",
@@ -48,7 +56,9 @@ _OLD_RULES = {
     OldRule.BYTE_MASKS: "masks as they were before PyTorch 1.2",
     OldRule.SCALAR_INDEX: "`[0]` on a scalar as it was before PyTorch 0.4",
     OldRule.WRITES_LAND: "the original with its lost write made to land",
+    OldRule.VOLATILE: "`volatile` as it was before PyTorch 0.4",
 }
+_NO_EXCEPTION = frozenset(Cause) - {Cause.RAISED, Cause.MISPLACED, Cause.UNSET_GLOBAL}
 _DEVICES = {Device.CPU: "", Device.CUDA: ", on the GPU", Device.SIMULATED: ", on a simulated GPU"}
 
 
@@ -72,6 +82,9 @@ def reason_text(result: FunctionResult) -> str:
             return f"`{name}` is imported from elsewhere; its unchanged users were not run"
         case reasons.ImportChanged(name):
             return f"`{name}` is still used, but no longer imported"
+        case reasons.ImportFails(statement, failure):
+            why = failure_text(failure) if failure else "the project has no such name there"
+            return f"the new `{statement}` fails: {why}"
         case None:
             return ""
 
@@ -83,6 +96,16 @@ def input_text(result: FunctionResult) -> str:
 
 def reason_with_input(result: FunctionResult) -> str:
     return f"{reason_text(result)} (on {input_text(result)})" if result.counterexample else reason_text(result)
+
+
+def example_text(result: FunctionResult) -> str:
+    """Code to paste, with what each version gave as comments."""
+    example = result.counterexample.example if result.counterexample else None
+    if example is None:
+        return ""
+    outputs = {"old": example.old_output, "new": example.new_output}
+    shown = {name: " ".join(text.split()) or "(prints nothing)" for name, text in outputs.items()}
+    return "\n".join([example.code, *(f"# {name}: {textwrap.shorten(text, 400)}" for name, text in shown.items())])
 
 
 def advice_text(result: FunctionResult) -> str:
@@ -121,8 +144,13 @@ def _difference(difference: reasons.Difference) -> str:
     match difference:
         case reasons.ValuesDiffer():
             return values_text(difference)
+        case reasons.NewRaises(failure) if failure.cause in _NO_EXCEPTION:
+            return f"the new version does not return: {failure_text(failure)}"
         case reasons.NewRaises(failure):
             return f"the new version raises {failure_text(failure)}"
+        case reasons.RefusalChanged(old, new):
+            instead = f"raises {failure_text(new)}" if new else "does not"
+            return f"the original raises {failure_text(old)}, and the new version {instead}"
         case reasons.BackwardRaises(failure):
             return f"a second call and one backward pass now raise {failure_text(failure)}"
         case reasons.DrawsDiffer():

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from torchlift.analysis.syntax.tree import (
     COMPREHENSIONS,
@@ -17,7 +18,7 @@ from torchlift.analysis.syntax.tree import (
     parent,
     same_tree,
 )
-from torchlift.rewrite.edits import Edit
+from torchlift.rewrite.edits import Edit, apply_edits
 from torchlift.verify.changes.units import Hunk, differing_expressions, header, line_range
 
 _LEAVES_NO_TRACE = (ast.Pass, ast.Global, ast.Nonlocal, ast.Try, ast.Raise)
@@ -46,7 +47,22 @@ def requirements(hunk: Hunk) -> list[Requirement]:
         needed = [each for each in nested if each in statements or not any(same_tree(each, old) for old in carried)]
     found = [Requirement(line_range([each], bool(blocks(each))), each.lineno) for each in needed if _is_traced(each)]
     found = found or [Requirement(line_range(statements, False), statements[0].lineno)]
-    return found + [Requirement([_mark(node)], node.lineno) for node in conditional_changes(hunk)]
+    return found + [Requirement([_mark(node)], node.lineno) for node in _marked(hunk, is_old=False)]
+
+
+def removals(hunk: Hunk) -> list[Requirement]:
+    """What must have run in the old version: each statement and arm that the new one no longer has."""
+    kept = [each for statement in hunk.new for each in find(statement, ast.stmt)]
+    nested = [] if hunk.is_header else [each for statement in hunk.old for each in find(statement, ast.stmt)]
+    still_raises = any(isinstance(each, ast.Raise) for each in kept)
+    gone = [
+        each
+        for each in nested
+        if (_is_traced(each) or (isinstance(each, ast.Raise) and not still_raises))
+        and not any(same_tree(each, other) for other in kept)
+    ]
+    found = [Requirement(line_range([each], bool(blocks(each))), each.lineno) for each in gone]
+    return found + [Requirement([_mark(node)], node.lineno) for node in _own_arms(hunk, is_old=True)]
 
 
 def conditional_changes(hunk: Hunk) -> list[ast.expr]:
@@ -57,12 +73,48 @@ def conditional_changes(hunk: Hunk) -> list[ast.expr]:
     return [new for _, new in differing_expressions(*sides) or () if _is_conditional(new)]
 
 
-def marking_edits(module: Module, hunks: Iterable[Hunk]) -> list[Edit]:
-    edits = []
-    for node in (node for hunk in hunks for node in conditional_changes(hunk)):
-        start, end = module.span(node)
-        edits += [Edit(start, start, f"(__reached__({_mark(node)}) or ("), Edit(end, end, "))")]
-    return edits
+def marking_edits(module: Module, hunks: Iterable[Hunk], *, is_old: bool = False) -> list[Edit]:
+    return [edit for hunk in hunks for node in _marked(hunk, is_old=is_old) for edit in _marking(module, node)]
+
+
+def with_arms_marked(source: str, other: str) -> tuple[str, list[int]]:
+    """A fragment in which each arm that its other version lacks tells when it runs; and their marks."""
+    module = Module(Path(), source)
+    arms = _arms_not_in([module.tree], [Module(Path(), other).tree])
+    edits = [edit for arm in arms for edit in _marking(module, arm)]
+    return apply_edits(source, edits), [_mark(arm) for arm in arms]
+
+
+def _marking(module: Module, node: ast.expr) -> list[Edit]:
+    start, end = module.span(node)
+    return [Edit(start, start, f"(__reached__({_mark(node)}) or ("), Edit(end, end, "))")]
+
+
+def _marked(hunk: Hunk, *, is_old: bool) -> list[ast.expr]:
+    changed = [] if is_old else conditional_changes(hunk)
+    return list(dict.fromkeys([*changed, *_own_arms(hunk, is_old=is_old)]))
+
+
+def _own_arms(hunk: Hunk, *, is_old: bool) -> list[ast.expr]:
+    old, new = ([*_header_nodes(side[0])] if hunk.is_header else list(side) for side in (hunk.old, hunk.new))
+    return _arms_not_in(old, new) if is_old else _arms_not_in(new, old)
+
+
+def _header_nodes(statement: ast.stmt) -> list[ast.AST]:
+    parts = (each for part in header(statement) for each in (part if isinstance(part, list) else [part]))
+    return [each for each in parts if isinstance(each, ast.AST)]
+
+
+def _arms_not_in(nodes: Sequence[ast.AST], others: Sequence[ast.AST]) -> list[ast.expr]:
+    shared = _arms(others)
+    return [arm for arm in _arms(nodes) if not any(same_tree(arm, each) for each in shared)]
+
+
+def _arms(nodes: Sequence[ast.AST]) -> list[ast.expr]:
+    choices = [each for node in nodes for each in find(node, ast.IfExp)]
+    chains = [each for node in nodes for each in find(node, ast.BoolOp)]
+    arms = [*(arm for each in choices for arm in (each.body, each.orelse)), *(v for c in chains for v in c.values[1:])]
+    return [arm for arm in arms if _is_conditional(arm)]
 
 
 def _mark(node: ast.expr) -> int:

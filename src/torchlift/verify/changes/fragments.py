@@ -220,8 +220,9 @@ def _source(side: Side, inputs: list[str], outputs: list[str], has_no_grad: bool
     return f"def {NAME}({', '.join(inputs)}):\n{textwrap.indent(body, '    ')}\n"
 
 
-def required_lines(source: str) -> list[int]:
+def required_lines(source: str, *, with_raises: bool = False) -> list[int]:
     """Every simple statement of the fragment itself must run."""
     function = ast.parse(source).body[0]
     own = [each for statement in blocks(function)[0][:-2] for each in find(statement, ast.stmt)]
-    return [each.lineno for each in own if not blocks(each) and not isinstance(each, ast.Pass | ast.Raise)]
+    exempt = ast.Pass if with_raises else ast.Pass | ast.Raise
+    return [each.lineno for each in own if not blocks(each) and not isinstance(each, exempt)]

@@ -21,6 +21,7 @@ from torchlift.verify.changes.coverage import marking_edits
 from torchlift.verify.changes.naming import name_in_worker
 from torchlift.verify.changes.slicing import Slice
 from torchlift.verify.changes.units import Unit, functions
+from torchlift.verify.inputs.focus import Focus, focus_on_function, focus_on_statements
 from torchlift.verify.inputs.hints import HintFinder
 from torchlift.verify.worker.protocol.inputs import Hints, Scenario
 from torchlift.verify.worker.protocol.jobs import FRAGMENT_FILE, Intent, Jit, Program
@@ -34,8 +35,8 @@ _ALLOCATES = re.compile(r"empty|Tensor\(|\.new\(")
 
 @dataclass(frozen=True)
 class Target:
+    #: Their conditional expressions are marked, to tell whether they ran. Compilers get the unmarked ones.
     old: Program
-    #: Its conditional expressions are marked, to tell whether they ran. Compilers get the unmarked one.
     new: Program
     unmarked: Program
     jit: Jit | None = None
@@ -43,6 +44,11 @@ class Target:
     may_be_uninitialised: bool = False
     #: The top-level functions and classes of the unit's file that neither version needs.
     unneeded: set[str] = field(default_factory=set)
+    focus: Focus = field(default_factory=Focus)
+    #: None where `old` has no marks.
+    unmarked_old: Program | None = None
+    #: Its callers were run, and none sees how its result is held.
+    callers_agree: bool = False
 
     @property
     def is_fragment(self) -> bool:
@@ -127,13 +133,22 @@ class Planner:
             )
             for program, function in zip(self._programs(unit, name, slices, finder.hints), (before, after), strict=True)
         )
-        marked = unmarked = replace(new, renamed=renamed)
-        if marks := marking_edits(self.new.project.load(unit.path), unit.hunks):
-            marked = replace(
-                unmarked, sources=new.sources | {self.relative(unit.path): slices.new.text(unit.path, marks)}
-            )
+        new = replace(new, renamed=renamed)
         unneeded = slices.old.unneeded(unit.path) & slices.new.unneeded(unit.path)
-        return Target(old, marked, unmarked, self._jit(before), bool(_ALLOCATES.search(ast.unparse(after))), unneeded)
+        return Target(
+            self._marked(old, unit, slices.old, is_old=True),
+            self._marked(new, unit, slices.new, is_old=False),
+            new,
+            self._jit(before),
+            bool(_ALLOCATES.search(ast.unparse(after))),
+            unneeded,
+            focus_on_function(self.old, unit, before),
+            old,
+        )
+
+    def _marked(self, program: Program, unit: Unit, kept: Slice, *, is_old: bool) -> Program:
+        marks = marking_edits(kept.project.load(unit.path), unit.hunks, is_old=is_old)
+        return replace(program, sources=program.sources | {self.relative(unit.path): kept.text(unit.path, marks)})
 
     def fragment(self, unit: Unit, fragment: fragments.Fragment) -> Target:
         with self.working_on(unit.path):
@@ -148,13 +163,14 @@ class Planner:
                 finder.inference = side.inference
                 for node in side.nodes:
                     finder.add_attributes(node)
+            focus = focus_on_statements(fragment.old.nodes, fragment.new.nodes)
             both = fragment.old_source + fragment.new_source
             old, new = self._programs(unit, fragments.NAME, slices, finder.hints, both)
         fills_gradients = ".grad" in fragment.old_source
         repairs = old.repairs | self._fragment_repairs(unit, fragment)
         old = replace(old, fragment=fragment.old_source, fills_gradients=fills_gradients, repairs=repairs)
         new = replace(new, fragment=fragment.new_source, fills_gradients=fills_gradients)
-        return Target(old, new, new, may_be_uninitialised=bool(_ALLOCATES.search(both)))
+        return Target(old, new, new, may_be_uninitialised=bool(_ALLOCATES.search(both)), focus=focus)
 
     def _fragment_repairs(self, unit: Unit, fragment: fragments.Fragment) -> dict[str, dict[int, Intent]]:
         """A fragment has lines of its own, so one intent stands for all of them."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 
-from torchlift.verify.judge.values import Leniency, contrast
+from torchlift.verify.judge.leniency import FORM, Leniency
+from torchlift.verify.judge.values import contrast
 from torchlift.verify.judge.verdicts import (
     Compilation,
     Compiled,
@@ -66,7 +67,8 @@ def _judge_run(eager: Observation, run: CompiledRun) -> tuple[Compiled, CompileR
         return Compiled.BREAKS, run.breaks[0] if run.breaks else run.record
     # Compiled code draws NumPy's and Python's random numbers from torch's generator.
     draws_otherwise = bool(eager.drew & {Generator.NUMPY, Generator.PYTHON})
-    found = contrast(eager.values, run.record.values, Leniency(values=draws_otherwise, dtypes=draws_otherwise))
+    leniency = Leniency(values=draws_otherwise, dtypes=draws_otherwise, arrays=True, traits=FORM)
+    found = contrast(eager.values, run.record.values, leniency)
     if found.differences:
         return Compiled.WRONG, found.differences[0]
     if run.breaks:

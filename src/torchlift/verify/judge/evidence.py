@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from torchlift.verify.judge.reasons import Basis, Counterexample, Note, Shortfall
-from torchlift.verify.judge.rulings import Agreed, Disagreed, Ruling, Unchecked, Undecided
+from torchlift.verify.judge.rulings import Agreed, BothRefuse, Disagreed, Ruling, Unchecked, Undecided
 from torchlift.verify.judge.values import is_tensor
 from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.inputs import Scenario
@@ -63,6 +63,8 @@ class Evidence:
                 if isinstance(old, Observation):
                     self.unchecked_old |= old.lines
                 self._count(scenario, new, device)
+            case BothRefuse(place) if place is not None:
+                self.agreed_old.add(place)
             case Disagreed(difference, old, jit):
                 self.counterexample = self.counterexample or Counterexample(
                     difference, scenario, device, old.lines, jit

@@ -49,6 +49,15 @@ class NewRaises:
 
 
 @dataclass(frozen=True)
+class RefusalChanged:
+    """The original's own `raise` or `assert` refused the input."""
+
+    old: Failure
+    #: None where the new version takes it.
+    new: Failure | None
+
+
+@dataclass(frozen=True)
 class BackwardRaises:
     failure: Failure
 
@@ -58,7 +67,16 @@ class DrawsDiffer:
     """A generator is left in another state."""
 
 
-Difference = ValuesDiffer | NewRaises | BackwardRaises | DrawsDiffer
+Difference = ValuesDiffer | NewRaises | RefusalChanged | BackwardRaises | DrawsDiffer
+
+
+@dataclass(frozen=True)
+class Example:
+    """Code to paste, and what it printed or raised when it was run in each version."""
+
+    code: str
+    old_output: str
+    new_output: str
 
 
 @dataclass(frozen=True)
@@ -71,6 +89,7 @@ class Counterexample:
     jit: Jit | None = None
     #: The version of the old PyTorch, where the original ran on that.
     old_torch: str | None = None
+    example: Example | None = None
 
 
 # Why runs showed nothing.
@@ -83,6 +102,7 @@ class Obstacle(Enum):
     UNSTABLE_ORIGINAL = auto()
     ONLY_NAN = auto()
     OTHER_DRAWS = auto()
+    REMOVED_NOT_REACHED = auto()
     #: These keep a statement from being judged on its own.
     PARAMETERS_CHANGED = auto()
     STATE_RENAMED = auto()
@@ -156,7 +176,16 @@ class ImportChanged:
     is_still_bound: bool
 
 
-Reason = Differs | NotRun | NotWhole | OneVersion | ImportChanged
+@dataclass(frozen=True)
+class ImportFails:
+    """One that the change added."""
+
+    statement: str
+    #: None where a module of the project has no such name.
+    failure: Failure | None
+
+
+Reason = Differs | NotRun | NotWhole | OneVersion | ImportChanged | ImportFails
 
 
 class Advice(Enum):
@@ -179,7 +208,14 @@ class Caveat(Enum):
     BECAME_BOOLEAN = auto()
     FOLLOWS_INPUT = auto()
     FUNCTION_REPLACED = auto()
-    ZERO_GRADIENT = auto()
+    #: What a lifted-out statement leaves behind has another dtype, device or strides on some inputs.
+    OTHER_FORM = auto()
+    #: A result has another type, strides or memory, and all its callers agree.
+    CALLERS_AGREE = auto()
+    OTHER_STRIDES = auto()
+    NO_LONGER_SHARED = auto()
+    WRITE_COUNTS = auto()
+    OPAQUE = auto()
     CUDA_ON_CPU = auto()
     SIMULATED_GPU = auto()
     INHERITED = auto()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from torchlift.verify.judge.reasons import (
     AlsoRuns,
@@ -15,31 +15,23 @@ from torchlift.verify.judge.reasons import (
     NewRaises,
     Note,
     Obstacle,
+    RefusalChanged,
     SameValues,
     Shortfall,
     StandInResult,
     StillRaises,
 )
-from torchlift.verify.judge.values import Contrast, Leniency, contrast, is_all_nan, is_all_zero, is_tensor, results_of
-from torchlift.verify.worker.protocol.failures import Failure
-from torchlift.verify.worker.protocol.inputs import Scenario, Values
+from torchlift.verify.judge.terms import Terms, intents_reached, leniency_for, may_draw_otherwise, shows_gradients
+from torchlift.verify.judge.values import Contrast, contrast, is_all_nan, is_tensor, results_of
+from torchlift.verify.worker.protocol.failures import Cause, Failure, Place
+from torchlift.verify.worker.protocol.inputs import Scenario
 from torchlift.verify.worker.protocol.jobs import Device, Intent, Jit
-from torchlift.verify.worker.protocol.replies import Generator, Observation, OldRule, Record
-from torchlift.verify.worker.protocol.snapshots import Part, Snapshot, StandIn, Trait, Where
+from torchlift.verify.worker.protocol.replies import Observation, OldRule, Record
+from torchlift.verify.worker.protocol.snapshots import Part, Snapshot, StandIn, Where
 
-
-@dataclass(frozen=True)
-class Terms:
-    """What holds for all the scenarios of one comparison."""
-
-    device: Device = Device.CPU
-    #: By file and line of the old version.
-    repairs: Mapping[str, Mapping[int, Intent]] = field(default_factory=dict)
-    is_fragment: bool = False
-    #: It allocates without filling, so a result of NaNs is what it is meant to give.
-    may_be_uninitialised: bool = False
-    #: The original ran in another version of torch, whose random streams and dtypes may differ.
-    is_across_versions: bool = False
+#: Where the original ran to its end, these are the new version's own doing.
+_MISDEEDS = (Cause.PROMPT, Cause.EXITED, Cause.NETWORK, Cause.PROGRAM, Cause.WRITE, Cause.TRAINING_LOOP)
+_HANGS = (Cause.CALL_TIME, Cause.JOB_TIME)
 
 
 @dataclass(frozen=True)
@@ -49,8 +41,8 @@ class Runs:
     scenario: Scenario
     old: Record
     new: Record
-    #: The original in float64, which tells rounding from a real difference.
-    precise: Observation | None = None
+    #: The original in float64, which tells rounding from a real difference. None until that has been tried.
+    precise: Sequence[Observation] | None = None
     #: The original once more. Clocks and unseeded generators make a version differ from itself.
     repeated: Observation | None = None
 
@@ -75,6 +67,13 @@ class Unchecked:
 
 
 @dataclass(frozen=True)
+class BothRefuse:
+    """The new version raises what the original raises of its own accord, at this line of the original."""
+
+    place: Place | None
+
+
+@dataclass(frozen=True)
 class Disagreed:
     difference: Difference
     old: Observation
@@ -89,19 +88,19 @@ class Undecided:
     notes: frozenset[Note] = frozenset()
 
 
-Ruling = Agreed | Unchecked | Disagreed | Undecided
+Ruling = Agreed | Unchecked | BothRefuse | Disagreed | Undecided
 
 
 def rule_on(runs: Runs, terms: Terms) -> Ruling:
     scenario, old, new = runs.scenario, runs.old, runs.new
     if isinstance(old, Failure):
-        return Undecided()
-    intents = _intents_reached(old, terms)
+        return _rule_on_refusal(old, new, terms) if old.is_deliberate else Undecided()
+    intents = intents_reached(old, terms)
     if isinstance(new, Failure):
         return _rule_on_failure(scenario, old, new, intents)
     if stand_in := _stand_in_result(new):
         return Undecided(StandInResult(stand_in))
-    if new.backward_failure and old.gradients is not None:
+    if new.backward_failure and not old.backward_failure and _is_to_blame(old, new.backward_failure, intents):
         return Disagreed(BackwardRaises(new.backward_failure), old)
     if Intent.UNSTATED in intents:
         return Unchecked(old, new)
@@ -123,7 +122,7 @@ def rule_on_scripted(scenario: Scenario, jit: Jit, old: Record, new: Record, eag
     if isinstance(eager, Failure):
         return Undecided()
     first, second = (replace(each, values=_first_call(each.values), gradients=None) for each in (eager, new))
-    plain_terms = replace(terms, repairs={})
+    plain_terms = replace(terms, repairs={}, is_scripted=True)
     difference = _first_difference(
         _contrast(scenario, first, second, plain_terms), scenario, first, second, plain_terms
     )
@@ -133,9 +132,32 @@ def rule_on_scripted(scenario: Scenario, jit: Jit, old: Record, new: Record, eag
 def _rule_on_failure(scenario: Scenario, old: Observation, failure: Failure, intents: set[Intent]) -> Ruling:
     # An old rule may have carried the original past something that no fix has touched.
     is_fair = not old.old_rules or (bool(intents) and scenario.is_plain)
-    if is_fair and not failure.is_circumstance and (Intent.UNSTATED not in intents or scenario.is_plain):
+    if is_fair and _is_own_doing(old, failure) and (Intent.UNSTATED not in intents or scenario.is_plain):
         return Disagreed(NewRaises(failure), old)
     return Undecided(StillRaises(failure) if scenario.is_plain else None)
+
+
+def _is_own_doing(old: Observation, failure: Failure) -> bool:
+    if failure.cause in _HANGS:
+        return not old.was_slow
+    return not failure.is_circumstance or failure.cause in _MISDEEDS or failure.exception == SystemExit.__name__
+
+
+def _is_to_blame(old: Observation, failure: Failure, intents: set[Intent]) -> bool:
+    """For a second call or a backward pass. A repair may bring gradients to where there were none."""
+    return _is_own_doing(old, failure) and (old.gradients is not None or not (intents or old.old_rules))
+
+
+def _rule_on_refusal(old: Failure, new: Record, terms: Terms) -> Ruling:
+    ran = Observation({}, old.lines)
+    if intents_reached(ran, terms) or (isinstance(new, Failure) and new.is_circumstance):
+        return Undecided()
+    if isinstance(new, Observation):
+        return Disagreed(RefusalChanged(old, None), ran)
+    # Nobody catches a failed assertion, and `torch._check` raises another class.
+    if new.exception == old.exception or old.exception == AssertionError.__name__:
+        return BothRefuse(old.place)
+    return Disagreed(RefusalChanged(old, new), ran)
 
 
 def _rule_on_values(runs: Runs, old: Observation, new: Observation, terms: Terms) -> Ruling:
@@ -153,15 +175,15 @@ def _rule_on_values(runs: Runs, old: Observation, new: Observation, terms: Terms
         return Undecided(Obstacle.UNSTABLE_ORIGINAL)
     if is_all_nan(new.values) and not terms.may_be_uninitialised:
         return Undecided(Obstacle.ONLY_NAN)
-    if _may_draw_otherwise(scenario, old, new, terms):
+    if may_draw_otherwise(scenario, old, new, terms):
         return Undecided(Obstacle.OTHER_DRAWS, frozenset(found.caveats))
     return _agreement(old, new, found, terms)
 
 
 def _agreement(old: Observation, new: Observation, found: Contrast, terms: Terms) -> Agreed:
-    intents = _intents_reached(old, terms)
+    intents = intents_reached(old, terms)
     bases: set[Basis] = set(old.old_rules)
-    if Intent.SAME_VALUES in intents:
+    if Intent.SAME_VALUES in intents and OldRule.VOLATILE not in old.old_rules:
         bases.add(SameValues())
     notes: set[Note] = set(found.caveats)
     if terms.device is Device.CPU and (old.asked_for_cuda or new.asked_for_cuda):
@@ -182,68 +204,37 @@ def _contrast(
     old: Observation,
     new: Observation,
     terms: Terms,
-    precise: Observation | None = None,
+    precise: Sequence[Observation] | None = None,
     unstable: frozenset[Where] = frozenset(),
 ) -> Contrast:
-    intents = _intents_reached(old, terms)
-    is_repaired = bool(intents - {Intent.NUMBER_AS_TENSOR})
-    is_adapted = bool(old.old_rules) or is_repaired
-    # `torch.where` ties its result to the arm that was not taken, and sends that arm zeros.
-    is_tied = not old.gradients and not old.backward_failure and is_all_zero(new.gradients)
-    keeps_graph = not (is_tied or is_repaired or OldRule.NUMPY in old.old_rules)
-    leniency = Leniency(
-        dtypes=bool(old.old_rules) or terms.is_across_versions,
-        follows_input=terms.device is not Device.CPU or scenario.style.is_unusual,
-        values=_may_draw_otherwise(scenario, old, new, terms),
-        byte_masks=terms.is_fragment,
-        numbers=Intent.NUMBER_AS_TENSOR in intents,
-        traits=[Trait.REQUIRES_GRAD] if is_adapted or is_tied else [],
-        unstable=unstable,
-    )
+    leniency = replace(leniency_for(scenario, old, new, terms), unstable=unstable)
     before, after = old.values, new.values
-    if not keeps_graph or old.backward_failure:
+    has_gradients = shows_gradients(old, terms)
+    if not has_gradients or old.backward_failure or new.backward_failure:
         before, after = _first_call(before), _first_call(after)
     if terms.is_across_versions:
         before, after = _shared_attributes(before, after), _shared_attributes(after, before)
-    found = contrast(before, after, leniency, precise.values if precise else None)
-    if keeps_graph and old.gradients and new.gradients and scenario.style.values is not Values.WITH_NAN:
-        found += contrast(old.gradients, new.gradients, leniency, precise.gradients if precise else None)
-    if is_tied and not is_adapted:
-        found.caveats.add(Caveat.ZERO_GRADIENT)
+    found = contrast(before, after, leniency, None if precise is None else [each.values for each in precise])
+    if has_gradients and old.gradients and new.gradients:
+        exact = None if precise is None else [each.gradients or {} for each in precise]
+        found += contrast(old.gradients, new.gradients, replace(leniency, may_overflow=True), exact)
     return found
 
 
 def _first_call(values: Snapshot) -> Snapshot:
-    return {where: leaf for where, leaf in values.items() if where.part is not Part.SECOND_RESULT}
+    return {where: leaf for where, leaf in values.items() if where.part not in (Part.SECOND_RESULT, Part.AFTER_SECOND)}
 
 
 def _shared_attributes(own: Snapshot, other: Snapshot) -> Snapshot:
     """torch's own objects have gained and lost attributes over its versions. A tensor always counts."""
-    return {where: leaf for where, leaf in own.items() if "." not in where.steps or where in other or is_tensor(leaf)}
+    fixed = {where for where in own if "." not in where.steps and where.part is not Part.SETTING}
+    return {where: leaf for where, leaf in own.items() if where in fixed or where in other or is_tensor(leaf)}
 
 
 def _stand_in_result(seen: Observation) -> StandIn | None:
     return next((leaf for leaf in results_of(seen.values) if isinstance(leaf, StandIn)), None)
 
 
-def _intents_reached(old: Observation, terms: Terms) -> set[Intent]:
-    intents = {terms.repairs[file][line] for file, line in old.lines if line in terms.repairs.get(file, ())}
-    # The old PyTorch lost such writes too, and today's cannot show an old meaning.
-    unshown = Intent.WRITES_LAND if terms.is_across_versions else Intent.OLD_PYTORCH
-    return {Intent.UNSTATED if each is unshown else each for each in intents}
-
-
 def _leaves_other_state(scenario: Scenario, old: Observation, new: Observation, terms: Terms) -> bool:
-    is_stream_fixed = not terms.is_across_versions and not _may_draw_otherwise(scenario, old, new, terms)
+    is_stream_fixed = not terms.is_across_versions and not may_draw_otherwise(scenario, old, new, terms)
     return is_stream_fixed and old.next_draws != new.next_draws
-
-
-def _may_draw_otherwise(scenario: Scenario, old: Observation, new: Observation, terms: Terms) -> bool:
-    """Whether other draws are expected: `*_like` follows the input's dtype, layout and device."""
-    if not old.drew or not new.drew:
-        return False
-    if scenario.style.is_unusual:
-        return True
-    if terms.is_across_versions:  # most draws come from NumPy's generator there, which all versions share
-        return Generator.TORCH_CPU in old.drew | new.drew or Generator.CUDA in new.drew
-    return terms.device is Device.CUDA and (old.drew != new.drew or old.next_draws != new.next_draws)

@@ -2,54 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
+from torchlift.verify.judge.leniency import Leniency
 from torchlift.verify.judge.reasons import Aspect, Caveat, Element, ValuesDiffer
+from torchlift.verify.judge.rounding import GROSS, TOLERANCES, beyond_rounding, elements, errors
 from torchlift.verify.worker.protocol.snapshots import (
     Composite,
     Holder,
     Leaf,
     Numbers,
+    Opaque,
     Part,
     Snapshot,
     StandIn,
     Trait,
     Where,
 )
-
-#: Relative to the size of a value.
-TOLERANCES = {
-    "float16": 4e-3,
-    "bfloat16": 2e-2,
-    "float32": 2e-5,
-    "float64": 1e-9,
-    "complex64": 2e-5,
-    "complex128": 1e-9,
-}
-#: A float32 result may be this much further from a float64 run than the original's is.
-_ROUNDING_FACTOR = 4
-
-
-@dataclass(frozen=True)
-class Leniency:
-    """The differences that do not count, in one scenario."""
-
-    #: The original ran through a stand-in, which gets values right but not every dtype.
-    dtypes: bool = False
-    #: The input has an unusual dtype or device, which the result may now follow.
-    follows_input: bool = False
-    #: The versions draw other random numbers here, so only shapes are compared.
-    values: bool = False
-    byte_masks: bool = False
-    #: A Python number may become a tensor.
-    numbers: bool = False
-    traits: Collection[Trait] = ()
-    #: Where the original does not even agree with itself.
-    unstable: Collection[Where] = ()
 
 
 @dataclass
@@ -65,80 +37,105 @@ class Contrast:
         return Contrast(self.differences + other.differences, self.caveats | other.caveats, largest)
 
 
-def contrast(old: Snapshot, new: Snapshot, leniency: Leniency, precise: Snapshot | None = None) -> Contrast:
-    """`precise` is the original's run in float64, which tells rounding from a real difference."""
-    comparer, replaced = _Comparer(leniency), _replaced_functions(old, new)
+def contrast(old: Snapshot, new: Snapshot, leniency: Leniency, precise: Sequence[Snapshot] | None = None) -> Contrast:
+    """`precise` are the original's runs in float64, which tell rounding from a real difference.
+
+    None means that they were not tried; an empty list, that the original cannot run so.
+    """
+    comparer, replaced = _Comparer(leniency, precise), _replaced_functions(old, new)
     if replaced:
         comparer.found.caveats.add(Caveat.FUNCTION_REPLACED)
     for where in {**old, **new}:
         if where not in leniency.unstable and where not in replaced:
             before, after = old.get(where), new.get(where)
-            if aspect := comparer.aspect(before, after, precise.get(where) if precise else None):
+            if aspect := comparer.aspect(where, before, after):
                 comparer.found.differences.append(ValuesDiffer(where, aspect, before, after))
     return comparer.found
 
 
 class _Comparer:
-    def __init__(self, leniency: Leniency) -> None:
-        self.leniency = leniency
+    def __init__(self, leniency: Leniency, precise: Sequence[Snapshot] | None) -> None:
+        self.leniency, self.precise = leniency, precise
         self.found = Contrast()
 
-    def aspect(self, old: Leaf | None, new: Leaf | None, precise: Leaf | None) -> Aspect | Trait | Element | None:
+    def aspect(self, where: Where, old: Leaf | None, new: Leaf | None) -> Aspect | Trait | Element | None:
         """The first in which the two differ."""
         if old is None or new is None:
             return Aspect.PRESENCE
+        if isinstance(old, Opaque) and where.part is Part.RESULT:
+            self.found.caveats.add(Caveat.OPAQUE)
         if not isinstance(old, Numbers) or not isinstance(new, Numbers):
-            return None if old == new or (isinstance(old, StandIn) and isinstance(new, StandIn)) else Aspect.KIND
+            return None if self._is_alike(old, new) else Aspect.KIND
         if self.leniency.numbers and (old.holder, new.holder) == (Holder.NUMBER, Holder.TENSOR) and not new.shape:
-            return self._element(old, new, precise)
-        return self._form(old, new) or self._trait(old, new) or self._element(old, new, precise)
+            return self._element(where, old, new)
+        return self._form(where, old, new) or self._element(where, old, new) or self._trait(where, old, new)
 
-    def _form(self, old: Numbers, new: Numbers) -> Aspect | None:
-        became_tensor = (old.holder, new.holder) == (Holder.ARRAY, Holder.TENSOR)
+    def _is_alike(self, old: Leaf, new: Leaf) -> bool:
+        if isinstance(old, Composite) and isinstance(new, Composite) and Trait.PYTHON_TYPE in self.leniency.traits:
+            return old.length == new.length
+        return old == new or (isinstance(old, StandIn) and isinstance(new, StandIn))
+
+    def _form(self, where: Where, old: Numbers, new: Numbers) -> Aspect | None:
+        is_free = self.leniency.frees_form(where)
+        became_tensor = (old.holder, new.holder) == (Holder.ARRAY, Holder.TENSOR) and (self.leniency.arrays or is_free)
         if became_tensor:
             self.found.caveats.add(Caveat.BECAME_TENSOR)
-        elif old.holder is not new.holder and not (self.leniency.dtypes and not old.shape):
+        if is_free and (old.holder, old.dtype) != (new.holder, new.dtype):
+            self.found.caveats.add(Caveat.CALLERS_AGREE)
+        is_scalar_of_any_kind = (self.leniency.dtypes or is_free) and not old.shape
+        if old.holder is not new.holder and not became_tensor and not is_scalar_of_any_kind:
             return Aspect.KIND
         if old.shape != new.shape:
             return Aspect.SHAPE
-        if old.dtype != new.dtype and not self._allows_dtypes(old.dtype, new.dtype, became_tensor):
+        has_new_holder = old.holder is not new.holder
+        if old.dtype != new.dtype and not self._allows_dtypes(old.dtype, new.dtype, has_new_holder):
             return Aspect.DTYPE
         return None
 
-    def _allows_dtypes(self, old: str, new: str, became_tensor: bool) -> bool:
+    def _allows_dtypes(self, old: str, new: str, has_new_holder: bool) -> bool:
         if self.leniency.byte_masks and (old, new) == ("uint8", "bool"):
             self.found.caveats.add(Caveat.BECAME_BOOLEAN)
             return True
         if self.leniency.follows_input and old in TOLERANCES and new in TOLERANCES:
-            self.found.caveats.add(Caveat.FOLLOWS_INPUT)
+            self.found.caveats.add(self.leniency.follows_input)
             return True
-        return (self.leniency.dtypes or became_tensor) and (old in TOLERANCES) == (new in TOLERANCES)
+        return (self.leniency.dtypes or has_new_holder) and (old in TOLERANCES) == (new in TOLERANCES)
 
-    def _trait(self, old: Numbers, new: Numbers) -> Trait | None:
-        """Only tensors have traits, so none is compared where a value became one."""
+    def _trait(self, where: Where, old: Numbers, new: Numbers) -> Trait | None:
+        """None is compared where a value became a tensor."""
+        if old.traits == new.traits or old.holder is not new.holder:
+            return None
         for trait, before in old.traits.items():
             after = new.traits.get(trait, before)
-            if after == before or trait in self.leniency.traits:
+            # A write that autograd no longer counts makes nothing raise that ran before.
+            if after == before or self.leniency.ignores(where, trait) or (trait is Trait.IS_WRITTEN and before):
                 continue
-            if trait is Trait.DEVICE and self.leniency.follows_input and after != "cpu":
-                self.found.caveats.add(Caveat.FOLLOWS_INPUT)
-                continue
-            return trait
+            caveat = self.leniency.excuse(where, trait, old, new)
+            if caveat is None:
+                return trait
+            self.found.caveats.add(caveat)
         return None
 
-    def _element(self, old: Numbers, new: Numbers, precise: Leaf | None) -> Element | None:
+    def _element(self, where: Where, old: Numbers, new: Numbers) -> Element | None:
         if old.data == new.data and old.stored_as == new.stored_as:
             return None
         if self.leniency.values:
             self.found.caveats.add(Caveat.FOLLOWS_INPUT)
             return None
-        before, after = _elements(old), _elements(new)
-        exact = _elements(precise) if isinstance(precise, Numbers) and precise.shape == old.shape else None
-        is_wrong = _beyond_rounding(before, after, self._tolerance(old, new), exact)
-        if not is_wrong.any():
-            self.found.largest_error = max(self.found.largest_error, float(_errors(before, after).max(initial=0)))
+        before, after = elements(old), elements(new)
+        leaves = (each.get(where) for each in self.precise or ())
+        precise = [elements(each) for each in leaves if isinstance(each, Numbers) and each.shape == old.shape]
+        is_rough, tolerance = self.leniency.is_rough, self._tolerance(old, new)
+        if tolerance and is_rough and self.precise is not None and not precise:
+            tolerance = GROSS
+        is_wrong = beyond_rounding(before, after, tolerance, precise, is_rough=is_rough)
+        is_owed = np.isfinite(before) if self.leniency.may_overflow else np.ones(before.shape, bool)
+        if not (is_wrong & is_owed).any():
+            if not is_rough:
+                error = float(errors(before, after)[is_owed].max(initial=0))
+                self.found.largest_error = max(self.found.largest_error, error)
             return None
-        at = int(np.argmax(is_wrong))
+        at = int(np.argmax(is_wrong & is_owed))
         has_index = before.size == np.prod(old.shape) and before.size > 1
         index = tuple(int(each) for each in np.unravel_index(at, old.shape)) if has_index else None
         return Element(before[at].item(), after[at].item(), index)
@@ -149,18 +146,6 @@ class _Comparer:
         tolerance = max(TOLERANCES[old.dtype], TOLERANCES.get(new.dtype, 0))
         may_pass_through_float32 = self.leniency.follows_input or self.leniency.dtypes or old.holder is Holder.NUMBER
         return max(tolerance, TOLERANCES["float32"]) if may_pass_through_float32 else tolerance
-
-
-def _beyond_rounding(before: Any, after: Any, tolerance: float, exact: Any | None) -> Any:
-    """For each element, whether it differs."""
-    magnitudes = np.abs(np.nan_to_num(before, nan=0, posinf=0, neginf=0))
-    # One huge entry, such as a mask's -1e9, must not hide errors in the others.
-    scale = np.maximum(magnitudes, np.median(magnitudes[magnitudes > 0]) if magnitudes.any() else 0)
-    is_wrong = _errors(before, after) > tolerance * (5 * scale + 0.05)
-    if is_wrong.any() and tolerance and exact is not None:
-        allowed = _ROUNDING_FACTOR * _errors(exact, before).max()
-        is_wrong &= ~(np.isfinite(allowed) & (allowed < 1e-2 * scale.max()) & (_errors(exact, after) <= allowed))
-    return is_wrong
 
 
 def _replaced_functions(old: Snapshot, new: Snapshot) -> set[Where]:
@@ -192,21 +177,4 @@ def results_of(snapshot: Snapshot) -> list[Leaf]:
 def is_all_nan(snapshot: Snapshot) -> bool:
     """Whether the result is nothing but NaN, on which any two versions would agree."""
     results = [leaf for leaf in results_of(snapshot) if isinstance(leaf, Numbers) and leaf.data]
-    return bool(results) and all(leaf.dtype in TOLERANCES and np.isnan(_elements(leaf)).all() for leaf in results)
-
-
-def is_all_zero(gradients: Snapshot | None) -> bool:
-    leaves = gradients.values() if gradients else ()
-    return bool(leaves) and not any(_elements(leaf).any() for leaf in leaves if isinstance(leaf, Numbers))
-
-
-def _elements(leaf: Numbers) -> Any:
-    values = np.frombuffer(leaf.data, dtype=leaf.stored_as)
-    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
-
-
-def _errors(first: Any, second: Any) -> Any:
-    """Zero where both are the same infinity or both NaN; infinite where only one is."""
-    with np.errstate(all="ignore"):
-        errors = np.nan_to_num(np.abs(first - second), nan=np.inf, posinf=np.inf)
-    return np.where((first == second) | (np.isnan(first) & np.isnan(second)), 0, errors)
+    return bool(results) and all(leaf.dtype in TOLERANCES and np.isnan(elements(leaf)).all() for leaf in results)

@@ -143,5 +143,6 @@ class FunctionResult:
 
     @property
     def is_unchecked(self) -> bool:
-        """It runs where the original raised, and there was nothing to compare it with."""
-        return self.verdict is Verdict.REPAIRED and self.largest_error is None
+        """It runs, and there was nothing to compare it with, or one of its changes."""
+        is_compared = self.largest_error is not None and all(each.is_confirmed for each in self.confirmations)
+        return self.verdict is Verdict.REPAIRED and not is_compared

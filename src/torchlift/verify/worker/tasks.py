@@ -11,12 +11,14 @@ from typing import Any, Callable
 import torch
 
 from .compile import compiling, operators
+from .observe import spelling
 from .observe.observing import observe
 from .observe.search import InputSearch
 from .observe.subject import Subject
 from .protocol import jobs
 from .protocol.failures import Cause, Failure
 from .protocol.replies import Machine, Record
+from .sandbox.failures import failure_of
 
 torch.set_num_threads(1)  # thread pools do not survive a fork, and sums must not depend on the core count
 
@@ -41,6 +43,8 @@ def run(job: jobs.Job[Any]) -> object:
         return _describe()
     if isinstance(task, jobs.Probe):
         return compiling.probe(task)
+    if isinstance(task, jobs.Import):
+        return _import(task.statement, job.folders)
     assert isinstance(task, jobs.ProgramTask)
     try:
         subject = Subject(task, job.limits, job.folders)
@@ -50,20 +54,35 @@ def run(job: jobs.Job[Any]) -> object:
 
 
 def _observe_all(subject: Subject, task: jobs.Observe) -> list[Record]:
-    records, deadline = [], time.process_time() + subject.limits.observe_seconds
+    records: list[Record] = []
+    deadline, has_hung = time.process_time() + subject.limits.observe_seconds, False
     for scenario in task.scenarios:
-        is_skipped = task.may_skip and not scenario.is_plain and time.process_time() >= deadline
-        records.append(Failure(Cause.SKIPPED) if is_skipped else observe(subject, scenario))
+        is_late = task.may_skip and not scenario.is_plain and time.process_time() >= deadline
+        record = Failure(Cause.SKIPPED) if is_late or has_hung else observe(subject, scenario)
+        has_hung |= isinstance(record, Failure) and record.cause is Cause.CALL_TIME
+        records.append(record)
     return records
 
 
 _ON_SUBJECT: dict[type, Callable[[Subject, Any], object]] = {
     jobs.Search: lambda subject, task: InputSearch(subject, task.attempts).run(),
     jobs.Observe: _observe_all,
+    jobs.Spell: spelling.spell,
+    jobs.Paste: spelling.paste,
     jobs.Compile: compiling.compile_report,
     jobs.DescribeOperators: operators.describe_operators,
     jobs.CheckOperator: operators.check_operator,
 }
+
+
+def _import(statement: str, folders: jobs.Folders) -> bool | Failure:
+    try:
+        exec(statement, {})
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
+            return Failure(Cause.NOT_INSTALLED, error.name)
+        return failure_of(error, folders.project)
+    return True
 
 
 def _describe() -> Machine:

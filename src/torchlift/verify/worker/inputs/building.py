@@ -16,11 +16,12 @@ from torch import nn
 
 from ..protocol import inputs as specs
 from ..protocol.failures import Cause, Failure
-from ..protocol.inputs import SIDE, Recipe, Spec, Style, TensorSpec, Values
+from ..protocol.inputs import SIDE, Layout, Recipe, Spec, Style, TensorSpec
 from ..protocol.jobs import Device, Program
 from ..protocol.snapshots import Part, Where
 from ..sandbox.devices import tag, unwatched
 from ..sandbox.stubs import Stub
+from . import numbers
 from .guesses import candidates
 from .replay import Unpacker
 
@@ -82,6 +83,9 @@ class Builder:
         #: Counts the calls made with one object; the second gets other values.
         self.call = 0
         self._shared: dict[str, Any] = {}
+        #: The arguments that each object of the project's classes was made with, by its `id`.
+        self.constructed: dict[int, tuple[list[Any], dict[str, Any]]] = {}
+        self._first_varied = ""
 
     def make(self, slot: str) -> Any:
         if slot not in self.recipe:
@@ -116,38 +120,60 @@ class Builder:
         _generator.seed(zlib.crc32(f"{slot}/{self.style.seed}/{self.call}".encode()))
         return _generator
 
-    def _array(self, slot: str, spec: TensorSpec) -> Any:
-        shape, dtype, random = spec.shape, spec.dtype, self._random(slot)
-        values = spec.values or self.style.values
-        if self.style.is_integer and dtype == "float32" and spec.may_be_integer:
-            return np.array(random.randint(-3, 4, shape), dtype="int64")
-        if dtype in ("bool", "uint8"):
-            share = {Values.NEGATIVE: 0, Values.POSITIVE: 1}.get(values, 0.5)
-            return np.array(random.random_sample(shape) < share, dtype=dtype)
-        if "int" in dtype:
-            return np.array(np.full(shape, SIDE) if values is Values.FULL else random.randint(0, 3, shape), dtype=dtype)
-        data = _floats(np.array(random.standard_normal(shape), dtype="float32"), values)
-        return np.array(data, dtype="float64" if self.style.is_double and spec.may_be_double else dtype)
+    def _dtype(self, slot: str, spec: TensorSpec) -> str:
+        wanted = self.style.dtype
+        if wanted is None or spec.dtype != "float32":
+            return spec.dtype
+        is_allowed = spec.may_be_double if "float" in wanted else spec.may_be_integer
+        if not is_allowed or (spec.is_array and wanted not in ("float64", "int64", "uint8")):
+            return spec.dtype
+        self._first_varied = self._first_varied or slot
+        return spec.dtype if self.style.is_mixed and slot != self._first_varied else wanted
+
+    def _values(self, slot: str, spec: TensorSpec) -> Any:
+        """As a contiguous tensor on the CPU."""
+        shape, dtype, random = spec.shape, self._dtype(slot, spec), self._random(slot)
+        values, level = spec.values or self.style.values, self.style.level
+        if spec.dtype in ("bool", "uint8"):
+            array = numbers.mask(random, shape, values)
+        elif "int" in spec.dtype:
+            array = numbers.indices(random, shape, values, level)
+        elif "int" in dtype:
+            array = numbers.integers(random, shape, values, dtype)
+        else:
+            array = numbers.floats(random, shape, values, level)
+        if dtype == "bool" and not spec.is_array and torch.__version__.startswith(("0.", "1.0", "1.1.")):
+            dtype = "uint8"
+        if dtype == "bfloat16":
+            tensor = torch.from_numpy(np.array(array, dtype="float32")).bfloat16()
+        else:
+            tensor = torch.from_numpy(np.array(array).astype(dtype))
+        return self._widened(slot, tensor) if self.style.widened and tensor.is_floating_point() else tensor
+
+    def _widened(self, slot: str, tensor: Any) -> Any:
+        if self.style.widened == 1:
+            return tensor.double()
+        errors = np.array(self._random(f"{slot}/{self.style.widened}").uniform(-1, 1, tuple(tensor.shape)))
+        return tensor.double() * (1 + torch.from_numpy(errors) * torch.finfo(tensor.dtype).eps)
 
     def _tensor(self, slot: str, spec: TensorSpec) -> Any:
-        array = self._array(slot, spec)
-        if spec.is_array:
-            return array
-        is_byte = array.dtype == bool and torch.__version__.startswith(("0.", "1.0", "1.1."))
-        tensor = torch.from_numpy(array.astype("uint8") if is_byte else array)
-        if self.style.is_transposed and tensor.dim() > 1:
-            tensor = tensor.transpose(-1, -2).contiguous().transpose(-1, -2)
+        with unwatched():
+            tensor = self._values(slot, spec)
+            if spec.is_array:
+                return tensor.numpy().copy()
+            tensor = _laid_out(tensor, self.style.layout)
         if not spec.stays_on_cpu:
             tensor = self.place(tensor)
         if not tensor.is_floating_point():
             return tensor
         if spec.is_parameter:
             tensor = nn.Parameter(tensor)
-            tensor.grad = torch.zeros_like(tensor).copy_(torch.from_numpy(self._array(slot + ".grad", spec)))
+            tensor.grad = torch.zeros_like(tensor).copy_(self._values(slot + ".grad", spec))
             return tensor
         if spec.may_need_grad and (self.style.has_grad or spec.is_leaf):
             self.leaves[Where(Part.GRADIENT, self._primed(slot))] = tensor.requires_grad_()
-            return tensor if spec.is_leaf else tensor.clone()  # a leaf could not be written to
+            # A leaf could not be written to.
+            return tensor if spec.is_leaf else _laid_out(tensor.clone(), self.style.layout)
         return tensor
 
     def _primed(self, name: str) -> str:
@@ -195,6 +221,7 @@ class Builder:
             kind = attrgetter(spec.name)(importlib.import_module(spec.module))
             positional, named = self.arguments(constructor_of(kind), slot + ":")
             self._shared[slot] = self._prepared(slot, kind(*positional, **named))
+            self.constructed[id(self._shared[slot])] = positional, named
         return self._shared[slot]
 
     def _prepared(self, slot: str, made: Any) -> Any:
@@ -207,7 +234,9 @@ class Builder:
                 with contextlib.suppress(RuntimeError, ValueError):  # lazy and quantised parameters stay as they are
                     _fill(parameter, name)
                     self.leaves[Where(Part.GRADIENT, f"{slot}.{name}")] = parameter
-            if self.style.is_double:
+            if self.style.dtype and "float" in self.style.dtype and not self.style.is_mixed:
+                module.to(getattr(torch, self.style.dtype))
+            if self.style.widened:
                 module.double()
             if self.device is not Device.CPU:
                 module.cuda()
@@ -236,21 +265,14 @@ _MAKERS: dict[type, Callable[[Builder, str, Any], Any]] = {
 }
 
 
-def _floats(normal: Any, values: Values) -> Any:
-    if values is Values.POSITIVE:
-        return np.abs(normal) + 0.1
-    if values is Values.NEGATIVE:
-        return -(np.abs(normal) + 0.1)
-    if values is Values.UNIT:
-        return 0.05 + 0.9 / (1 + np.exp(-normal))
-    if values is Values.TIES:
-        rounded = np.array(np.round(normal * 2) / 2)
-        if rounded.ndim > 1 and rounded.size:
-            rounded[..., 0] = 1
-        return rounded
-    if values is Values.WITH_NAN and normal.size > 2:
-        normal.flat[1] = np.nan
-    return normal
+def _laid_out(tensor: Any, layout: Layout) -> Any:
+    if layout is Layout.SLICED and tensor.dim():
+        return torch.stack([tensor, tensor], -1)[..., 0]
+    if layout is Layout.CHANNELS_LAST and tensor.dim() == 4:
+        return tensor.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+    if layout is Layout.TRANSPOSED and tensor.dim() > 1:
+        return tensor.transpose(-1, -2).contiguous().transpose(-1, -2)
+    return tensor
 
 
 def constructor_of(kind: type) -> Any:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
+import time
 from dataclasses import replace
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 import torch
@@ -13,13 +15,25 @@ from ..inputs.building import Builder
 from ..protocol.inputs import Scenario
 from ..protocol.jobs import Device, Jit
 from ..protocol.replies import Generator, Observation, Record
-from ..protocol.snapshots import Part, Snapshot, Where
+from ..protocol.snapshots import Literal, Part, Snapshot, Where
 from ..sandbox import stubs
 from ..sandbox.devices import is_tagged, tag
+from .origins import Origins
 from .snapshots import take
 from .subject import CALL_SECONDS, Call, Subject, seed
 
 _MAX_CALLS_HANDED_ON = 50
+#: What a call can leave switched for the rest of the program.
+_SETTINGS: dict[str, Callable[[], object]] = {
+    "torch.is_grad_enabled()": torch.is_grad_enabled,
+    "torch.get_default_dtype()": torch.get_default_dtype,
+    "torch.is_inference_mode_enabled()": lambda: torch.is_inference_mode_enabled(),
+    "torch.is_anomaly_enabled()": lambda: torch.is_anomaly_enabled(),
+    "torch.is_autocast_enabled()": lambda: torch.is_autocast_enabled(),
+    "torch.backends.cudnn.enabled": lambda: torch.backends.cudnn.enabled,
+    "torch.backends.cudnn.benchmark": lambda: torch.backends.cudnn.benchmark,
+    "torch.backends.cudnn.deterministic": lambda: torch.backends.cudnn.deterministic,
+}
 _rand = torch.rand  # before any stand-in takes its place
 
 
@@ -27,20 +41,25 @@ def observe(subject: Subject, scenario: Scenario) -> Record:
     builder = subject.builder(scenario.recipe, scenario.style)
     if subject.references:
         subject.references.used.clear()
+    started = time.process_time()
     try:
-        with subject.guard.limited(CALL_SECONDS), subject.traced(), torch.enable_grad():
+        with subject.guard.limited(CALL_SECONDS), subject.traced(), torch.set_grad_enabled(scenario.style.tracks_grad):
             seed(0)
             call = subject.prepare(builder)
             if subject.program.name.rpartition(".")[2] != "__init__":
                 subject.executed.clear()  # building the object is not running the method
-            outputs: list[Any] = []
-            seen = _first_call(subject, call, outputs)
-            if any(each.requires_grad and each.grad_fn is not None for each in outputs):
-                seen = _with_gradients(subject, builder, outputs, seen)
+            calls = _Calls(subject, builder)
+            seen = calls.first(call)
+            if scenario.style.calls_twice or calls.tracked_outputs():
+                seen = calls.second_and_backward(seen)
     except BaseException as error:
-        return subject.failure(error)
-    old_rules = frozenset(subject.references.used if subject.references else ())
-    return replace(seen, old_rules=old_rules, asked_for_cuda=bool(subject.cuda and subject.cuda.was_used))
+        return replace(subject.failure(error), lines=subject.lines_run())
+    return replace(
+        seen,
+        old_rules=frozenset(subject.references.used if subject.references else ()),
+        asked_for_cuda=bool(subject.cuda and subject.cuda.was_used),
+        was_slow=time.process_time() - started > CALL_SECONDS / 4,
+    )
 
 
 class DrawWatch:
@@ -66,30 +85,81 @@ class DrawWatch:
         return frozenset(generator for generator, number in draws.items() if number != self._untouched[generator])
 
 
-def _first_call(subject: Subject, call: Call, outputs: list[Any]) -> Observation:
-    """`outputs` collects the tensors that a caller could reach afterwards."""
-    values: Snapshot = {}
-    handed_to: list[str] = []
+class _Calls:
+    def __init__(self, subject: Subject, builder: Builder) -> None:
+        self.subject, self.builder = subject, builder
+        self.values: Snapshot = {}
+        self.origins = Origins()
+        #: The tensors and arrays that a caller could reach afterwards.
+        self.held: dict[Where, Any] = {}
 
-    def listen(name: str, arguments: Any, options: Any) -> None:
-        handed_to.append(name)
-        if len(handed_to) <= _MAX_CALLS_HANDED_ON:
-            take(values, Where(Part.HANDED_ON, name, call=len(handed_to)), [*arguments, *options.values()])
+    def first(self, call: Call) -> Observation:
+        handed_to: list[str] = []
 
-    watch = DrawWatch(subject.device)
-    stubs.listeners.append(listen)
-    try:
-        take(values, Where(Part.RESULT), _run(subject, call), outputs)
-    finally:
-        stubs.listeners.remove(listen)
-    draws = watch.next_draws()
-    for position, value in enumerate([*call.positional, *call.named.values()], 1):
-        take(values, Where(Part.ARGUMENT, str(position)), value, outputs)
-    if call.owner is not None:
-        take(values, Where(Part.SELF), call.owner, outputs)
-    for name in subject.program.watched_globals:
-        take(values, Where(Part.GLOBAL, name), getattr(subject.module, name, None))
-    return Observation(values, subject.lines_run(), next_draws=draws, drew=watch.used(draws))
+        def listen(name: str, arguments: Any, options: Any) -> None:
+            handed_to.append(name)
+            if len(handed_to) <= _MAX_CALLS_HANDED_ON:
+                take(self.values, Where(Part.HANDED_ON, name, call=len(handed_to)), [*arguments, *options.values()])
+
+        self.origins.note_before(self._reachable(call))
+        watch = DrawWatch(self.subject.device)
+        stubs.listeners.append(listen)
+        try:
+            take(self.values, Where(Part.RESULT), _run(self.subject, call), self.held)
+        finally:
+            stubs.listeners.remove(listen)
+        draws = watch.next_draws()
+        for where, value in self._reachable(call).items():
+            take(self.values, where, value, self.held)
+        self.origins.relate(self.values, self.held)
+        for name, read in _SETTINGS.items():
+            with contextlib.suppress(AttributeError):  # an old torch has fewer
+                self.values[Where(Part.SETTING, name)] = Literal(str(read()))
+        return Observation(self.values, self.subject.lines_run(), next_draws=draws, drew=watch.used(draws))
+
+    def tracked_outputs(self) -> list[Any]:
+        tensors = (each for where, each in self.held.items() if where.part is not Part.GLOBAL)
+        return [each for each in tensors if getattr(each, "grad_fn", None) is not None and each.is_floating_point()]
+
+    def second_and_backward(self, seen: Observation) -> Observation:
+        """A second call shows state that the first left behind, and any that the first call's graph still needs."""
+        try:
+            self._second()
+            gradients = self._gradients() if self.tracked_outputs() else None
+        except Exception as error:
+            return replace(seen, backward_failure=self.subject.failure(error))
+        return replace(seen, gradients=gradients, lines=self.subject.lines_run())
+
+    def _second(self) -> None:
+        self.builder.call = 1
+        call = self.subject.prepare(self.builder)
+        results: dict[Where, Any] = {}
+        self.origins.note_before(self._reachable(call))
+        take(self.values, Where(Part.SECOND_RESULT), _run(self.subject, call), results)
+        self.origins.relate(self.values, results)
+        self.held.update(results)
+        if self.builder.style.calls_twice:
+            for where, value in self._reachable(call).items():
+                take(self.values, Where(Part.AFTER_SECOND, where.name or "self"), value)
+
+    def _gradients(self) -> Snapshot:
+        gradients: Snapshot = {}
+        tracked = self.tracked_outputs()
+        for leaf in self.builder.leaves.values():
+            leaf.grad = None
+        torch.autograd.backward(tracked, [_upstream(each, number) for number, each in enumerate(tracked)])
+        for where, leaf in self.builder.leaves.items():
+            take(gradients, where, leaf.grad)
+        return gradients
+
+    def _reachable(self, call: Call) -> dict[Where, Any]:
+        arguments = enumerate([*call.positional, *call.named.values()], 1)
+        found = {Where(Part.ARGUMENT, str(position)): value for position, value in arguments}
+        if call.owner is not None:
+            found[Where(Part.SELF)] = call.owner
+        for name in self.subject.program.watched_globals:
+            found[Where(Part.GLOBAL, name)] = getattr(self.subject.module, name, None)
+        return found
 
 
 def _run(subject: Subject, call: Call) -> Any:
@@ -106,24 +176,8 @@ def _run(subject: Subject, call: Call) -> Any:
     return call(scripted)
 
 
-def _with_gradients(subject: Subject, builder: Builder, outputs: list[Any], seen: Observation) -> Observation:
-    """A second call before the backward pass shows state that the first call's graph still needs."""
-    gradients: Snapshot = {}
-    try:
-        builder.call = 1
-        take(seen.values, Where(Part.SECOND_RESULT), _run(subject, subject.prepare(builder)), outputs)
-        tracked = [each for each in outputs if each.grad_fn is not None and each.is_floating_point()]
-        for leaf in builder.leaves.values():
-            leaf.grad = None
-        torch.autograd.backward(tracked, [_upstream(each) for each in tracked])
-        for where, leaf in builder.leaves.items():
-            take(gradients, where, torch.zeros_like(leaf) if leaf.grad is None else leaf.grad)
-    except Exception as error:
-        return replace(seen, backward_failure=subject.failure(error))
-    return replace(seen, gradients=gradients, lines=subject.lines_run() if gradients else seen.lines)
-
-
-def _upstream(output: Any) -> Any:
-    weights = np.cos(np.arange(output.numel()) * 1.7 + 0.5).astype("float32")
+def _upstream(output: Any, number: int) -> Any:
+    """Other weights for each output, so that two which swapped their gradients do not cancel out."""
+    weights = np.cos(np.arange(output.numel()) * 1.7 + 0.5 + number % 7 / 10).astype("float32")
     upstream = torch.zeros_like(output).copy_(torch.from_numpy(weights).view(output.shape))
     return tag(upstream) if is_tagged(output) else upstream

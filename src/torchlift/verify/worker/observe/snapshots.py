@@ -10,72 +10,76 @@ from typing import Any, Callable
 import numpy as np
 import torch
 
-from ..inputs.building import Settings
-from ..protocol.snapshots import Composite, Dataless, Holder, Leaf, Literal, Numbers, Snapshot, StandIn, Trait, Where
+from ..protocol.failures import Cause, Failure
+from ..protocol.snapshots import Dataless, Holder, Leaf, Literal, Numbers, Opaque, Snapshot, StandIn, Trait, Where
 from ..sandbox.devices import device_name, unwatched
+from ..sandbox.failures import Reported
 from ..sandbox.stubs import Stub
+from .parts import stable_text, walk
 
 #: How to read each trait of a tensor. The answer must be of builtin types, and be there under an old torch too.
+#: Those that relate one value to another are added by `Origins`.
 _TRAITS: dict[Trait, Callable[[Any], object]] = {
     Trait.DEVICE: device_name,
     Trait.REQUIRES_GRAD: lambda tensor: tensor.requires_grad,
+    Trait.PYTHON_TYPE: lambda tensor: type(tensor).__name__,
+    Trait.LAYOUT: lambda tensor: str(tensor.layout),
+    Trait.STRIDES: lambda tensor: _strides(tensor.shape, tensor.stride()) if tensor.layout == torch.strided else None,
+    Trait.IS_INFERENCE: lambda tensor: hasattr(tensor, "is_inference") and tensor.is_inference(),
+    Trait.IS_TRAINABLE: lambda tensor: tensor.requires_grad and tensor.is_leaf,
 }
 _WHOLE_UP_TO = 1 << 14
-_MAX_DEPTH = 12
-_MAX_ITEMS = 2000
-_MODULE_BOOKKEEPING = frozenset(vars(torch.nn.Module())) | {"_flat_weights", "_flat_weight_refs"}
 
 
-def take(snapshot: Snapshot, where: Where, value: Any, tensors: list[Any] | None = None) -> None:
-    """Adds the value's leaves. `tensors` collects its tensors."""
-    seen: set[int] = set()
-    pending = [(where, value, 0)]
+def take(snapshot: Snapshot, where: Where, value: Any, held: dict[Where, Any] | None = None) -> None:
+    """Adds the value's leaves. `held` collects its tensors and arrays."""
     with unwatched():
-        for where, value, depth in pending:
-            leaf = _leaf(value)
-            if leaf is not None:
-                snapshot[where] = leaf
-                if tensors is not None and isinstance(leaf, Numbers) and leaf.holder is Holder.TENSOR:
-                    tensors.append(value)
-            elif id(value) not in seen and depth < _MAX_DEPTH and len(pending) < 20 * _MAX_ITEMS:
-                seen.add(id(value))
-                snapshot[where], parts = _taken_apart(value)
-                pending += [(where.then(step), part, depth + 1) for step, part in parts[:_MAX_ITEMS]]
+        for place, part, whole in walk(where, value):
+            try:
+                leaf = snapshot[place] = whole or _leaf(part)
+            except Exception as error:
+                raise Reported(Failure(Cause.OUR_FAULT, repr(error))) from error
+            if held is not None and isinstance(leaf, Numbers) and isinstance(part, (torch.Tensor, np.ndarray)):
+                held[place] = part
 
 
-def _leaf(value: Any) -> Leaf | None:
-    """None for a value that is compared by its parts."""
+def _leaf(value: Any) -> Leaf:
     if isinstance(value, Stub):
         return StandIn(value._name, value._reason)
     if isinstance(value, torch.Tensor):
         return _tensor(value)
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
-        return _numbers(Holder.ARRAY, np.asarray(value))
-    if isinstance(value, (bool, float)) or (isinstance(value, int) and abs(value) < 2**63):
+        array = _numbers(Holder.ARRAY, np.asarray(value))
+        array.traits[Trait.PYTHON_TYPE] = type(value).__name__ if isinstance(value, np.ndarray) else "NumPy scalar"
+        return array
+    if isinstance(value, (bool, float, complex)) or (isinstance(value, int) and abs(value) < 2**63):
         return _numbers(Holder.NUMBER, np.asarray(value))
-    if value is None or isinstance(value, (str, bytes, int, range, slice, torch.dtype)):
-        return Literal(repr(value))
     if isinstance(value, torch.device):
         return Literal(value.type)
     if inspect.isroutine(value) or inspect.isclass(value) or isinstance(value, types.ModuleType):
         return Literal(str(getattr(value, "__name__", type(value).__name__)))
-    return None
+    text = stable_text(value)
+    return Opaque(type(value).__name__) if text is None else Literal(text)
 
 
 def _tensor(tensor: Any) -> Leaf:
     if type(tensor).__name__.startswith("Uninitialized") or tensor.device.type == "meta":
         return Dataless()
-    data = (tensor.to_dense() if tensor.is_sparse else tensor).detach().cpu()
+    data = (tensor.detach() if tensor.layout == torch.strided else tensor.detach().to_dense()).cpu()
     dtype = str(tensor.dtype)[len("torch.") :]
     if hasattr(data, "resolve_conj"):
         data = data.resolve_conj().resolve_neg()
-    if dtype == "bfloat16":  # NumPy has neither this nor the quantised types
+    if dtype.startswith(("bfloat", "float8")):  # NumPy has neither these nor the quantised types
         data = data.float()
     elif dtype.startswith("q"):
         data = data.dequantize()
     flat = _digest(data.numpy())
     traits = {trait: read(tensor) for trait, read in _TRAITS.items()}
     return Numbers(Holder.TENSOR, dtype, tuple(data.shape), flat.tobytes(), flat.dtype.str, traits)
+
+
+def _strides(shape: Any, strides: Any) -> tuple[int, ...] | None:
+    return None if 0 in shape else tuple(stride if size > 1 else 0 for size, stride in zip(shape, strides))
 
 
 def _numbers(holder: Holder, array: Any) -> Numbers:
@@ -98,30 +102,3 @@ def _digest(array: Any) -> Any:
 def _name(dtype: Any) -> str:
     """NumPy works it out anew each time, and a network has thousands of leaves."""
     return str(dtype.name)
-
-
-def _taken_apart(value: Any) -> tuple[Composite, list[tuple[str, Any]]]:
-    """What the value is, and its parts, each with the step that leads to it."""
-    if isinstance(value, types.GeneratorType):
-        value = [item for item, _ in zip(value, range(8))]
-    if isinstance(value, (list, tuple)):
-        whole = Composite("list" if isinstance(value, list) else "tuple", len(value))
-        return whole, [(f"[{index}]", item) for index, item in enumerate(value)]
-    if isinstance(value, dict):
-        keys = [key if isinstance(key, (str, int)) else index for index, key in enumerate(value)]
-        return Composite("dict"), [(f"[{key!r}]", item) for key, item in zip(keys, value.values())]
-    whole = Composite(type(value).__name__, is_old_function=isinstance(value, torch.autograd.Function))
-    return whole, [(f".{name}", item) for name, item in _attributes(value).items()]
-
-
-def _attributes(value: Any) -> dict[str, Any]:
-    own = dict(getattr(value, "__dict__", {}))
-    if isinstance(value, torch.nn.Module):
-        own = {name: item for name, item in own.items() if name not in _MODULE_BOOKKEEPING or name == "training"}
-        for group in (value._parameters, value._buffers, value._modules):
-            own.update(group)
-    elif isinstance(value, Settings):
-        del own["_source"]
-    elif type(value).__module__.partition(".")[0] in ("logging", "threading", "_io", "argparse"):
-        own = {}
-    return own

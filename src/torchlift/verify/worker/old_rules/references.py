@@ -12,6 +12,7 @@ from ..protocol.jobs import Intent
 from ..protocol.replies import OldRule
 from ..sandbox.devices import FunctionMode, is_tagged, tag, tensors_in, unwatched
 from ..sandbox.guard import Guard
+from .volatile import Volatility
 
 _NUMPY_FUNCTIONS = """mean sum prod std var min max amin amax any all argmin argmax cumsum cumprod ptp average
 count_nonzero median percentile quantile nanmean nansum nanmax nanmin nanstd nanvar nanmedian nanpercentile nanquantile
@@ -33,17 +34,31 @@ class References(FunctionMode):  # type: ignore[misc]
         #: What a repair means, by file and line.
         self.repairs = repairs
         self.used: set[OldRule] = set()
+        is_about_graphs = any(Intent.SAME_VALUES in lines.values() for lines in repairs.values())
+        self.volatility = Volatility(self._means_volatile) if is_about_graphs and FunctionMode is not object else None
 
     def install(self) -> None:
         for owner, names in ((np, _NUMPY_FUNCTIONS), (np.linalg, ["norm"])):
             for name in names:
                 if hasattr(owner, name):
                     setattr(owner, name, _Adapted(getattr(owner, name), self))
+        if self.volatility:
+            self.volatility.install()
         if FunctionMode is not object:
             self.__enter__()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        run = functools.partial(self._as_it_was, function, args, kwargs or {})
+        return self.volatility.call(function, args, kwargs, run) if self.volatility else run()
+
+    def _means_volatile(self) -> bool:
+        is_meant = self._repair_here() is Intent.SAME_VALUES
+        if is_meant:
+            self.used.add(OldRule.VOLATILE)
+        return is_meant
+
+    def _as_it_was(self, function: Any, args: Any, kwargs: Any) -> Any:
+        name = getattr(function, "__name__", "")
         intent = self._repair_here() if self.repairs else None
         if intent is Intent.WRITES_LAND:
             return self._landing(function, name, args, kwargs)
@@ -80,18 +95,25 @@ class References(FunctionMode):  # type: ignore[misc]
         target = args[0] if args else kwargs.get("tensor")
         is_write = isinstance(target, torch.Tensor) and (name in _WRITERS or (name[-1:] == "_" and name[:1] != "_"))
         origin = getattr(target.untyped_storage(), _ORIGIN, None) if is_write else None
-        before = origin[2].detach().clone() if origin else None
+        before = origin[2].clone() if origin else None
         result = function(*args, **kwargs)
-        if name == "__getitem__" and result.untyped_storage() is not args[0].untyped_storage():
+        if (
+            name == "__getitem__"
+            and result.layout == torch.strided
+            and result.untyped_storage() is not args[0].untyped_storage()
+        ):
             setattr(result.untyped_storage(), _ORIGIN, (args[0], args[1], result))
         while origin is not None:
             self.used.add(OldRule.WRITES_LAND)
             base, index, copy = origin
             is_positions = isinstance(index, torch.Tensor) and index.dtype == torch.int64
-            if is_positions and name in ("add_", "sub_") and before is not None:
-                base.data.index_put_((index,), copy.detach() - before, accumulate=True)
-            else:
-                base.data[index] = copy.detach()
+            # Autograd follows the write wherever it allows one, so that gradients can be compared too.
+            is_refused = base.requires_grad and (base.is_leaf or getattr(base._base, "is_leaf", False))
+            with torch.set_grad_enabled(torch.is_grad_enabled() and not is_refused):
+                if is_positions and name in ("add_", "sub_") and before is not None:
+                    base.index_put_((index,), copy - before, accumulate=True)
+                else:
+                    base[index] = copy
             origin, before = getattr(base.untyped_storage(), _ORIGIN, None), None
         return result
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -61,6 +61,10 @@ class Failure:
     is_circumstance: bool = True
     #: The version of Python that could not read the code.
     python: str = ""
+    #: The project's own `raise` or `assert` refused the input.
+    is_deliberate: bool = False
+    #: Those that ran before it.
+    lines: frozenset[Place] = field(default=frozenset(), compare=False)
 
     def involves(self, *causes: Cause) -> bool:
         return self.cause in causes or (self.because is not None and self.because.involves(*causes))

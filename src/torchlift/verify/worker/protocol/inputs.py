@@ -22,6 +22,30 @@ class Values(Enum):
     UNIT = auto()
     #: `SIDE` everywhere, as the lengths of sequences that are not padded.
     FULL = auto()
+    WITH_INFINITY = auto()
+    ZERO = auto()
+    #: The first row, or the first sample of a batch.
+    ZERO_ROW = auto()
+    #: About 100, where `exp` overflows in float32, and a square or a long sum does in half.
+    LARGE = auto()
+    LARGE_POSITIVE = auto()
+    TINY = auto()
+    #: Close to each other and far from zero, where a difference of squares cancels.
+    OFFSET = auto()
+    #: These go by `Style.level`. Some elements are at it or beside it; or all are at it, above it, or below it.
+    PLANTED = auto()
+    PLANTED_IN_INTEGERS = auto()
+    AT = auto()
+    ABOVE = auto()
+    BELOW = auto()
+
+
+class Layout(Enum):
+    CONTIGUOUS = auto()
+    TRANSPOSED = auto()
+    CHANNELS_LAST = auto()
+    #: Every other element of something longer.
+    SLICED = auto()
 
 
 @dataclass(frozen=True)
@@ -156,14 +180,32 @@ class Style:
     values: Values = Values.NORMAL
     has_grad: bool = False
     is_eval: bool = False
-    is_double: bool = False
-    is_transposed: bool = False
-    is_integer: bool = False
+    #: In place of float32, wherever the source allows another.
+    dtype: str | None = None
+    #: Only the first such tensor gets `dtype`.
+    is_mixed: bool = False
+    layout: Layout = Layout.CONTIGUOUS
+    #: A number from the source.
+    level: float = 0
+    #: False calls it under `torch.no_grad()`.
+    tracks_grad: bool = True
+    #: Also where no gradient asks for a second call; and the state after it is compared.
+    calls_twice: bool = False
+    #: The same values, computed with in float64. Above 1, each is also off by a rounding error, seeded by this.
+    widened: int = 0
 
     @property
     def is_unusual(self) -> bool:
-        """A result may then follow its input's dtype or layout, where the original's was fixed."""
-        return self.is_double or self.is_transposed or self.is_integer
+        """Noise may then follow its model's dtype or layout, where the original's was fixed."""
+        return self.dtype is not None or self.layout is not Layout.CONTIGUOUS
+
+    @property
+    def is_rough(self) -> bool:
+        """Rounding errors are large, and the original itself may overflow."""
+        return self.dtype in ("float16", "bfloat16") or self.values in _EXTREME
+
+
+_EXTREME = (Values.LARGE, Values.LARGE_POSITIVE, Values.TINY, Values.OFFSET, Values.WITH_INFINITY)
 
 
 @dataclass(frozen=True)

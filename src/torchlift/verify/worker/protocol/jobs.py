@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Generic, List, TypeVar, Union
 
 from .inputs import Hints, Recipe, Scenario
-from .replies import CompileReport, Machine, Opcheck, Probed, Record, SeenOperator, Unavailable
+from .replies import CompileReport, Machine, Opcheck, Probed, Record, SeenOperator, Spelled, Unavailable
 
 #: The file that a fragment's lines belong to.
 FRAGMENT_FILE = "<fragment>"
@@ -92,6 +92,13 @@ class Describe(Task[Machine]):
 
 
 @dataclass(frozen=True)
+class Import(Task[bool]):
+    """Runs one statement that imports from an installed package."""
+
+    statement: str
+
+
+@dataclass(frozen=True)
 class Probe(Task[Union[Probed, Unavailable]]):
     device: Device
     backend: str
@@ -115,6 +122,20 @@ class Observe(ProgramTask[List[Record]]):
     scenarios: list[Scenario]
     #: Scenarios that are not plain are skipped once the time is used up.
     may_skip: bool = True
+
+
+@dataclass(frozen=True)
+class Spell(ProgramTask[List[Spelled]]):
+    """Writes the scenario's call as source: with short numbers and fresh weights first, then more faithfully."""
+
+    scenario: Scenario
+
+
+@dataclass(frozen=True)
+class Paste(ProgramTask[List[str]]):
+    """What each of these scripts prints, or the exception that ends it."""
+
+    scripts: list[str]
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class OldRule(Enum):
     BYTE_MASKS = auto()
     SCALAR_INDEX = auto()
     WRITES_LAND = auto()
+    VOLATILE = auto()
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,25 @@ class Observation:
     drew: frozenset[Generator] = frozenset()
     old_rules: frozenset[OldRule] = frozenset()
     asked_for_cuda: bool = False
+    #: It used so much of its time that the other version may run out of it without hanging.
+    was_slow: bool = False
 
 
 Record = Union[Observation, Failure]
+
+
+@dataclass(frozen=True)
+class Spelled:
+    """A scenario as source."""
+
+    #: Imports, and a variable for each argument.
+    set_up: tuple[str, ...]
+    call: str
+    #: The variables, in the order of `Part.ARGUMENT`; and that of `self`.
+    arguments: tuple[str, ...]
+    owner: str
+    #: From the result to each tensor in it that has a graph.
+    tracked_steps: tuple[str, ...]
 
 
 class MachineFault(Enum):

@@ -17,6 +17,8 @@ class Part(str, Enum):
     ARGUMENT = "argument"  # its position, from 1
     ALL_ARGUMENTS = "all-arguments"
     SELF = "self"
+    AFTER_SECOND = "after-second"  # `self`, or the position of an argument
+    SETTING = "setting"  # the call that reads it, such as `torch.is_grad_enabled()`
     GLOBAL = "global"  # its name
     HANDED_ON = "handed-on"  # the stand-in, or `print`, that was called
     GRADIENT = "gradient"  # the slot
@@ -46,6 +48,21 @@ class Trait(str, Enum):
 
     DEVICE = "device"
     REQUIRES_GRAD = "requires_grad"
+    #: `Tensor` or `Parameter`; of a NumPy value, whether it is a scalar.
+    PYTHON_TYPE = "type"
+    LAYOUT = "layout"
+    #: 0 for a dimension of length 1, whose stride nothing depends on. None where there are no elements.
+    STRIDES = "strides"
+    IS_INFERENCE = "is_inference"
+    #: Whether a backward pass would leave a gradient in its `.grad`.
+    IS_TRAINABLE = "is_trainable"
+    #: The `Where` whose memory it uses: as it was before the call, or else the first in the snapshot. None for new
+    #: memory of its own.
+    SHARES = "shares"
+    #: The same for the object itself, where it is trainable, since an optimiser holds it.
+    IS_SAME_AS = "is_same_as"
+    #: Whether the call raised its version counter, which fails a backward pass that saved it.
+    IS_WRITTEN = "is_written"
 
 
 @dataclass(frozen=True)
@@ -82,10 +99,17 @@ class Dataless:
 
 
 @dataclass(frozen=True)
+class Opaque:
+    """A value that shows nothing of what it holds."""
+
+    type_name: str
+
+
+@dataclass(frozen=True)
 class StandIn:
     name: str
     why: Failure
 
 
-Leaf = Union[Numbers, Literal, Composite, Dataless, StandIn]
+Leaf = Union[Numbers, Literal, Composite, Dataless, Opaque, StandIn]
 Snapshot = Dict[Where, Leaf]

@@ -41,12 +41,13 @@ def unwatched() -> Any:
 def is_tagged(tensor: Any) -> bool:
     """The tag is on the storage, so that it survives `nn.Parameter(...)` and views."""
     with unwatched():
-        return FunctionMode is not object and not tensor.is_sparse and getattr(tensor.untyped_storage(), _TAG, False)
+        has_tags = FunctionMode is not object and tensor.layout == torch.strided
+        return has_tags and getattr(tensor.untyped_storage(), _TAG, False)
 
 
 def tag(tensor: Any) -> Any:
     with unwatched():
-        if not tensor.is_sparse:
+        if tensor.layout == torch.strided:
             setattr(tensor.untyped_storage(), _TAG, True)
     return tensor
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import os
 import re
 import traceback
@@ -39,4 +40,16 @@ def failure_of(error: BaseException, project: str, unset: Mapping[str, Failure] 
         return replace(inner.failure, place=place)
     message = str(inner).strip().split("\n")[0][:200].replace(project + os.sep, "")
     is_circumstance = isinstance(error, (OSError, MemoryError, ImportError, SystemExit))
-    return Failure(Cause.RAISED, message, type(inner).__name__, place, is_circumstance=is_circumstance)
+    is_deliberate = _is_raised_in(error, project)
+    return Failure(
+        Cause.RAISED, message, type(inner).__name__, place, is_circumstance=is_circumstance, is_deliberate=is_deliberate
+    )
+
+
+def _is_raised_in(error: BaseException, project: str) -> bool:
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None or not last.tb_frame.f_code.co_filename.startswith(project + os.sep):
+        return False
+    return last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]

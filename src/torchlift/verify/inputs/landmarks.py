@@ -1,0 +1,85 @@
+"""The numbers in the source at which a function's behaviour may turn."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from torchlift.analysis.syntax.scopes import default_of, parameters
+from torchlift.analysis.syntax.tree import FUNCTIONS, Function, class_of, find, last_name, parent
+
+_MAX_CONSTANTS = 3
+_BOUNDS = frozenset("min max clip clamp clamp_ clamp_min clamp_min_ clamp_max clamp_max_ eq ne lt le gt ge".split())
+_DIMENSIONS = frozenset("dim axis size transpose permute squeeze unsqueeze view".split())
+#: Above this, a number is no threshold that data would reach, and overflows what it is planted in.
+_LARGEST = 1e9
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    #: The most telling first.
+    constants: tuple[float, ...] = ()
+    #: By slot.
+    defaults: dict[str, float] = field(default_factory=dict)
+
+
+def landmarks(old: Sequence[ast.AST], new: Sequence[ast.AST], entry: Function | None) -> Landmarks:
+    """Numbers that only one version has, then those that something is compared with, then defaults that are."""
+    before, after = (dict(_numbers(side)) for side in (old, new))
+    both = {**before, **after}
+    one_sided = {*before.values()} ^ {*after.values()}
+    changed = [number for node, number in both.items() if number in one_sided and not _is_dimension(node)]
+    compared = [number for node, number in both.items() if _is_compared(node)]
+    defaults = dict(_defaults(entry)) if entry else {}
+    names = (each for node in old for kind in (ast.Name, ast.Attribute) for each in find(node, kind))
+    limits = {last_name(each) for each in names if _is_compared(each)}
+    limiting = [number for slot, number in defaults.items() if slot.rpartition(":")[2] in limits]
+    constants = [each for each in dict.fromkeys([*changed, *compared, *limiting]) if 0 < abs(each) < _LARGEST]
+    return Landmarks(tuple(constants[:_MAX_CONSTANTS]), defaults)
+
+
+def _numbers(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.AST, float]]:
+    for constant in (each for node in nodes for each in find(node, ast.Constant)):
+        above = parent(constant)
+        signed = above if isinstance(above, ast.UnaryOp) and isinstance(above.op, ast.USub) else constant
+        if (number := _number(signed)) is not None:
+            yield signed, number
+
+
+def _number(node: ast.AST | None) -> float | None:
+    match node:
+        case ast.Constant(bool()):
+            return None
+        case ast.Constant(int() | float() as number):
+            return number
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
+            return -number
+    return None
+
+
+def _defaults(function: Function) -> Iterator[tuple[str, float]]:
+    owner = class_of(function)
+    methods = [each for each in owner.body if isinstance(each, FUNCTIONS)] if owner else []
+    constructors = [each for each in methods if each.name == "__init__" and each is not function]
+    for prefix, each in [("", function), *(("self:", constructor) for constructor in constructors)]:
+        for parameter in parameters(each.args):
+            if (number := _number(default_of(parameter))) is not None:
+                yield prefix + parameter.arg, number
+
+
+def _taker(node: ast.AST) -> set[str | None]:
+    """The keyword that it is passed by, and the name of what it is passed to."""
+    above = parent(node)
+    keyword = above.arg if isinstance(above, ast.keyword) else None
+    call = parent(above) if isinstance(above, ast.keyword) else above
+    return {keyword, last_name(call.func) if isinstance(call, ast.Call) and call.func is not node else None}
+
+
+def _is_compared(node: ast.AST) -> bool:
+    is_bound = bool(_taker(node) & _BOUNDS) and not _is_dimension(node)
+    return is_bound or isinstance(parent(node), ast.Compare)
+
+
+def _is_dimension(node: ast.AST) -> bool:
+    return bool(_taker(node) & _DIMENSIONS) or isinstance(parent(node), ast.Subscript)

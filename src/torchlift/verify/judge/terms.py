@@ -1,0 +1,123 @@
+"""The terms of one comparison, and which differences they allow in each scenario."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from torchlift.verify.judge.leniency import FORM, Leniency
+from torchlift.verify.judge.reasons import Caveat
+from torchlift.verify.worker.protocol.inputs import Layout, Scenario
+from torchlift.verify.worker.protocol.jobs import Device, Intent
+from torchlift.verify.worker.protocol.replies import Generator, Observation, OldRule, Record
+from torchlift.verify.worker.protocol.snapshots import Literal, Numbers, Part, Trait, Where
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What holds for all the scenarios of one comparison."""
+
+    device: Device = Device.CPU
+    #: By file and line of the old version.
+    repairs: Mapping[str, Mapping[int, Intent]] = field(default_factory=dict)
+    is_fragment: bool = False
+    #: It allocates without filling, so a result of NaNs is what it is meant to give.
+    may_be_uninitialised: bool = False
+    #: The original ran in another version of torch, whose random streams and dtypes may differ.
+    is_across_versions: bool = False
+    #: TorchScript's run is compared with the eager one.
+    is_scripted: bool = False
+    mentions_cuda: bool = False
+    #: The change shapes noise like another tensor.
+    draws_like: bool = False
+    #: It runs while a model is set up, or once its gradients are there.
+    is_between_steps: bool = False
+    #: It fills tensors with random numbers in place.
+    has_random_fill: bool = False
+    #: The callers were run, and none sees how the result is held.
+    callers_agree: bool = False
+    sometimes_shared: frozenset[Where] = frozenset()
+
+
+def leniency_for(scenario: Scenario, old: Observation, new: Observation, terms: Terms) -> Leniency:
+    style, intents = scenario.style, intents_reached(old, terms)
+    is_initialiser = terms.has_random_fill and bool(new.drew) and new.values.get(Where(Part.RESULT)) == Literal("None")
+    return Leniency(
+        dtypes=bool(old.old_rules & {OldRule.NUMPY, OldRule.BYTE_MASKS}) or terms.is_across_versions,
+        follows_input=_may_follow_input(scenario, new, terms),
+        may_move=terms.mentions_cuda,
+        values=may_draw_otherwise(scenario, old, new, terms),
+        byte_masks=terms.is_fragment,
+        numbers=Intent.NUMBER_AS_TENSOR in intents,
+        arrays=terms.is_fragment or OldRule.NUMPY in old.old_rules,
+        traits=_unshown_traits(old, new, terms),
+        sometimes_shared=terms.sometimes_shared,
+        has_odd_strides=style.layout is not Layout.CONTIGUOUS,
+        may_write=terms.is_fragment or terms.is_between_steps or is_initialiser,
+        result_form=terms.callers_agree,
+        is_rough=style.is_rough,
+        may_overflow=style.is_rough,
+    )
+
+
+def _may_follow_input(scenario: Scenario, new: Observation, terms: Terms) -> Caveat | None:
+    if terms.device is Device.CPU and not scenario.style.is_unusual:
+        return None
+    if terms.draws_like and new.drew:
+        return Caveat.FOLLOWS_INPUT
+    return Caveat.OTHER_FORM if terms.is_fragment else None
+
+
+def _unshown_traits(old: Observation, new: Observation, terms: Terms) -> set[Trait]:
+    """Those that the way of running a version changes."""
+    traits: set[Trait] = set()
+    if terms.is_across_versions or terms.is_scripted or OldRule.NUMPY in old.old_rules:
+        traits |= FORM
+    if not shows_gradients(old, terms):
+        traits |= {Trait.REQUIRES_GRAD, Trait.IS_TRAINABLE, Trait.IS_SAME_AS}
+    if OldRule.WRITES_LAND in old.old_rules:
+        traits.add(Trait.IS_WRITTEN)
+    if terms.device is Device.CPU and (old.asked_for_cuda or new.asked_for_cuda):
+        traits.add(Trait.SHARES)  # a move that would copy does nothing here
+    return traits
+
+
+def shows_gradients(old: Observation, terms: Terms) -> bool:
+    """False where the original ran through NumPy, or a repair is about gradients and could not be acted out."""
+    is_unshown = Intent.SAME_VALUES in intents_reached(old, terms) and OldRule.VOLATILE not in old.old_rules
+    return not is_unshown and OldRule.NUMPY not in old.old_rules
+
+
+def intents_reached(old: Observation, terms: Terms) -> set[Intent]:
+    intents = {terms.repairs[file][line] for file, line in old.lines if line in terms.repairs.get(file, ())}
+    # The old PyTorch lost such writes too, and today's cannot show an old meaning.
+    unshown = Intent.WRITES_LAND if terms.is_across_versions else Intent.OLD_PYTORCH
+    return {Intent.UNSTATED if each is unshown else each for each in intents}
+
+
+def may_draw_otherwise(scenario: Scenario, old: Observation, new: Observation, terms: Terms) -> bool:
+    """Whether other draws are expected: they follow the dtype, layout and device of what they fill."""
+    if not old.drew or not new.drew:
+        return False
+    if scenario.style.is_unusual:
+        return True
+    if terms.is_across_versions:  # most draws come from NumPy's generator there, which all versions share
+        return Generator.TORCH_CPU in old.drew | new.drew or Generator.CUDA in new.drew
+    return terms.device is Device.CUDA and (old.drew != new.drew or old.next_draws != new.next_draws)
+
+
+def sometimes_shared(cases: Sequence[Scenario], olds: Sequence[Record]) -> frozenset[Where]:
+    """The results to which the original gives memory of their own, on some values of the same arguments."""
+    ordinary = (
+        old
+        for case, old in zip(cases, olds, strict=True)
+        if isinstance(old, Observation) and case.recipe == cases[0].recipe and not case.style.is_unusual
+    )
+    return frozenset(
+        where
+        for old in ordinary
+        for where, leaf in old.values.items()
+        if where.part in (Part.RESULT, Part.SECOND_RESULT)
+        and isinstance(leaf, Numbers)
+        and leaf.traits.get(Trait.SHARES) is None
+    )
