@@ -2,30 +2,16 @@
 
 import pytest
 
-from helpers import IMPORTS, verify_files
+from pairs import function, layer, pair, verified
 from torchlift.report.words.verdicts import basis_texts, input_text, note_texts, reason_text
 from torchlift.verify import Compiled, Device, Verdict
 from torchlift.verify.worker.protocol.replies import Mode
-
-
-def function(body, parameters="x: torch.Tensor"):
-    return f"def f({parameters}):\n    " + body.replace("\n", "\n    ") + "\n"
-
-
-def layer(body):
-    start = "class f(nn.Module):\n    def __init__(self, width):\n        super().__init__()\n"
-    start += "        self.fc = nn.Linear(width, width)\n        self.register_buffer('seen', torch.ones(width))\n"
-    return start + "    def forward(self, x):\n        " + body.replace("\n", "\n        ") + "\n"
 
 
 def optional_layer(body):
     start = "class f(nn.Module):\n    def __init__(self, inner, rate=0):\n        super().__init__()\n"
     start += "        self.inner = inner\n        self.rate = rate if rate > 0 else None\n"
     return f"{start}    def forward(self, x):\n        {body}\n"
-
-
-def pair(old, new, make=function, *more):
-    return make(old, *more), make(new, *more)
 
 
 #: The versions, and a word of the reason.
@@ -37,10 +23,10 @@ DIFFERING = {
     "gradient": (*pair("return x * x.detach()", "return x * x"), "gradient of x"),
     "detached": (*pair("return x.detach()", "return x"), "carries a gradient"),
     "argument": (*pair("return x.add_(1)", "return x.add(1)"), "argument 1"),
-    "stream": (*pair("torch.rand(1)\nreturn x", "return x * 1"), "next random"),
+    "stream": (*pair("torch.rand(1)\nreturn x", "return x"), "next random"),
     "ties": (*pair("return x.amax(0)", "return x.max(0).values"), "gradient"),
     "square": (*pair("return x.new_ones(x.size(0))", "return x.new_ones(x.size(1))"), "shape"),
-    "integers": (*pair("return torch.full(x.shape, 0.9)", "return torch.full_like(x, 0.9)"), "int64"),
+    "integers": (*pair("return x.contiguous() * 0 + 0.9", "return torch.full_like(x.contiguous(), 0.9)"), "int64"),
     "empty_mask": (*pair("return x[x > 0].sum()", "return x[x > 0].sum() + 0 * x[x > 0].max()"), "raises"),
     "state": (*pair("self.seen += 1\nreturn x * 1", "self.seen += 2\nreturn x * 1", layer), "self.seen"),
     "eval_mode": (
@@ -49,7 +35,7 @@ DIFFERING = {
     ),
     "two_calls": (
         *pair("self.seen.data.add_(1)\nreturn x * self.seen", "self.seen.add_(1)\nreturn x * self.seen", layer),
-        "second call",
+        "backward pass",
     ),
     "numpy_reference": (*pair("return np.std(x)", "return x.std()"), "was"),
     "mask_reference": (*pair("return x.masked_fill(1 - (x > 0), 0)", "return x.masked_fill(x > 0, 0)"), "was"),
@@ -121,9 +107,8 @@ OTHERS = {
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    old, new = ({f"{name}.py": IMPORTS + case[side] for name, case in (DIFFERING | OTHERS).items()} for side in (0, 1))
-    found = verify_files(old, new, tmp_path_factory.mktemp("verdicts"))
-    return {name: result for (name, _), result in found.items()}
+    with verified(DIFFERING | OTHERS, tmp_path_factory.mktemp("verdicts")) as found:
+        yield found
 
 
 @pytest.mark.parametrize("name", DIFFERING)

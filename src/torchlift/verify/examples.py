@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from torchlift.verify.inputs.scenarios import PLAIN, resized, with_side
 from torchlift.verify.inputs.targets import Target
@@ -23,7 +24,7 @@ from torchlift.verify.run.session import Session
 from torchlift.verify.side_by_side import run_only
 from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.inputs import Scenario, Shaped
-from torchlift.verify.worker.protocol.jobs import Conditions, Device, Paste, Spell
+from torchlift.verify.worker.protocol.jobs import Conditions, Device, Paste, Program, Spell
 from torchlift.verify.worker.protocol.replies import Spelled
 from torchlift.verify.worker.protocol.snapshots import Holder, Numbers, Part, Trait, Where
 
@@ -82,8 +83,18 @@ def _example(session: Session, target: Target, found: Counterexample) -> Example
     before, after = (session.run(Paste(program, conditions, scripts)) for program in (old, new))
     if isinstance(before, Failure) or isinstance(after, Failure):
         return None
-    examples = (Example(*each) for each in zip(scripts, before, after, strict=True))
-    return next((each for each in examples if each.old_output != each.new_output), None)
+    for texts in zip(scripts, before, after, strict=True):
+        example = Example(*(_under_own_name(text, old) for text in texts))
+        if example.old_output != example.new_output:
+            return example
+    return None
+
+
+def _under_own_name(text: str, program: Program) -> str:
+    """The worker may know the file under another name, which no installed package has."""
+    in_worker = program.module.partition(".")[0]
+    own = PurePosixPath(program.top_level.get(in_worker, in_worker)).name
+    return re.sub(rf"\b{re.escape(in_worker)}\b", own, text) if own.isidentifier() else text
 
 
 def _showing(spelled: Spelled, difference: Difference, module: str) -> list[str]:

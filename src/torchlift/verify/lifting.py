@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from torchlift.analysis.syntax.tree import FUNCTIONS
 from torchlift.verify.changes import fragments
-from torchlift.verify.changes.coverage import with_arms_marked
+from torchlift.verify.changes.coverage import Requirement, with_arms_marked
 from torchlift.verify.changes.fragments import Fragment
 from torchlift.verify.changes.units import Hunk, Unit, reads_renamed_state
 from torchlift.verify.inputs.targets import Planner, renamed_parameters
 from torchlift.verify.judge.evidence import Evidence
-from torchlift.verify.judge.reasons import ExpressionDiffers, Obstacle, Shortfall
+from torchlift.verify.judge.reasons import Caveat, ExpressionDiffers, Obstacle, Shortfall
 from torchlift.verify.run.session import Session
 from torchlift.verify.side_by_side import run_side_by_side
 from torchlift.verify.worker.protocol.failures import Place
@@ -87,16 +87,23 @@ class _Lifting:
         ran = _own_lines(evidence.agreed_new | evidence.unchecked_new)
         if not ran:
             self._fall_short(evidence.shortfall)
-        if not ran or not ran.issuperset([*fragments.required_lines(new_source), *new_marks]):
+        if not ran or _unmet([*fragments.fragment_requirements(new_source), *new_marks], ran):
             return None
-        removed = [*fragments.required_lines(old_source, with_raises="raise" not in new_source), *old_marks]
-        if not evidence.unchecked_new and not _own_lines(evidence.agreed_old).issuperset(removed):
+        removed = [*fragments.fragment_requirements(old_source, with_raises="raise" not in new_source), *old_marks]
+        unrun = [] if evidence.unchecked_new else _unmet(removed, _own_lines(evidence.agreed_old))
+        if not all(each.is_for_gpu for each in unrun):
             self._fall_short(Obstacle.REMOVED_NOT_REACHED)
             return None
+        if unrun:
+            evidence.notes.add(Caveat.GPU_ARM_NOT_RUN)
         return evidence
 
     def _fall_short(self, shortfall: Shortfall | None) -> None:
         self.shortfall = self.shortfall or shortfall
+
+
+def _unmet(needed: list[Requirement], ran: set[int]) -> list[Requirement]:
+    return [each for each in needed if ran.isdisjoint(each.lines)]
 
 
 def _own_lines(places: set[Place]) -> set[int]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.analysis.syntax.tree import FUNCTIONS
 from torchlift.source.cells import is_notebook, locate
-from torchlift.verify.callers import is_about_form, is_unseen_by_callers
+from torchlift.verify.callers import differing_caller, is_about_form, is_unseen_by_callers
 from torchlift.verify.changes.coverage import Requirement, removals, requirements
 from torchlift.verify.changes.entries import likely_callers
 from torchlift.verify.changes.naming import path_from_worker
@@ -36,6 +36,9 @@ from torchlift.verify.side_by_side import run_side_by_side
 from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.inputs import Scenario
 from torchlift.verify.worker.protocol.jobs import Device
+
+#: Allowed in the function itself, as long as no caller minds.
+_SEEN_BY_CALLERS = {Caveat.BECAME_TENSOR, Caveat.WIDENED}
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,11 @@ class _FunctionCheck:
             lenient = run_side_by_side(self.session, replace(target, callers_agree=True), given)
             if not lenient.counterexample and is_unseen_by_callers(self.session, self.planner, self.unit, self.calls):
                 evidence = lenient
+        if through is None and not evidence.counterexample and evidence.notes & _SEEN_BY_CALLERS:
+            if caller := differing_caller(self.session, self.planner, self.unit, self.calls):
+                self.result.through = caller[0]
+                self._differ(caller[1], Extent.FUNCTION)
+                return
         if evidence.counterexample and (through is None or self.result.key in self._reached(evidence)):
             self.result.through = through
             if self.gives_example:
@@ -165,9 +173,13 @@ class _FunctionCheck:
             if state.has_run or not self._is_met(state.needed, agreed | unchecked):
                 continue
             is_compared = self._is_met(state.needed, agreed)
-            if is_compared and not self._is_met(state.removed, evidence.agreed_old | evidence.unchecked_old):
+            ran_before = evidence.agreed_old | evidence.unchecked_old
+            unrun = [each for each in state.removed if is_compared and not self._is_met([each], ran_before)]
+            if not all(each.is_for_gpu for each in unrun):
                 self.why_not_whole = self.why_not_whole or Obstacle.REMOVED_NOT_REACHED
                 continue
+            if unrun:
+                self.result.notes.add(Caveat.GPU_ARM_NOT_RUN)
             state.has_run = is_useful = True
             if is_compared:
                 is_real = bool(hunk.new) and self._is_met(state.needed, evidence.real_new)

@@ -30,7 +30,7 @@ from torchlift.verify.judge.rulings import (
 )
 from torchlift.verify.judge.terms import Terms
 from torchlift.verify.worker.protocol.failures import Cause, Failure
-from torchlift.verify.worker.protocol.inputs import Scenario, Style
+from torchlift.verify.worker.protocol.inputs import Scenario, Style, TensorSpec
 from torchlift.verify.worker.protocol.jobs import Device, Intent
 from torchlift.verify.worker.protocol.replies import Generator, OldRule
 from torchlift.verify.worker.protocol.snapshots import Part, StandIn, Where
@@ -144,3 +144,20 @@ def test_evidence_keeps_checked_and_unchecked_lines_apart():
 def test_advice_follows_the_cause(cause, advice):
     reason = NotRun(SourceLine(None, 3), cause, None, 1, 0)
     assert advise(reason, is_top_level=False, is_in_notebook=False) is advice
+
+
+@pytest.mark.parametrize("cause", [Cause.CALL_TIME, Cause.PROMPT, Cause.EXITED])
+def test_a_new_version_that_does_not_return_differs(cause):
+    failure = Failure(cause, is_circumstance=True)
+    assert ruled(ONE, failure) == Disagreed(NewRaises(failure), ONE)
+
+
+def test_running_out_of_time_is_no_hang_where_the_original_was_slow():
+    failure = Failure(Cause.CALL_TIME, is_circumstance=True)
+    assert ruled(returning(numbers(1), was_slow=True), failure) == Undecided(StillRaises(failure))
+
+
+def test_an_empty_batch_confirms_nothing_alone():
+    evidence, empty = Evidence(), Scenario({"x": TensorSpec((0, 4))})
+    evidence.add(ruled(ONE, ONE), empty, Device.CPU)
+    assert not evidence.agreed_new

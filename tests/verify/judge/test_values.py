@@ -54,6 +54,7 @@ def test_an_error_like_the_originals_own_passes():
         (numbers(1), numbers(1, "float64", device="cuda"), {"follows_input": Caveat.FOLLOWS_INPUT}),
         (numbers(1, "float64", Holder.NUMBER), numbers(1), {"numbers": True}),
         (numbers(1), numbers(1, requires_grad=True), {"traits": [Trait.REQUIRES_GRAD]}),
+        (numbers(1), numbers(1, "float64"), {"may_widen": True}),
         (numbers(1), numbers(2), {"unstable": [RESULT]}),
     ],
 )
@@ -66,5 +67,5 @@ def test_a_result_may_follow_its_input_onto_a_gpu_but_not_off_it():
 
 
 def test_an_array_that_became_a_tensor_is_noted():
-    found = contrast({RESULT: numbers(1, "float64", Holder.ARRAY)}, {RESULT: numbers(1)}, Leniency())
+    found = contrast({RESULT: numbers(1, "float64", Holder.ARRAY)}, {RESULT: numbers(1)}, Leniency(arrays=True))
     assert (found.differences, found.caveats) == ([], {Caveat.BECAME_TENSOR})

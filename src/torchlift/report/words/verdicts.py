@@ -38,6 +38,7 @@ _ADVICE = {
 _CAVEATS = {
     Caveat.BECAME_TENSOR: "a NumPy value became a tensor of the same value",
     Caveat.BECAME_BOOLEAN: "a uint8 mask became boolean",
+    Caveat.WIDENED: "on integers, a float32 result is now float64",
     Caveat.FOLLOWS_INPUT: "what was fixed as float32 on the CPU now follows its input's dtype, device and layout",
     Caveat.FUNCTION_REPLACED: "what replaces an instance of an `autograd.Function`, which cannot be called, "
     "was not compared",
@@ -49,6 +50,7 @@ _CAVEATS = {
     Caveat.OPAQUE: "an object in the result shows nothing of what it holds, so only its type was compared",
     Caveat.CUDA_ON_CPU: "CUDA calls were mapped to the CPU",
     Caveat.SIMULATED_GPU: "placement was checked on a simulated GPU",
+    Caveat.GPU_ARM_NOT_RUN: "a statement that the original had for the GPU did not run",
     Caveat.INHERITED: "the original differs from the old PyTorch's result too",
 }
 _OLD_RULES = {

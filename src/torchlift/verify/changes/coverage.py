@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,8 @@ class Requirement:
     lines: Collection[int]
     #: The line to name if it did not.
     shown: int
+    #: A flag that no input can set may keep it from running.
+    is_for_gpu: bool = False
 
 
 def requirements(hunk: Hunk) -> list[Requirement]:
@@ -61,8 +64,13 @@ def removals(hunk: Hunk) -> list[Requirement]:
         if (_is_traced(each) or (isinstance(each, ast.Raise) and not still_raises))
         and not any(same_tree(each, other) for other in kept)
     ]
-    found = [Requirement(line_range([each], bool(blocks(each))), each.lineno) for each in gone]
-    return found + [Requirement([_mark(node)], node.lineno) for node in _own_arms(hunk, is_old=True)]
+    found = [Requirement(line_range([each], bool(blocks(each))), each.lineno, is_for_gpu(each)) for each in gone]
+    return found + [Requirement([_mark(arm)], arm.lineno, is_for_gpu(arm)) for arm in _own_arms(hunk, is_old=True)]
+
+
+def is_for_gpu(node: ast.AST) -> bool:
+    """Whether it is a simple statement, or an expression, that makes or moves something there."""
+    return not blocks(node) and any(each.attr == "cuda" for each in find(node, ast.Attribute))
 
 
 def conditional_changes(hunk: Hunk) -> list[ast.expr]:
@@ -74,20 +82,26 @@ def conditional_changes(hunk: Hunk) -> list[ast.expr]:
 
 
 def marking_edits(module: Module, hunks: Iterable[Hunk], *, is_old: bool = False) -> list[Edit]:
-    return [edit for hunk in hunks for node in _marked(hunk, is_old=is_old) for edit in _marking(module, node)]
+    return _marking(module, [node for hunk in hunks for node in _marked(hunk, is_old=is_old)])
 
 
-def with_arms_marked(source: str, other: str) -> tuple[str, list[int]]:
+def with_arms_marked(source: str, other: str) -> tuple[str, list[Requirement]]:
     """A fragment in which each arm that its other version lacks tells when it runs; and their marks."""
     module = Module(Path(), source)
     arms = _arms_not_in([module.tree], [Module(Path(), other).tree])
-    edits = [edit for arm in arms for edit in _marking(module, arm)]
-    return apply_edits(source, edits), [_mark(arm) for arm in arms]
+    marks = [Requirement([_mark(arm)], arm.lineno, is_for_gpu(arm)) for arm in arms]
+    return apply_edits(source, _marking(module, arms)), marks
 
 
-def _marking(module: Module, node: ast.expr) -> list[Edit]:
-    start, end = module.span(node)
-    return [Edit(start, start, f"(__reached__({_mark(node)}) or ("), Edit(end, end, "))")]
+def _marking(module: Module, nodes: Iterable[ast.expr]) -> list[Edit]:
+    """One insertion for each place, where nested expressions start or end together."""
+    inserted: dict[int, str] = defaultdict(str)
+    longest_first = sorted(dict.fromkeys(nodes), key=lambda node: -module.span(node)[1])
+    for node in longest_first:
+        start, end = module.span(node)
+        inserted[start] += f"(__reached__({_mark(node)}) or ("
+        inserted[end] += "))"
+    return [Edit(offset, offset, text) for offset, text in inserted.items()]
 
 
 def _marked(hunk: Hunk, *, is_old: bool) -> list[ast.expr]:
@@ -118,7 +132,8 @@ def _arms(nodes: Sequence[ast.AST]) -> list[ast.expr]:
 
 
 def _mark(node: ast.expr) -> int:
-    return -(node.lineno * 1000 + node.col_offset % 1000)
+    """By its start and its end, since nested expressions may share either."""
+    return -(node.lineno * 1_000_000 + node.col_offset % 1000 * 1000 + (node.end_col_offset or 0) % 1000)
 
 
 def _is_traced(statement: ast.stmt) -> bool:

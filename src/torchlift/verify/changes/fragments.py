@@ -25,7 +25,7 @@ from torchlift.analysis.syntax.tree import (
     statement_of,
 )
 from torchlift.analysis.values import Kind
-from torchlift.verify.changes.coverage import conditional_changes
+from torchlift.verify.changes.coverage import Requirement, conditional_changes, is_for_gpu
 from torchlift.verify.changes.slicing import is_training_loop
 from torchlift.verify.changes.units import Hunk, Unit, differing_expressions, header, paired_statements, stored_names
 
@@ -220,9 +220,10 @@ def _source(side: Side, inputs: list[str], outputs: list[str], has_no_grad: bool
     return f"def {NAME}({', '.join(inputs)}):\n{textwrap.indent(body, '    ')}\n"
 
 
-def required_lines(source: str, *, with_raises: bool = False) -> list[int]:
+def fragment_requirements(source: str, *, with_raises: bool = False) -> list[Requirement]:
     """Every simple statement of the fragment itself must run."""
     function = ast.parse(source).body[0]
     own = [each for statement in blocks(function)[0][:-2] for each in find(statement, ast.stmt)]
     exempt = ast.Pass if with_raises else ast.Pass | ast.Raise
-    return [each.lineno for each in own if not blocks(each) and not isinstance(each, exempt)]
+    simple = [each for each in own if not blocks(each) and not isinstance(each, exempt)]
+    return [Requirement([each.lineno], each.lineno, is_for_gpu(each)) for each in simple]

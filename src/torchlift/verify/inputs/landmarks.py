@@ -12,6 +12,7 @@ from torchlift.analysis.syntax.tree import FUNCTIONS, Function, class_of, find, 
 _MAX_CONSTANTS = 3
 _BOUNDS = frozenset("min max clip clamp clamp_ clamp_min clamp_min_ clamp_max clamp_max_ eq ne lt le gt ge".split())
 _DIMENSIONS = frozenset("dim axis size transpose permute squeeze unsqueeze view".split())
+_TAKES_LABELS = frozenset("cross_entropy nll_loss CrossEntropyLoss NLLLoss".split())
 #: Above this, a number is no threshold that data would reach, and overflows what it is planted in.
 _LARGEST = 1e9
 
@@ -22,6 +23,8 @@ class Landmarks:
     constants: tuple[float, ...] = ()
     #: By slot.
     defaults: dict[str, float] = field(default_factory=dict)
+    #: It takes a class for each row, so one tensor may have a dimension fewer than another.
+    has_labels: bool = False
 
 
 def landmarks(old: Sequence[ast.AST], new: Sequence[ast.AST], entry: Function | None) -> Landmarks:
@@ -36,7 +39,9 @@ def landmarks(old: Sequence[ast.AST], new: Sequence[ast.AST], entry: Function | 
     limits = {last_name(each) for each in names if _is_compared(each)}
     limiting = [number for slot, number in defaults.items() if slot.rpartition(":")[2] in limits]
     constants = [each for each in dict.fromkeys([*changed, *compared, *limiting]) if 0 < abs(each) < _LARGEST]
-    return Landmarks(tuple(constants[:_MAX_CONSTANTS]), defaults)
+    around = [*old, *filter(None, [entry and class_of(entry)])]
+    has_labels = any(last_name(call.func) in _TAKES_LABELS for node in around for call in find(node, ast.Call))
+    return Landmarks(tuple(constants[:_MAX_CONSTANTS]), defaults, has_labels)
 
 
 def _numbers(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.AST, float]]:

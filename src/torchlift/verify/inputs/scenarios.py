@@ -85,7 +85,7 @@ def scenarios(recipes: list[Recipe], hints: Hints, marks: Landmarks) -> list[Sce
     found = ordinary_scenarios(recipes, hints)
     found += [Scenario(first, style) for style in [_WITH_ZERO_ROW, _WITHOUT_GRAD, *(_FOR_FLOATS if floats else [])]]
     found = _with_variants(found, [*_other_numbers(first, marks), *_odd_shapes(first)])
-    with_indices = list(_as_indices(first))
+    with_indices = list(_as_indices(first, has_labels=marks.has_labels))
     found = _with_variants(found, with_indices)
     for level in marks.constants:
         found += _around(first, level)
@@ -228,11 +228,11 @@ def _can_hold(recipe: Recipe, level: float) -> bool:
     return level == int(level) and any(spec.dtype in ("int64", "int32") for spec in _tensors(recipe).values())
 
 
-def _as_indices(recipe: Recipe) -> Iterator[Recipe]:
+def _as_indices(recipe: Recipe, *, has_labels: bool) -> Iterator[Recipe]:
     """A later tensor that was only guessed to hold floats may as well be labels, tokens or a mask."""
     later = list(_tensors(recipe).items())[1:]
     for slot, spec in [(slot, spec) for slot, spec in later if spec.may_be_integer and _holds_floats(spec)][:2]:
-        if spec.shape[1:] and not spec.has_fixed_rank:
+        if has_labels and spec.shape[1:] and not spec.has_fixed_rank:
             yield recipe | {slot: replace(spec, dtype="int64", shape=spec.shape[:1] + spec.shape[2:])}
         yield from (recipe | {slot: replace(spec, dtype=dtype)} for dtype in ("int64", "bool"))
 

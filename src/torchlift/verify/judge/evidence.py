@@ -47,6 +47,8 @@ class Evidence:
 
     def add(self, ruling: Ruling, scenario: Scenario, device: Device) -> None:
         match ruling:
+            case Agreed() if scenario.is_empty and not self.working:
+                pass  # almost any two versions agree on no numbers
             case Agreed():
                 self.agreed_new |= ruling.new.lines
                 self.agreed_old |= ruling.old.lines

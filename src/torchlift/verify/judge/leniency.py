@@ -12,6 +12,8 @@ from torchlift.verify.worker.protocol.snapshots import Numbers, Part, Trait, Whe
 FORM = frozenset(Trait) - {Trait.DEVICE, Trait.REQUIRES_GRAD, Trait.LAYOUT}
 #: Nobody gets hold of these values themselves, or their form was compared after the first call.
 _FORMLESS_PARTS = (Part.HANDED_ON, Part.GRADIENT, Part.RECORDED_GRADIENT, Part.AFTER_SECOND)
+#: Functions of torchvision and TensorBoard that take a tensor with or without its graph.
+_DETACHING = ("save_image", "add_scalar", "add_image", "add_images", "add_histogram")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Leniency:
     numbers: bool = False
     #: A NumPy value may.
     arrays: bool = False
+    #: What NumPy made of integers may be float64 where it was float32.
+    may_widen: bool = False
     traits: Collection[Trait] = ()
     #: Where the original does not even agree with itself.
     unstable: Collection[Where] = ()
@@ -46,6 +50,8 @@ class Leniency:
     may_overflow: bool = False
 
     def ignores(self, where: Where, trait: Trait) -> bool:
+        if trait is Trait.REQUIRES_GRAD and where.part is Part.HANDED_ON and where.name.endswith(_DETACHING):
+            return True
         return trait in self.traits or (trait in FORM and where.part in _FORMLESS_PARTS)
 
     def frees_form(self, where: Where) -> bool:

@@ -206,6 +206,7 @@ class Advice(Enum):
 class Caveat(Enum):
     BECAME_TENSOR = auto()
     BECAME_BOOLEAN = auto()
+    WIDENED = auto()
     FOLLOWS_INPUT = auto()
     FUNCTION_REPLACED = auto()
     #: What a lifted-out statement leaves behind has another dtype, device or strides on some inputs.
@@ -218,6 +219,7 @@ class Caveat(Enum):
     OPAQUE = auto()
     CUDA_ON_CPU = auto()
     SIMULATED_GPU = auto()
+    GPU_ARM_NOT_RUN = auto()
     INHERITED = auto()
 
 

@@ -37,6 +37,8 @@ class Terms:
     #: The callers were run, and none sees how the result is held.
     callers_agree: bool = False
     sometimes_shared: frozenset[Where] = frozenset()
+    #: On the CPU, NumPy refuses some of the tensors that the original hands it.
+    needs_numpy_adapted: bool = False
 
 
 def leniency_for(scenario: Scenario, old: Observation, new: Observation, terms: Terms) -> Leniency:
@@ -49,7 +51,8 @@ def leniency_for(scenario: Scenario, old: Observation, new: Observation, terms: 
         values=may_draw_otherwise(scenario, old, new, terms),
         byte_masks=terms.is_fragment,
         numbers=Intent.NUMBER_AS_TENSOR in intents,
-        arrays=terms.is_fragment or OldRule.NUMPY in old.old_rules,
+        arrays=terms.is_fragment or terms.needs_numpy_adapted or OldRule.NUMPY in old.old_rules,
+        may_widen=terms.needs_numpy_adapted and "int" in (style.dtype or ""),
         traits=_unshown_traits(old, new, terms),
         sometimes_shared=terms.sometimes_shared,
         has_odd_strides=style.layout is not Layout.CONTIGUOUS,
@@ -121,3 +124,7 @@ def sometimes_shared(cases: Sequence[Scenario], olds: Sequence[Record]) -> froze
         and isinstance(leaf, Numbers)
         and leaf.traits.get(Trait.SHARES) is None
     )
+
+
+def needs_numpy_adapted(olds: Sequence[Record]) -> bool:
+    return any(isinstance(old, Observation) and OldRule.NUMPY in old.old_rules for old in olds)

@@ -96,6 +96,9 @@ class _Comparer:
         if self.leniency.byte_masks and (old, new) == ("uint8", "bool"):
             self.found.caveats.add(Caveat.BECAME_BOOLEAN)
             return True
+        if self.leniency.may_widen and (old, new) == ("float32", "float64"):
+            self.found.caveats.add(Caveat.WIDENED)
+            return True
         if self.leniency.follows_input and old in TOLERANCES and new in TOLERANCES:
             self.found.caveats.add(self.leniency.follows_input)
             return True

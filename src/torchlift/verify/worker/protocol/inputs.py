@@ -218,3 +218,7 @@ class Scenario:
     is_real: bool = False
     #: What must be loaded to read it.
     needs: tuple[Definition, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return any(isinstance(spec, Shaped) and 0 in spec.shape for spec in self.recipe.values())

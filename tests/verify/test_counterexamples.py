@@ -1,0 +1,132 @@
+"""Wrong edits that ordinary inputs, or the values alone, would not show."""
+
+import contextlib
+import io
+import sys
+import types
+
+import pytest
+
+from helpers import IMPORTS
+from pairs import function, layer, pair, verified
+from torchlift.report.words.verdicts import note_texts, reason_text, reason_with_input
+from torchlift.verify import Verdict
+
+
+def constructor(body):
+    return f"class f(nn.Module):\n    def __init__(self):\n        super().__init__()\n        {body}\n"
+
+
+def called(body, use):
+    return function(body) + f"\n\ndef caller(x: torch.Tensor):\n    return {use}\n"
+
+
+TWO = function, "x: torch.Tensor, y: torch.Tensor"
+#: The versions, and words of the reason or of the input.
+DIFFERING = {
+    "aliased": (*pair("return x.clone()", "return x"), "the memory of argument 1"),
+    "results_aliased": (*pair("return x + 1, x + 1", "y = x + 1\nreturn y, y"), "the memory of result[0]"),
+    "new_parameter": (
+        *pair("self.fc.bias.data.zero_()", "self.fc.bias = nn.Parameter(self.fc.bias.detach().zero_())", layer),
+        "a new object",
+    ),
+    "unsaved": (
+        *pair("self.register_buffer('a', torch.ones(2))", "self.a = torch.ones(2)", constructor),
+        "state_dict",
+    ),
+    "strides": (*pair("return (x.t() * 2).contiguous()", "return x.t() * 2"), "strides"),
+    "version": (*pair("x.data.mul_(2)", "x.detach().mul_(2)"), "backward pass that saved it"),
+    "zero_gradient": (*pair("return x * 2", "return x * 2 + 0 * y.sum()", *TWO), "was None and is a tensor"),
+    "grad_mode": (*pair("pass", "torch.set_grad_enabled(False)"), "is_grad_enabled"),
+    "inference": (
+        *pair("with torch.no_grad():\n    return x * 2", "with torch.inference_mode():\n    return x * 2"),
+        "inference tensor",
+    ),
+    "in_a_set": (*pair("return {1, len(x)}", "return {2, len(x)}"), "result[0]"),
+    "sparse": (*pair("return x.detach().to_sparse()", "return x.detach().clone()"), "layout"),
+    "device": (*pair("return x.new_zeros(2)", "return torch.zeros(2, dtype=x.dtype)"), "simulated GPU"),
+    "constant": (*pair("return x.detach().clamp(max=5000)", "return x.detach() * 1"), "5000"),
+    "default": (*pair("return x * scale", "return x * 1.0", function, "x: torch.Tensor, scale=1.0"), "scale="),
+    "large": (*pair("return x.log_softmax(-1)", "return x.softmax(-1).log()"), "about 100"),
+    "zero_row": (*pair("return nn.functional.normalize(x)", "return x / x.norm(dim=1, keepdim=True)"), "zeros"),
+    "batch_of_one": (*pair("return x.sum(1, True).squeeze(1)", "return x.sum(1, True).squeeze()"), "[1, "),
+    "half": (*pair("return x.float().square().sum()", "return x.square().sum().float()"), "float16"),
+    "exits": (*pair("return x + 1", "raise SystemExit(0)"), "SystemExit"),
+    "prompts": (*pair("return x + 1", "input()\nreturn x + 1"), "does not return"),
+    "accepts": (
+        *pair("if x.dim() != 2:\n    raise ValueError\nreturn x + 1", "return x + 1"),
+        "the new version does not",
+    ),
+    "bad_import": (function("return x + 1"), function("from torch import nope\nreturn x + 1"), "nope"),
+    "absent_import": (function("return x + 1"), function("import absent\nreturn x + 1"), "absent"),
+    "caller_rounds": (
+        *pair(
+            "return np.mean([x.sum(), x.max()])",
+            "return torch.stack([x.sum(), x.max()]).mean()",
+            called,
+            "round(f(x), 2)",
+        ),
+        "round",
+    ),
+    "caller_views": (*pair("return (x.t() * 2).contiguous()", "return x.t() * 2", called, "f(x).view(-1)"), "strides"),
+}
+#: The versions, the verdict, and words of a note or of the reason.
+OTHERS = {
+    "caller_agrees": (
+        *pair("return (x.t() * 2).contiguous()", "return x.t() * 2", called, "f(x).sum()"),
+        Verdict.EQUAL,
+        "none of its callers",
+    ),
+    "removed_unrun": (
+        *pair("if x.dim() == 9:\n    x = -x\nreturn x + 1", "return x + 1"),
+        Verdict.NOT_RUN,
+        "reaches",
+    ),
+    "gpu_arm": (
+        *(
+            "class options:\n    gpu = False\n" + function(body)
+            for body in (
+                "if options.gpu:\n    y = torch.cuda.FloatTensor(1).zero_()\nelse:\n    y = torch.zeros(1)\nreturn y",
+                "return torch.zeros(1)",
+            )
+        ),
+        Verdict.EQUAL,
+        "for the GPU did not run",
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    with verified(DIFFERING | OTHERS, tmp_path_factory.mktemp("counterexamples")) as found:
+        yield found
+
+
+@pytest.mark.parametrize("name", DIFFERING)
+def test_a_difference_is_found_and_named(results, name):
+    assert DIFFERING[name][2] in reason_with_input(results[name])
+    assert results[name].verdict is Verdict.DIFFERS
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_a_verdict_says_what_limits_it(results, name):
+    assert OTHERS[name][3] in " ".join([reason_text(results[name]), *note_texts(results[name])])
+    assert results[name].verdict is OTHERS[name][2]
+
+
+@pytest.mark.parametrize("name", ["aliased", "zero_gradient", "constant", "large", "zero_row", "batch_of_one"])
+def test_a_pasted_example_prints_what_was_promised(results, name, monkeypatch):
+    example, printed = results[name].counterexample.example, []
+    for text in DIFFERING[name][:2]:
+        module = types.ModuleType(name)
+        exec(IMPORTS + text, vars(module))
+        monkeypatch.setitem(sys.modules, name, module)
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            exec(example.code, {})
+        printed.append(output.getvalue().strip())
+    assert printed == [example.old_output, example.new_output] and printed[0] != printed[1]
+    assert len(example.code.splitlines()) <= 8
+
+
+def test_a_counterexample_is_shrunk(results):
+    assert "x=float32[1, 2]" in reason_with_input(results["aliased"])
