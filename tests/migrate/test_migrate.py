@@ -55,7 +55,7 @@ def plain_run(tmp_path_factory):
     files = {
         "repair.py": LOST_WRITE,
         "guess.py": IMPORTS + "def f(v):\n    return torch.FloatTensor(v)\n",
-        "confirmed.py": IMPORTS + "def f(x: torch.Tensor):\n    return np.median(x / 2)\n",
+        "confirmed.py": IMPORTS + "def f(x: torch.Tensor):\n    return x - np.median(x / 2)\n",
         "unreached.py": IMPORTS
         + "def f(x: torch.Tensor):\n    return np.median(x.missing_method() / x) + Variable(x)\n",
         "broken.py": "def f(:\n",

@@ -26,7 +26,10 @@ DIFFERING = {
     "stream": (*pair("torch.rand(1)\nreturn x", "return x"), "next random"),
     "ties": (*pair("return x.amax(0)", "return x.max(0).values"), "gradient"),
     "square": (*pair("return x.new_ones(x.size(0))", "return x.new_ones(x.size(1))"), "shape"),
-    "integers": (*pair("return x.contiguous() * 0 + 0.9", "return torch.full_like(x.contiguous(), 0.9)"), "int64"),
+    "integers": (
+        *pair("return torch.zeros_like(x.contiguous()) + 0.9", "return torch.full_like(x.contiguous(), 0.9)"),
+        "int64",
+    ),
     "empty_mask": (*pair("return x[x > 0].sum()", "return x[x > 0].sum() + 0 * x[x > 0].max()"), "raises"),
     "state": (*pair("self.seen += 1\nreturn x * 1", "self.seen += 2\nreturn x * 1", layer), "self.seen"),
     "eval_mode": (

@@ -125,7 +125,8 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
         )
     if not draws or condition is None:
         return Finding(message, Severity.GRAPH_BREAK, fix)
-    repair = changed(fix, kind=FixClass.REPAIR, note=f"draws from torch's generator; {fix.note}", reference=None)
+    note = f"draws from torch's generator; {fix.note}"
+    repair = changed(fix, kind=FixClass.REPAIR, note=note, reference=Reference.TORCH_DRAWS)
     same = same_draw(draws[0], context) if len(draws) == 1 and fix.kind is FixClass.UNSAFE else None
     exact = with_draw(condition, code("torch.tensor($draw, dtype=torch.float64)", draw=same)) if same else None
     return Finding(message, Severity.GRAPH_BREAK, repair, _fix(branch, test, exact, context) if exact else None)

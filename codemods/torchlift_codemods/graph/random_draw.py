@@ -9,6 +9,7 @@ from torchlift.api import (
     Fix,
     FixClass,
     Kind,
+    Reference,
     Severity,
     call_taking,
     code,
@@ -77,7 +78,8 @@ def graph_random(call: ast.Call, context: Context) -> Finding | None:
     exact = graph_fix([replace(call, same)], "gives the same numbers") if same else None
     if not changes:
         return Finding(message, Severity.GRAPH_BREAK, exact) if exact else manual
-    return Finding(message, Severity.GRAPH_BREAK, Fix(changes, FixClass.REPAIR, _NOTE), exact)
+    repair = Fix(changes, FixClass.REPAIR, _NOTE, reference=Reference.TORCH_DRAWS)
+    return Finding(message, Severity.GRAPH_BREAK, repair, exact)
 
 
 class _Draw(NamedTuple):

@@ -57,6 +57,8 @@ class Reference(Enum):
     SAME_VALUES = "same-values"
     #: The same values and gradients, with a tensor where there was a Python number.
     NUMBER_AS_TENSOR = "number-as-tensor"
+    #: Python's and NumPy's samplers draw from torch's generator, and a number may become a tensor.
+    TORCH_DRAWS = "torch-draws"
     #: What the old PyTorch computed, which only `--old-python` can show.
     OLD_PYTORCH = "old-pytorch"
 

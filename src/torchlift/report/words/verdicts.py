@@ -58,6 +58,7 @@ _OLD_RULES = {
     OldRule.BYTE_MASKS: "masks as they were before PyTorch 1.2",
     OldRule.SCALAR_INDEX: "`[0]` on a scalar as it was before PyTorch 0.4",
     OldRule.WRITES_LAND: "the original with its lost write made to land",
+    OldRule.TORCH_DRAWS: "the original drawing from torch's generator",
     OldRule.VOLATILE: "`volatile` as it was before PyTorch 0.4",
 }
 _NO_EXCEPTION = frozenset(Cause) - {Cause.RAISED, Cause.MISPLACED, Cause.UNSET_GLOBAL}

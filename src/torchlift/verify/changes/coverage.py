@@ -128,7 +128,15 @@ def _arms(nodes: Sequence[ast.AST]) -> list[ast.expr]:
     choices = [each for node in nodes for each in find(node, ast.IfExp)]
     chains = [each for node in nodes for each in find(node, ast.BoolOp)]
     arms = [*(arm for each in choices for arm in (each.body, each.orelse)), *(v for c in chains for v in c.values[1:])]
-    return [arm for arm in arms if _is_conditional(arm)]
+    return [arm for arm in arms if _is_conditional(arm) and not _is_compiled_arm(arm)]
+
+
+def _is_compiled_arm(arm: ast.expr) -> bool:
+    """Compiling is what tests it."""
+    match parent(arm):
+        case ast.IfExp(ast.Call(test), body) if body is arm:
+            return last_name(test) == "is_compiling"
+    return False
 
 
 def _mark(node: ast.expr) -> int:

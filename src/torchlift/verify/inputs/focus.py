@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torchlift.analysis.infer.inference import Inference
-from torchlift.analysis.syntax.tree import FUNCTIONS, Function, ancestors, find
+from torchlift.analysis.infer.schedule import Timing
+from torchlift.analysis.syntax.tree import FUNCTIONS, Function, find
 from torchlift.verify.changes.units import Unit
 from torchlift.verify.inputs.landmarks import Landmarks, landmarks
 
@@ -43,10 +44,10 @@ def _places_tensors(nodes: Sequence[ast.AST]) -> bool:
 
 
 def _is_between_steps(inference: Inference, function: Function) -> bool:
+    """One that makes its own backward pass shows by running whether a write harms it."""
     if any(each.attr in ("grad", "backward") for each in find(function, ast.Attribute)):
         return True
     callers = inference.callers(function)
-    in_constructors = [
-        any(getattr(each, "name", "") == "__init__" for each in ancestors(call)) for call in callers.calls
-    ]
-    return (callers.applied_to_modules or bool(callers.calls)) and all(in_constructors)
+    if callers.applications and not callers.calls:
+        return True
+    return inference.schedule.timing(function.body[-1]) >= Timing.BETWEEN_STEPS

@@ -50,7 +50,7 @@ def leniency_for(scenario: Scenario, old: Observation, new: Observation, terms: 
         may_move=terms.mentions_cuda,
         values=may_draw_otherwise(scenario, old, new, terms),
         byte_masks=terms.is_fragment,
-        numbers=Intent.NUMBER_AS_TENSOR in intents,
+        numbers=bool(intents & {Intent.NUMBER_AS_TENSOR, Intent.TORCH_DRAWS}),
         arrays=terms.is_fragment or terms.needs_numpy_adapted or OldRule.NUMPY in old.old_rules,
         may_widen=terms.needs_numpy_adapted and "int" in (style.dtype or ""),
         traits=_unshown_traits(old, new, terms),
@@ -93,9 +93,9 @@ def shows_gradients(old: Observation, terms: Terms) -> bool:
 
 def intents_reached(old: Observation, terms: Terms) -> set[Intent]:
     intents = {terms.repairs[file][line] for file, line in old.lines if line in terms.repairs.get(file, ())}
-    # The old PyTorch lost such writes too, and today's cannot show an old meaning.
-    unshown = Intent.WRITES_LAND if terms.is_across_versions else Intent.OLD_PYTORCH
-    return {Intent.UNSTATED if each is unshown else each for each in intents}
+    # The old PyTorch runs the original as it stands, and today's cannot show an old meaning.
+    unshown = (Intent.WRITES_LAND, Intent.TORCH_DRAWS) if terms.is_across_versions else (Intent.OLD_PYTORCH,)
+    return {Intent.UNSTATED if each in unshown else each for each in intents}
 
 
 def may_draw_otherwise(scenario: Scenario, old: Observation, new: Observation, terms: Terms) -> bool:

@@ -12,6 +12,7 @@ from ..protocol.jobs import Intent
 from ..protocol.replies import OldRule
 from ..sandbox.devices import FunctionMode, is_tagged, tag, tensors_in, unwatched
 from ..sandbox.guard import Guard
+from . import draws
 from .volatile import Volatility
 
 _NUMPY_FUNCTIONS = """mean sum prod std var min max amin amax any all argmin argmax cumsum cumprod ptp average
@@ -35,7 +36,8 @@ class References(FunctionMode):  # type: ignore[misc]
         self.repairs = repairs
         self.used: set[OldRule] = set()
         is_about_graphs = any(Intent.SAME_VALUES in lines.values() for lines in repairs.values())
-        self.volatility = Volatility(self._means_volatile) if is_about_graphs and FunctionMode is not object else None
+        means_volatile = functools.partial(self._means, Intent.SAME_VALUES, OldRule.VOLATILE)
+        self.volatility = Volatility(means_volatile) if is_about_graphs and FunctionMode is not object else None
 
     def install(self) -> None:
         for owner, names in ((np, _NUMPY_FUNCTIONS), (np.linalg, ["norm"])):
@@ -44,6 +46,8 @@ class References(FunctionMode):  # type: ignore[misc]
                     setattr(owner, name, _Adapted(getattr(owner, name), self))
         if self.volatility:
             self.volatility.install()
+        if any(Intent.TORCH_DRAWS in lines.values() for lines in self.repairs.values()):
+            draws.install(functools.partial(self._means, Intent.TORCH_DRAWS, OldRule.TORCH_DRAWS))
         if FunctionMode is not object:
             self.__enter__()
 
@@ -51,10 +55,11 @@ class References(FunctionMode):  # type: ignore[misc]
         run = functools.partial(self._as_it_was, function, args, kwargs or {})
         return self.volatility.call(function, args, kwargs, run) if self.volatility else run()
 
-    def _means_volatile(self) -> bool:
-        is_meant = self._repair_here() is Intent.SAME_VALUES
+    def _means(self, intent: Intent, rule: OldRule) -> bool:
+        """Whether the running line has a repair with this intent. If so, the rule counts as used."""
+        is_meant = self._repair_here() is intent
         if is_meant:
-            self.used.add(OldRule.VOLATILE)
+            self.used.add(rule)
         return is_meant
 
     def _as_it_was(self, function: Any, args: Any, kwargs: Any) -> Any:
@@ -92,7 +97,10 @@ class References(FunctionMode):  # type: ignore[misc]
         return self.repairs.get(frame.f_code.co_filename, {}).get(frame.f_lineno) if frame else None
 
     def _landing(self, function: Any, name: str, args: Any, kwargs: Any) -> Any:
-        target = args[0] if args else kwargs.get("tensor")
+        target: Any = args[0] if args else kwargs.get("tensor")
+        if name == "__get__" and function.__self__.__name__ == "data" and not target.requires_grad:
+            self.used.add(OldRule.WRITES_LAND)
+            return target  # so that resizing it reaches the tensor itself
         is_write = isinstance(target, torch.Tensor) and (name in _WRITERS or (name[-1:] == "_" and name[:1] != "_"))
         origin = getattr(target.untyped_storage(), _ORIGIN, None) if is_write else None
         before = origin[2].clone() if origin else None

@@ -37,6 +37,7 @@ class Intent(Enum):
     OLD_PYTORCH = 3
     SAME_VALUES = 4
     WRITES_LAND = 5
+    TORCH_DRAWS = 6
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ class OldRule(Enum):
     SCALAR_INDEX = auto()
     WRITES_LAND = auto()
     VOLATILE = auto()
+    TORCH_DRAWS = auto()
 
 
 @dataclass(frozen=True)
