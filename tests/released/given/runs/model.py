@@ -14,7 +14,7 @@ def breaking(x: torch.Tensor):
 
 
 def unconfirmed(x: torch.Tensor):
-    return np.median(x.missing_method() / x)
+    return x - np.median(x.missing_method() / x)
 
 
 def rolled_back(x: torch.Tensor):
