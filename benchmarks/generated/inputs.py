@@ -94,9 +94,10 @@ class Call:
 
     @property
     def coarsest_dtype(self) -> torch.dtype:
-        """What may have been rounded to on the way to a wider result."""
-        floats = [each.dtype for each in (self.x, self.y or self.x) if each.dtype.is_floating_point]
-        return max(floats, key=lambda dtype: torch.finfo(dtype).eps, default=torch.float64)
+        """What may have been rounded to on the way to a wider result. Functions of integers give float32."""
+        given = (self.x, self.y or self.x)
+        floats = [each.dtype if each.dtype.is_floating_point else torch.float32 for each in given]
+        return max(floats, key=lambda dtype: torch.finfo(dtype).eps)
 
 
 _FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]

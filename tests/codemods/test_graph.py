@@ -380,8 +380,9 @@ def test_the_rewrite_keeps_dtype_strides_and_copies(name):
         "y = x.softmax(1)\nif x.max() > 100:\n    y *= 2\nreturn y",
         "y = x.clone()\nif x.max() > 100:\n    y /= 2\nreturn y",
         "n = np.sqrt(x.size(0))\nreturn x[: int(n)].sin(), n",
+        "y = x.tanh()\nz = torch.from_numpy(y.detach().numpy())\nz += 1\nreturn y",
     ],
-    ids=["backward needs it", "it may hold integers", "a caller gets NumPy's number"],
+    ids=["backward needs it", "it may hold integers", "a caller gets NumPy's number", "a hidden write"],
 )
 def test_what_would_stop_working_is_only_reported(body):
     assert [kind for _, kind in findings(function_of(body))] == ["manual"]

@@ -162,8 +162,27 @@ def test_a_statistic_of_integers_is_as_precise_as_the_tensor_that_it_meets(dtype
 
 
 @pytest.mark.parametrize(
-    "value", ["np.sign(x)", "np.divide(x, y.sum())", "y.sum() * np.median(x)", "y * np.median(x, axis=0)"]
+    "value",
+    [
+        "np.sign(x)",
+        "np.divide(x, y.sum())",
+        "y.sum() * np.median(x)",
+        "y * np.median(x, axis=0)",
+        "y * np.where(x > 0, x, 0)",
+    ],
 )
 def test_what_only_some_inputs_keep_the_same_needs_real_ones(value):
     text = f"{IMPORTS}def f(x: torch.Tensor, y: torch.Tensor):\n    return {value}\n"
     assert [each.needs for each in rewrite_text(text).applied] == [Proof.REAL_INPUTS]
+
+
+@pytest.mark.parametrize("call", ["np.clip(x, 0.5, 1.5)", "np.clip(x, a_min=None, a_max=0.5)", "np.clip(x, 0, 1)"])
+def test_clipped_integers_keep_numpys_dtype(call):
+    function, x = migrated(call, "torch.Tensor")[0], torch.arange(3)
+    torch.testing.assert_close(function(x), eval(call))
+    assert function(x.float().requires_grad_()).requires_grad
+
+
+def test_the_largest_of_integers_stays_an_integer():
+    x = torch.arange(3)
+    torch.testing.assert_close(migrated("x * np.nanmax(x)", "torch.Tensor")[0](x), x * np.nanmax(x))

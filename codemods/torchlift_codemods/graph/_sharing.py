@@ -30,6 +30,15 @@ def may_be_argument(node: ast.expr, context: Context, depth: int = 4) -> bool:
     return any(may_be_argument(each, context, depth - 1) for each in context.definitions(base))
 
 
+def may_be_written(node: ast.expr, context: Context) -> bool:
+    """Whether the memory behind it is written to anywhere, through any name that can be followed."""
+    base = viewed(node, context)
+    readers = [base]
+    if isinstance(base, ast.Name):
+        readers = [reader for binding in context.bindings(base) for reader in context.readers(binding) or ()]
+    return any(use.role is Role.WRITE for reader in readers for use in context.uses(reader))
+
+
 def is_saved_for_backward(node: ast.expr, context: Context) -> bool:
     """Whether it is a variable that holds the result of `exp`, `softmax` or their like, which a write would spoil."""
     base = viewed(node, context)

@@ -19,6 +19,7 @@ from torchlift.api import (
 )
 from torchlift_codemods._shared import guess, is_constant, receiver
 from torchlift_codemods.graph._dtypes import dtype_of
+from torchlift_codemods.graph._sharing import may_be_written
 
 _RENAMED = {"absolute": "abs", "fabs": "abs", "power": "pow", "clip": "clamp", "negative": "neg"}
 _SAME = vocabulary.NUMPY_ELEMENTWISE - vocabulary.words("maximum minimum add subtract multiply divide")
@@ -57,6 +58,9 @@ def graph_numpy_round_trip(call: ast.Call, context: Context) -> Finding | None:
         are_floats and len({dtype_of(each, context).sources for each in trip.departures}) == 1
     ):
         return Finding(f"{message}, if torch's dtypes will do")
+    is_shared = name != "torch.tensor" and not trip.computes and not trip.casts
+    if is_shared and any(may_be_written(each, context) for each in (call, *trip.departures)):
+        return Finding(f"{message}, but it hides a write from autograd, which would then raise")
     template = "$x.to($given)" if call.keywords else "$x"
     if (name == "torch.tensor" or trip.casts) and not trip.computes:  # both copy, where `.float()` need not
         template += ".clone()"

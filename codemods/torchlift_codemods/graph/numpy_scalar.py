@@ -100,7 +100,8 @@ def _gets_away(node: ast.expr, context: Context) -> bool:
             if isinstance(above, ast.Return | ast.Attribute):
                 return True
             is_number = isinstance(above, ast.BinOp) and context.value(above).only(Kind.NUMBER)
-            if isinstance(above, ast.expr) and (is_number or isinstance(above, ast.Tuple)) and above not in pending:
+            is_held = isinstance(above, ast.Tuple | ast.List | ast.Dict)
+            if isinstance(above, ast.expr) and (is_number or is_held) and above not in pending:
                 pending.append(above)
     return False
 

@@ -9,7 +9,6 @@ from torchlift.api import (
     FixClass,
     Kind,
     Reference,
-    Role,
     Severity,
     keyword,
     last_name,
@@ -20,6 +19,7 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods._shared import fix_by_evidence, is_sure, receiver
+from torchlift_codemods.graph._sharing import may_be_written
 from torchlift_codemods.masks._uses import (
     STRICT_TAKERS,
     final_readers,
@@ -126,7 +126,7 @@ def _at_source(node: ast.expr, context: Context) -> list[Change] | None:
     if (tensor := receiver(node, "byte")) is not None:
         if context.value(tensor).dtype == "bool" and is_sure(context.value(tensor)):
             # `.byte()` made a copy.
-            return [replace(node, "$x.clone()" if _is_written(tensor, context) else "$x", x=tensor)]
+            return [replace(node, "$x.clone()" if may_be_written(tensor, context) else "$x", x=tensor)]
         return [replace(node.func, "$x.bool", x=tensor)] if _is_zero_or_one(tensor, context) else None
     if context.resolve(node.func) in ("torch.triu", "torch.tril") and node.args:
         return _at_source(node.args[0], context)
@@ -135,16 +135,6 @@ def _at_source(node: ast.expr, context: Context) -> list[Change] | None:
         last_name(node.func) == "tensor" and node.args and _is_zero_or_one(node.args[0], context)
     )
     return [replace(dtype, "torch.bool")] if dtype is not None and is_constant else None
-
-
-def _is_written(mask: ast.expr, context: Context) -> bool:
-    """Whether the variable behind this mask may be written to, here or elsewhere."""
-    while inner := kept_mask(mask):
-        mask = inner
-    if not isinstance(mask, ast.Name):
-        return isinstance(mask, ast.Attribute) and any(use.role is Role.WRITE for use in context.uses(mask))
-    readers = (reader for binding in context.bindings(mask) for reader in context.readers(binding) or ())
-    return any(use.role is Role.WRITE for reader in readers for use in context.uses(reader))
 
 
 def _through_name(name: ast.Name, context: Context) -> list[Change] | None:

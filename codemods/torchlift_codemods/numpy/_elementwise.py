@@ -38,9 +38,12 @@ def agreement(call: ast.Call, operand: ast.expr, context: Context) -> Agreement:
     if name == "sign" and not value.is_discrete:
         return Agreement.FOR_NUMBERS
     makes_floats = name in vocabulary.FLOAT_ELEMENTWISE or name in ("fabs", "divide")
-    for other in (each for each in call.args if each is not operand and name in _BINARY):
+    others = [*call.args, *(each.value for each in call.keywords)] if name in _BINARY or name == "clip" else []
+    for other in (each for each in others if each is not operand and literal(each) is not None):
         if context.value(other).only(Kind.NUMBER):
             makes_floats |= not context.value(other).is_discrete
+        elif name == "clip" and not context.value(other).may_be(Kind.TENSOR):
+            makes_floats = True
         elif dtype_of(other, context).settled(frozenset()) != dtype_of(operand, context).settled(frozenset()):
             return Agreement.FOR_ONE_DTYPE
     is_converted = value.dtype in ("int32", "int64") and name in vocabulary.FLOAT_ELEMENTWISE - _BINARY - {"reciprocal"}
@@ -68,7 +71,7 @@ def elementwise(call: ast.Call, context: Context) -> Code | None:
     if is_shared and not has_shared_methods(value):
         return None
     if name == "clip":
-        return _clipped(call, "clip" if is_shared else "clamp", context)
+        return clipped(call, "clip" if is_shared else "clamp", operand, context)
     others = [context.value(each) for each in call.args if each is not operand]
     if call.keywords or any(other.may_be(Kind.SEQUENCE) or other.only(Kind.ARRAY) for other in others):
         return None
@@ -101,7 +104,7 @@ def inner_changes(node: ast.expr, context: Context, works_today: bool) -> Iterat
             pending += [each for each in ast.iter_child_nodes(current) if isinstance(each, ast.expr)]
 
 
-def _clipped(call: ast.Call, method: str, context: Context) -> Code | None:
+def clipped(call: ast.Call, method: str, x: ast.expr | Code, context: Context) -> Code | None:
     given = context.bind(call, "a", "a_min", "a_max") or context.bind(call, "a", "min", "max")
     if given is None:
         return None
@@ -115,7 +118,7 @@ def _clipped(call: ast.Call, method: str, context: Context) -> Code | None:
     ):
         return None
     places = "$min, $max" if len(bounds) == 2 else ", ".join(f"{name}=${name}" for name in bounds)
-    return code(f"$x.{method}({places})", x=given["a"], **bounds)
+    return code(f"$x.{method}({places})", x=x, **bounds)
 
 
 def _binary(call: ast.Call, name: str, operand: ast.expr, other: Value, is_shared: bool) -> Code | None:

@@ -34,7 +34,7 @@ def dtype_matters(call: ast.Call, data: ast.expr, is_array: bool, context: Conte
         theirs = dtype_of(partner, context)
         if is_array and not have_one_dtype(own, theirs):
             return True
-        if context.value(partner).rank == 0 and not own.sources <= theirs.sources:
+        if context.value(partner).rank == 0 and not (own.sources and own.sources <= theirs.sources):
             return True
     return False
 

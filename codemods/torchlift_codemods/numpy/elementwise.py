@@ -17,9 +17,9 @@ from torchlift.api import (
     rule,
     vocabulary,
 )
-from torchlift_codemods._shared import fix_by_evidence, guess, is_in_forward
+from torchlift_codemods._shared import all_arguments, fix_by_evidence, guess, is_in_forward, is_sure
 from torchlift_codemods.masks._uses import final_readers, mask_taker
-from torchlift_codemods.numpy._elementwise import RENAMED, Agreement, agreement, elementwise, tensor_operand
+from torchlift_codemods.numpy._elementwise import RENAMED, Agreement, agreement, clipped, elementwise, tensor_operand
 from torchlift_codemods.numpy._operands import (
     Operand,
     is_dispatched,
@@ -28,7 +28,7 @@ from torchlift_codemods.numpy._operands import (
     needs_array,
     numpy_name,
 )
-from torchlift_codemods.numpy._results import type_matters
+from torchlift_codemods.numpy._results import dtype_matters, type_matters
 
 _WITH_A_NUMBER = {
     "maximum": "$x.clamp(min=$rest)",
@@ -90,12 +90,16 @@ def _fix(call: ast.Call, operand: ast.expr, context: Context) -> Fix | None:
     if name == "where":
         if spelled is None or needs_array(call, context) or type_matters(call, context.value(call.args[1]), context):
             return None
+        if dtype_matters(call, call.args[1], True, context):
+            return guess([replace(call, spelled)], "the tensors that the result meets have its dtype")
         return Fix([replace(call, spelled)], FixClass.UNSAFE, "the result is a tensor, and passes gradients on")
     agrees, named = agreement(call, operand, context), Operand(operand, context)
     tests = []
     if is_mixed(value) and (spelled is None or agrees is Agreement.FOR_FLOATS):
         tests.append("torch.is_tensor($x)")
     if agrees is Agreement.FOR_FLOATS:
+        if value.is_discrete and is_sure(value):
+            return None
         tests.append("$x.is_floating_point()")
     if tests:
         spelled = _for_some(call, named, " and ".join(tests), context)
@@ -125,7 +129,16 @@ def _show_two_dtypes(call: ast.Call, context: Context) -> bool:
 def _for_some(call: ast.Call, operand: Operand, test: str, context: Context) -> Code | None:
     """torch's method where the test holds, and NumPy's function as before where it does not."""
     name = numpy_name(call, context) or ""
-    if call.keywords or call.args[0] is not operand.node or not all(map(context.is_pure, call.args[1:])):
+    rest = all_arguments(call)[1:]
+    if call.args[0] is not operand.node or not all(map(context.is_pure, rest)):
+        return None
+    if name == "clip":
+        x = operand.repeatable()
+        clamped = clipped(call, "clamp", x, context) if x else None
+        if x is None or clamped is None:
+            return None
+        return code(f"$own if {test} else $function($x, $rest)", own=clamped, x=x, function=call.func, rest=rest)
+    if call.keywords:
         return None
     method = RENAMED.get(name, name)
     if call.args[1:]:

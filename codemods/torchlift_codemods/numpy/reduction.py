@@ -189,6 +189,8 @@ def _narrowing(reduction: Reduction, has_partner: bool) -> str | None:
     if value.is_floating and value.detail > Certainty.ASSUMED:
         takes_it = not reduction.is_quantile or value.dtype in ("float32", "float64")
         return None if takes_it else ".to($x.dtype)"
+    if name in ("nanmax", "nanmin"):
+        return ".to($x.dtype)"
     # A NumPy scalar counts as a Python float, and so makes integer tensors float32.
     if not reduction.given.keys() & {"axis", "keepdims"}:
         if has_partner:
