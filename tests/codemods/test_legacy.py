@@ -258,3 +258,15 @@ def test_a_tensor_that_never_meets_its_model_stays_on_the_cpu():
 )
 def test_a_cast_names_only_what_may_change(before, after):
     assert fixed(f"def f(x: torch.Tensor):\n    return {before}\n").endswith(f"return {after}\n")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["storage = x.storage()._new_shared(4)", "return x.new(storage).resize_(2, 2)"],
+        ["return torch.ByteTensor(torch.ByteStorage.from_buffer(b'ab')).to(x.device)"],
+    ],
+)
+def test_a_storage_is_neither_a_size_nor_data(lines):
+    body = "def f(x: torch.Tensor):\n" + "".join(f"    {line}\n" for line in lines)
+    assert [fix_class for _, fix_class in findings(body)] == ["manual"]

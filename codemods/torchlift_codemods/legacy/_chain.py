@@ -69,6 +69,8 @@ def _classify(chain: Chain, given: ast.expr, context: Context) -> bool:
     if isinstance(given, ast.Starred):
         chain.certainty = value.certainty if value.is_int else Certainty.LIKELY
         return not value.may_be(Kind.SEQUENCE | Kind.ARRAY)
+    if _is_storage(context.definition(given) or given, context):
+        return False
     sizes, data = Kind.SIZE | Kind.NUMBER, Kind.SEQUENCE | Kind.ARRAY | Kind.TENSOR | Kind.BATCH
     if value.only(Kind.ARRAY) and value.rank == 0 and not value.is_floating:
         return False
@@ -85,6 +87,18 @@ def _classify(chain: Chain, given: ast.expr, context: Context) -> bool:
     if not is_size:
         _take_data(chain, given, context)
     return True
+
+
+def _is_storage(node: ast.expr, context: Context) -> bool:
+    """The constructor also wraps a storage, which is neither a size nor data."""
+    while isinstance(node, ast.Call | ast.Attribute):
+        if receiver(node, "storage", "untyped_storage", "_typed_storage"):
+            return True
+        name = context.resolve(node) or ""
+        if name.startswith("torch.") and name.endswith("Storage"):
+            return True
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return False
 
 
 def _classify_by_use(chain: Chain, given: ast.expr, context: Context) -> bool:
