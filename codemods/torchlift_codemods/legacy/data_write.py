@@ -7,6 +7,7 @@ from torchlift.api import (
     Finding,
     Fix,
     FixClass,
+    Reference,
     Role,
     Severity,
     Timing,
@@ -105,7 +106,8 @@ def _lost_reshape(data: ast.Attribute, method: str, context: Context) -> Finding
     message = f"`.data.{method}` changes a temporary, and leaves `{name}` as it was"
     if context.value(data.value).grad or context.timing(data) is Timing.BEFORE_BACKWARD:
         return Finding(f"{message}; assign a new tensor instead", Severity.WRONG_RESULT)
-    fix = Fix([replace(data, "$x", x=data.value)], FixClass.REPAIR, f"`{name}` itself changes")
+    change = replace(data, "$x", x=data.value)
+    fix = Fix([change], FixClass.REPAIR, f"`{name}` itself changes", reference=Reference.WRITES_LAND)
     return Finding(message, Severity.WRONG_RESULT, fix)
 
 
