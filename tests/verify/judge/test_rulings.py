@@ -14,6 +14,7 @@ from torchlift.verify.judge.reasons import (
     NewRaises,
     NotRun,
     Obstacle,
+    RaisesInHalf,
     SameValues,
     SourceLine,
     StandInResult,
@@ -161,3 +162,9 @@ def test_an_empty_batch_confirms_nothing_alone():
     evidence, empty = Evidence(), Scenario({"x": TensorSpec((0, 4))})
     evidence.add(ruled(ONE, ONE), empty, Device.CPU)
     assert not evidence.agreed_new
+
+
+def test_raising_in_half_is_only_noted_for_code_that_numpy_refuses():
+    in_half = Scenario({}, Style(dtype="float16"))
+    assert isinstance(ruled(ONE, raised(), in_half), Disagreed)
+    assert ruled(ONE, raised(), in_half, needs_numpy_adapted=True).notes == {RaisesInHalf(raised())}

@@ -180,6 +180,8 @@ def _note(note: reasons.Note) -> str:
             return _CAVEATS[note]
         case reasons.OriginalRaises(failure):
             return f"the original raises {failure_text(failure)}"
+        case reasons.RaisesInHalf(failure):
+            return f"in float16 it now raises {failure_text(failure)}"
         case reasons.AlsoRuns(jit):
             return f"it also runs {_scripted(jit)}"
 

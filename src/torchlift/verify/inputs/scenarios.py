@@ -62,6 +62,8 @@ _MIXED = [Style(1, dtype="float16", is_mixed=True), Style(2, dtype="float64", is
 _MAX_NUMBER_VARIANTS = 14
 #: About how many elements a long input has, and the longest side that a number from the source may give one.
 _MANY, _LONGEST = 4096, 5000
+#: Enough for a sum of large values to overflow. Over enough rows any sum does, and that is not tried.
+_ROWS_IN_HALF = 128
 #: A larger argument of a constructor may make a large network.
 _WIDEST = 64
 
@@ -247,5 +249,5 @@ def _rarer(recipe: Recipe, *, has_several: bool) -> Iterator[Scenario]:
         yield Scenario(images, Style(1, layout=Layout.CHANNELS_LAST))
     largest = max((math.prod(spec.shape[1:]) for spec in _tensors(recipe).values()), default=_MANY)
     if 0 < largest <= _WIDEST:
-        long = resized(recipe, lambda shape: (min(_MANY // largest, 300), *shape[1:]))
+        long = resized(recipe, lambda shape: (min(_MANY // largest, _ROWS_IN_HALF), *shape[1:]))
         yield Scenario(long, Style(2, Values.LARGE_POSITIVE, dtype="float16"))

@@ -229,11 +229,16 @@ class OriginalRaises:
 
 
 @dataclass(frozen=True)
+class RaisesInHalf:
+    failure: Failure
+
+
+@dataclass(frozen=True)
 class AlsoRuns:
     jit: Jit
 
 
-Note = Caveat | OriginalRaises | AlsoRuns
+Note = Caveat | OriginalRaises | RaisesInHalf | AlsoRuns
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from torchlift.verify.judge.reasons import (
     NewRaises,
     Note,
     Obstacle,
+    RaisesInHalf,
     RefusalChanged,
     SameValues,
     Shortfall,
@@ -97,6 +98,8 @@ def rule_on(runs: Runs, terms: Terms) -> Ruling:
         return _rule_on_refusal(old, new, terms) if old.is_deliberate else Undecided()
     intents = intents_reached(old, terms)
     if isinstance(new, Failure):
+        if terms.needs_numpy_adapted and scenario.style.dtype == "float16":  # torch has fewer such kernels
+            return Undecided(notes=frozenset({RaisesInHalf(new)}))
         return _rule_on_failure(scenario, old, new, intents)
     if stand_in := _stand_in_result(new):
         return Undecided(StandInResult(stand_in))

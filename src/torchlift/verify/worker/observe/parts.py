@@ -54,13 +54,15 @@ def stable_text(value: Any) -> str | None:
 
 
 def _has_parts(value: Any) -> bool:
+    if value is None or isinstance(value, (str, int, float)):
+        return False
     if isinstance(value, (list, tuple, dict, set, frozenset, collections.deque, *_LAZY)):
         return True
     if isinstance(value, np.ndarray):
         return value.dtype.kind not in "biufc"
     if isinstance(value, (Stub, types.ModuleType)) or inspect.isroutine(value) or inspect.isclass(value):
         return False
-    return not isinstance(value, (str, int, float)) and (hasattr(value, "__dict__") or _holds_slots(value))
+    return hasattr(value, "__dict__") or _holds_slots(value)
 
 
 def _holds_slots(value: Any) -> bool:
