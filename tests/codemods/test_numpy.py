@@ -186,3 +186,14 @@ def test_clipped_integers_keep_numpys_dtype(call):
 def test_the_largest_of_integers_stays_an_integer():
     x = torch.arange(3)
     torch.testing.assert_close(migrated("x * np.nanmax(x)", "torch.Tensor")[0](x), x * np.nanmax(x))
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["np.logical_and(x, y)", "np.maximum(x, y)", "torch.from_numpy(x.float().numpy() + y.float().numpy())"],
+)
+def test_operands_of_two_layouts_give_what_can_be_viewed(value):
+    text = f"{IMPORTS}def f(x: torch.Tensor, y: torch.Tensor):\n    return {value}.view(-1)\n"
+    result, given = rewrite_text(text), (torch.arange(6.0).view(2, 3).t(), torch.ones(3, 2))
+    assert result.is_changed
+    torch.testing.assert_close(load(result.text)["f"](*given), load(text)["f"](*given))

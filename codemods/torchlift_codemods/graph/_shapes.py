@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from torchlift.api import Context, Kind, vocabulary
 from torchlift_codemods.graph._syntax import operation
@@ -37,6 +37,12 @@ def stride_root(node: ast.expr, context: Context, scalars: Collection[str] = (),
     if operands is None:
         return identity(node, context)
     return next(filter(None, (stride_root(each, context, scalars, depth - 1) for each in operands)), None)
+
+
+def may_mix_layouts(operands: Iterable[ast.expr], context: Context) -> bool:
+    """Where its operands' strides disagree, NumPy gives a contiguous result, and torch follows the first."""
+    tensors = (each for each in operands if context.value(each).may_be(Kind.TENSOR) and context.value(each).rank != 1)
+    return len({stride_root(each, context) for each in tensors} - {None}) > 1
 
 
 def identity(node: ast.expr, context: Context) -> str:

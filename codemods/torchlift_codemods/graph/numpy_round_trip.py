@@ -19,6 +19,7 @@ from torchlift.api import (
 )
 from torchlift_codemods._shared import guess, is_constant, receiver
 from torchlift_codemods.graph._dtypes import dtype_of
+from torchlift_codemods.graph._shapes import may_mix_layouts
 from torchlift_codemods.graph._sharing import may_be_written
 
 _RENAMED = {"absolute": "abs", "fabs": "abs", "power": "pow", "clip": "clamp", "negative": "neg"}
@@ -64,6 +65,8 @@ def graph_numpy_round_trip(call: ast.Call, context: Context) -> Finding | None:
     template = "$x.to($given)" if call.keywords else "$x"
     if (name == "torch.tensor" or trip.casts) and not trip.computes:  # both copy, where `.float()` need not
         template += ".clone()"
+    if may_mix_layouts(trip.departures, context):
+        template += ".contiguous()"
     changes = [replace(node, spelled) for node, spelled in trip.spellings.items()]
     changes.append(replace(call, template, x=call.args[0], given=call.keywords))
     if trip.takes_sign:

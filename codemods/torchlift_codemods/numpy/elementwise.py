@@ -18,6 +18,7 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods._shared import all_arguments, fix_by_evidence, guess, is_in_forward, is_sure
+from torchlift_codemods.graph._shapes import may_mix_layouts
 from torchlift_codemods.masks._uses import final_readers, mask_taker
 from torchlift_codemods.numpy._elementwise import RENAMED, Agreement, agreement, clipped, elementwise, tensor_operand
 from torchlift_codemods.numpy._operands import (
@@ -25,6 +26,7 @@ from torchlift_codemods.numpy._operands import (
     is_dispatched,
     is_mixed,
     is_ready_for_numpy,
+    is_tensor,
     needs_array,
     numpy_name,
 )
@@ -105,6 +107,8 @@ def _fix(call: ast.Call, operand: ast.expr, context: Context) -> Fix | None:
         spelled = _for_some(call, named, " and ".join(tests), context)
     if spelled is None:
         return None
+    if is_tensor(value) and may_mix_layouts(call.args, context) and not _is_only_tested(call, context):
+        spelled = code("$result.contiguous()", result=spelled)
     changes = [*named.setup, replace(call, spelled)]
     if agrees is Agreement.FOR_NUMBERS:
         return guess(changes, "no value is NaN, whose sign is 0 for torch")
