@@ -17,6 +17,11 @@ def constructor(body):
     return f"class f(nn.Module):\n    def __init__(self):\n        super().__init__()\n        {body}\n"
 
 
+def counter(test):
+    start = "class f:\n    def __init__(self, warm_up=1000):\n        self.calls, self.warm_up = 0, max(warm_up, 4)\n"
+    return f"{start}    def step(self, x: torch.Tensor):\n        self.calls += 1\n        return x * ({test})\n"
+
+
 def called(body, use):
     return function(body) + f"\n\ndef caller(x: torch.Tensor):\n    return {use}\n"
 
@@ -51,6 +56,7 @@ DIFFERING = {
     "zero_row": (*pair("return nn.functional.normalize(x)", "return x / x.norm(dim=1, keepdim=True)"), "zeros"),
     "batch_of_one": (*pair("return x.sum(1, True).squeeze(1)", "return x.sum(1, True).squeeze()"), "[1, "),
     "half": (*pair("return x.float().square().sum()", "return x.square().sum().float()"), "float16"),
+    "later_call": (*pair("self.calls >= self.warm_up", "self.calls > self.warm_up", counter), "after call 4"),
     "exits": (*pair("return x + 1", "raise SystemExit(0)"), "SystemExit"),
     "prompts": (*pair("return x + 1", "input()\nreturn x + 1"), "does not return"),
     "accepts": (

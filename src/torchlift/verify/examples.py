@@ -59,7 +59,7 @@ def _simpler(scenario: Scenario) -> list[Scenario]:
     narrow = with_side(recipe, 2)
     one_row = [resized(each, lambda shape: (1, *shape[1:]) if shape[1:] else shape) for each in (narrow, recipe)]
     recipes = [each for each in (one_row[0], narrow, one_row[1], recipe) if _size(Scenario(each)) <= _size(scenario)]
-    styles = dict.fromkeys([PLAIN, replace(style, has_grad=False, calls_twice=False), style])
+    styles = dict.fromkeys([PLAIN, replace(style, has_grad=False, calls_twice=False, later_calls=0), style])
     return sorted((Scenario(each, how, is_plain=scenario.is_plain) for each in recipes for how in styles), key=_size)
 
 
@@ -112,6 +112,7 @@ def _showing(spelled: Spelled, difference: Difference, module: str) -> list[str]
         case ValuesDiffer(where):
             lines = [f"import {module}"] if where.part is Part.GLOBAL else []
             lines += [spelled.call] if where.part in (Part.SECOND_RESULT, Part.AFTER_SECOND) else []
+            lines += [f"for _ in range({where.call - 1}): {spelled.call}"] if where.part is Part.LATER else []
             earlier, shown = _observation(spelled, difference, module)
             return [*lines, *earlier, call, *(backward if where.part is Part.GRADIENT else []), f"print({shown})"]
     return [spelled.call]
@@ -144,7 +145,7 @@ def _expression(spelled: Spelled, where: Where, module: str) -> str:
         return f"{holder}.get_parameter({rest!r}).grad" if dot else f"{holder}.grad"
     if where.part is Part.GLOBAL:
         return f"{module}.{where.name}{where.steps}"
-    if where.part in (Part.RESULT, Part.SECOND_RESULT):
+    if where.part in (Part.RESULT, Part.SECOND_RESULT) or (where.part, where.name) == (Part.LATER, "result"):
         return f"result{where.steps}"
     is_argument = where.name.isdigit() and int(where.name) <= len(spelled.arguments)
     steps = re.sub(r"\.(\d+)\b", r"[\1]", where.steps)  # the layers of a `Sequential`

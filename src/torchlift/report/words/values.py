@@ -35,6 +35,7 @@ _PARTS = {
     Part.ALL_ARGUMENTS: "arguments",
     Part.SELF: "self",
     Part.AFTER_SECOND: "after a second call, {name}",
+    Part.LATER: "after call {call}, {name}",
     Part.SETTING: "{name} afterwards",
     Part.GLOBAL: "the global {name}",
     Part.HANDED_ON: "the arguments of call {call} to {name}",
@@ -78,7 +79,7 @@ def values_text(difference: ValuesDiffer) -> str:
 
 def _where(where: Where) -> str:
     name = where.name
-    if where.part is Part.AFTER_SECOND and name.isdigit():
+    if where.part in (Part.AFTER_SECOND, Part.LATER) and name.isdigit():
         name = f"argument {name}"
     elif name.endswith("'"):
         name = f"{name[:-1]} in a second call"

@@ -73,6 +73,19 @@ def is_for_gpu(node: ast.AST) -> bool:
     return not blocks(node) and any(each.attr == "cuda" for each in find(node, ast.Attribute))
 
 
+def turns_elsewhere(hunk: Hunk) -> bool:
+    """Whether a test has other comparisons or limits. A run can pass it without coming near the place that moved."""
+    tests = [each.test for each in (*hunk.old, *hunk.new) if hunk.is_header and isinstance(each, ast.If | ast.While)]
+    return len(tests) == 2 and _logic(tests[0]) != _logic(tests[1])
+
+
+def _logic(test: ast.expr) -> list[object]:
+    nodes = list(ast.walk(test))
+    operators = [type(each) for each in nodes if isinstance(each, ast.cmpop | ast.boolop | ast.operator)]
+    constants = [each for each in nodes if isinstance(each, ast.Constant)]
+    return [*operators, *(each.value for each in constants if not isinstance(parent(each), ast.Subscript))]
+
+
 def conditional_changes(hunk: Hunk) -> list[ast.expr]:
     """Changed expressions that their statement may run without evaluating."""
     if len(hunk.old) != 1 or len(hunk.new) != 1:

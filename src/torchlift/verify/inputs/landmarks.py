@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ _MAX_CONSTANTS = 3
 _BOUNDS = frozenset("min max clip clamp clamp_ clamp_min clamp_min_ clamp_max clamp_max_ eq ne lt le gt ge".split())
 _DIMENSIONS = frozenset("dim axis size transpose permute squeeze unsqueeze view".split())
 _TAKES_LABELS = frozenset("cross_entropy nll_loss CrossEntropyLoss NLLLoss".split())
+_WRITER = re.compile(r"append|extend|pop(left)?|[a-z]\w*[a-z]_")
 #: Above this, a number is no threshold that data would reach, and overflows what it is planted in.
 _LARGEST = 1e9
 
@@ -25,6 +27,8 @@ class Landmarks:
     defaults: dict[str, float] = field(default_factory=dict)
     #: It takes a class for each row, so one tensor may have a dimension fewer than another.
     has_labels: bool = False
+    #: It sets attributes, items or globals, so that a later call may take another way.
+    keeps_state: bool = False
 
 
 def landmarks(old: Sequence[ast.AST], new: Sequence[ast.AST], entry: Function | None) -> Landmarks:
@@ -41,7 +45,17 @@ def landmarks(old: Sequence[ast.AST], new: Sequence[ast.AST], entry: Function | 
     constants = [each for each in dict.fromkeys([*changed, *compared, *limiting]) if 0 < abs(each) < _LARGEST]
     around = [*old, *filter(None, [entry and class_of(entry)])]
     has_labels = any(last_name(call.func) in _TAKES_LABELS for node in around for call in find(node, ast.Call))
-    return Landmarks(tuple(constants[:_MAX_CONSTANTS]), defaults, has_labels)
+    return Landmarks(tuple(constants[:_MAX_CONSTANTS]), defaults, has_labels, bool(entry and _keeps_state(entry)))
+
+
+def _keeps_state(function: Function) -> bool:
+    if function.name == "__init__":
+        return False
+    attributes = list(find(function, ast.Attribute))
+    places: list[ast.Attribute | ast.Subscript] = [*attributes, *find(function, ast.Subscript)]
+    is_set = any(isinstance(each.ctx, ast.Store) for each in places)
+    is_written = any(_WRITER.fullmatch(each.attr) and isinstance(each.value, ast.Attribute) for each in attributes)
+    return any(find(function, ast.Global)) or (bool(class_of(function)) and (is_set or is_written))
 
 
 def _numbers(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.AST, float]]:

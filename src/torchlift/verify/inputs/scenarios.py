@@ -33,6 +33,7 @@ PLAIN, WITH_GRADIENTS = Style(), Style(has_grad=True, calls_twice=True)
 _WITH_TIES = Style(1, Values.TIES, has_grad=True)
 _WITH_ZERO_ROW, _WITHOUT_GRAD = Style(6, Values.ZERO_ROW, has_grad=True), Style(7, tracks_grad=False)
 _LARGE, _LARGE_IN_HALF = Style(1, Values.LARGE, has_grad=True), Style(4, Values.LARGE, dtype="float16")
+_MANY_CALLS = Style(8, calls_twice=True, later_calls=10)
 _FOR_ANY_INPUT = [
     _WITH_TIES,
     Style(2, has_grad=True, is_eval=True),
@@ -87,6 +88,10 @@ def scenarios(recipes: list[Recipe], hints: Hints, marks: Landmarks) -> list[Sce
     found = ordinary_scenarios(recipes, hints)
     found += [Scenario(first, style) for style in [_WITH_ZERO_ROW, _WITHOUT_GRAD, *(_FOR_FLOATS if floats else [])]]
     found = _with_variants(found, [*_other_numbers(first, marks), *_odd_shapes(first)])
+    if marks.keeps_state:
+        uneven = resized(first, lambda shape: (3, *shape[1:]))  # so that a queue wraps in the middle of a batch
+        counting = [first, uneven, *_short_periods(first, marks)]
+        found += [Scenario(each, _MANY_CALLS) for each in counting]
     with_indices = list(_as_indices(first, has_labels=marks.has_labels))
     found = _with_variants(found, with_indices)
     for level in marks.constants:
@@ -186,6 +191,13 @@ def _other_numbers(recipe: Recipe, marks: Landmarks) -> list[Recipe]:
     # Each slot's best value comes before any slot's second.
     ranked = sorted(((rank, pair) for column in columns for rank, pair in enumerate(column)), key=lambda each: each[0])
     return [recipe | {slot: Constant(value)} for _, (slot, value) in ranked[:_MAX_NUMBER_VARIANTS]]
+
+
+def _short_periods(recipe: Recipe, marks: Landmarks) -> Iterator[Recipe]:
+    """A warm-up or a period of thousands of calls, cut to what a few calls reach."""
+    long = [slot for slot, number in marks.defaults.items() if isinstance(number, int) and number > SIDE]
+    if long:
+        yield recipe | dict.fromkeys(long, Constant(SIDE))
 
 
 def _number_in(spec: Spec) -> float | None:

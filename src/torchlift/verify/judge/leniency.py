@@ -11,7 +11,7 @@ from torchlift.verify.worker.protocol.snapshots import Numbers, Part, Trait, Whe
 #: How a value is held, as against what it is worth and whether it trains.
 FORM = frozenset(Trait) - {Trait.DEVICE, Trait.REQUIRES_GRAD, Trait.LAYOUT}
 #: Nobody gets hold of these values themselves, or their form was compared after the first call.
-_FORMLESS_PARTS = (Part.HANDED_ON, Part.GRADIENT, Part.RECORDED_GRADIENT, Part.AFTER_SECOND)
+_FORMLESS_PARTS = (Part.HANDED_ON, Part.GRADIENT, Part.RECORDED_GRADIENT, Part.AFTER_SECOND, Part.LATER)
 #: Functions of torchvision and TensorBoard that take a tensor with or without its graph.
 _DETACHING = ("save_image", "add_scalar", "add_image", "add_images", "add_histogram")
 
@@ -55,7 +55,7 @@ class Leniency:
         return trait in self.traits or (trait in FORM and where.part in _FORMLESS_PARTS)
 
     def frees_form(self, where: Where) -> bool:
-        return self.result_form and where.part in (Part.RESULT, Part.SECOND_RESULT)
+        return self.result_form and where.part in (Part.RESULT, Part.SECOND_RESULT, Part.LATER)
 
     def excuse(self, where: Where, trait: Trait, old: Numbers, new: Numbers) -> Caveat | None:
         """What to note in place of a difference in this trait."""

@@ -225,7 +225,8 @@ def _contrast(
 
 
 def _first_call(values: Snapshot) -> Snapshot:
-    return {where: leaf for where, leaf in values.items() if where.part not in (Part.SECOND_RESULT, Part.AFTER_SECOND)}
+    later = Part.SECOND_RESULT, Part.AFTER_SECOND, Part.LATER
+    return {where: leaf for where, leaf in values.items() if where.part not in later}
 
 
 def _shared_attributes(own: Snapshot, other: Snapshot) -> Snapshot:

@@ -125,6 +125,7 @@ class _Calls:
         """A second call shows state that the first left behind, and any that the first call's graph still needs."""
         try:
             self._second()
+            self._later()
             gradients = self._gradients() if self.tracked_outputs() else None
         except Exception as error:
             return replace(seen, backward_failure=self.subject.failure(error))
@@ -141,6 +142,15 @@ class _Calls:
         if self.builder.style.calls_twice:
             for where, value in self._reachable(call).items():
                 take(self.values, Where(Part.AFTER_SECOND, where.name or "self"), value)
+
+    def _later(self) -> None:
+        last = 2 + self.builder.style.later_calls
+        for number in range(3, last + 1):
+            self.builder.call = number - 1
+            call = self.subject.prepare(self.builder)
+            take(self.values, Where(Part.LATER, "result", call=number), _run(self.subject, call))
+            for where, value in self._reachable(call).items() if number == last else ():
+                take(self.values, Where(Part.LATER, where.name or "self", call=number), value)
 
     def _gradients(self) -> Snapshot:
         gradients: Snapshot = {}

@@ -191,6 +191,8 @@ class Style:
     tracks_grad: bool = True
     #: Also where no gradient asks for a second call; and the state after it is compared.
     calls_twice: bool = False
+    #: Calls after the second, for counters, queues and schedules that take a while to turn.
+    later_calls: int = 0
     #: The same values, computed with in float64. Above 1, each is also off by a rounding error, seeded by this.
     widened: int = 0
 

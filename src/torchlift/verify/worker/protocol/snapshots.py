@@ -18,6 +18,7 @@ class Part(str, Enum):
     ALL_ARGUMENTS = "all-arguments"
     SELF = "self"
     AFTER_SECOND = "after-second"  # `self`, or the position of an argument
+    LATER = "later"  # `result`, `self`, or the position of an argument; `Where.call` says after which call
     SETTING = "setting"  # the call that reads it, such as `torch.is_grad_enabled()`
     GLOBAL = "global"  # its name
     HANDED_ON = "handed-on"  # the stand-in, or `print`, that was called
@@ -30,7 +31,7 @@ class Where(NamedTuple):
     name: str = ""
     #: From there to the value, in Python's notation: `[0].weight`.
     steps: str = ""
-    #: Counts the calls that values were handed on to, from 1.
+    #: Counts the calls that values were handed on to, or those of the function itself, from 1.
     call: int = 0
 
     def then(self, step: str) -> Where:
