@@ -197,3 +197,9 @@ def test_operands_of_two_layouts_give_what_can_be_viewed(value):
     result, given = rewrite_text(text), (torch.arange(6.0).view(2, 3).t(), torch.ones(3, 2))
     assert result.is_changed
     torch.testing.assert_close(load(result.text)["f"](*given), load(text)["f"](*given))
+
+
+@pytest.mark.parametrize("call", ["np.clip(x, None, 300)", "np.clip(x, -1, 1)", "np.ptp(x > 0, axis=1)"])
+def test_bytes_and_masks_give_what_they_gave(call):
+    x = torch.tensor([[0, 2], [255, 1]], dtype=torch.uint8)
+    torch.testing.assert_close(migrated(call, "torch.Tensor")[0](x), eval(call))

@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 from torchlift.api import Change, Code, Context, Kind, Value, code, literal, replace, vocabulary
 from torchlift_codemods._shared import is_sure
+from torchlift_codemods.graph._conditions import fits_every_dtype
 from torchlift_codemods.graph._dtypes import dtype_of
 from torchlift_codemods.numpy._operands import has_shared_methods, is_tensor, numpy_name
 
@@ -42,6 +43,8 @@ def agreement(call: ast.Call, operand: ast.expr, context: Context) -> Agreement:
     for other in (each for each in others if each is not operand and literal(each) is not None):
         if context.value(other).only(Kind.NUMBER):
             makes_floats |= not context.value(other).is_discrete
+            # NumPy clips to a bound that a small integer cannot hold, where torch raises or wraps it.
+            makes_floats |= name == "clip" and not fits_every_dtype(other) and value.dtype not in ("int32", "int64")
         elif name == "clip" and not context.value(other).may_be(Kind.TENSOR):
             makes_floats = True
         elif dtype_of(other, context).settled(frozenset()) != dtype_of(operand, context).settled(frozenset()):

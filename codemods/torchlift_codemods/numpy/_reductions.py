@@ -94,6 +94,8 @@ class Reduction:
             case "min" | "max" | "amin" | "amax":
                 return self._extreme(x, self.name[-3:])
             case "ptp":
+                if self.value.dtype == "bool":  # NumPy's came back as uint8
+                    x = code("$x.byte()", x=x)
                 return code("$high - $low", high=self._extreme(x, "max"), low=self._extreme(x, "min"))
             case "average":
                 return self._average(x)
