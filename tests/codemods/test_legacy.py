@@ -228,6 +228,7 @@ def test_get_device_of_something_unknown_is_an_unsafe_fix():
         ["made = torch.FloatTensor(p.size()).zero_()", "made += p", "return made"],
         ["made = torch.FloatTensor(p.size()).fill_(0.1)", "return made + p"],
         ["made = torch.FloatTensor(p.size()).normal_()", "return made"],
+        ["made = p.new(p.size()).normal_(0, 0.1)", "return made + p"],
         ["made = p.new(p.size()).zero_()", "return made.view(-1)"],
         ["made = p.new(p.size()).fill_(2)", "return (made * p).view(-1)"],
     ],

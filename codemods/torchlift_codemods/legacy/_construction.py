@@ -58,7 +58,7 @@ def assumption(chain: Chain, context: Context) -> str:
 
 
 def construct(chain: Chain, made: TensorType, device: Device, context: Context) -> Construction:
-    likeness = Likeness(chain.outer, chain.like, chain.is_random, context) if chain.like is not None else None
+    likeness = Likeness(chain, chain.like, context) if chain.like is not None else None
     device = _absorb_move(chain, made, device, likeness, context)
     follows = likeness is not None and _is_on_device_of(likeness, device, context)
     if likeness is not None and device.code is None and not follows:

@@ -21,6 +21,7 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods._shared import is_sure, receiver
+from torchlift_codemods.legacy._chain import Chain
 
 _LINEAR = vocabulary.words("add sub mul div addcmul neg")
 #: Stands for a write to some of its elements, or a value that is thrown away.
@@ -53,10 +54,11 @@ class _Path:
 
 
 class Likeness:
-    def __init__(self, made: ast.expr, model: ast.expr, is_random: bool, context: Context) -> None:
-        self.made = made
+    def __init__(self, chain: Chain, model: ast.expr, context: Context) -> None:
+        self.made = chain.outer
         self.model = model
-        self.is_random = is_random
+        self.is_random = chain.is_random
+        self._is_standard_draw = chain.factory in ("randn", "rand")
         self.context = context
         self._ends = list(self._find_ends())
 
@@ -149,18 +151,19 @@ class Likeness:
         return False
 
     def _shows_strides(self, node: ast.AST, seen: set[ast.AST]) -> bool:
-        """For noise, only a line that would raise counts. For anything else, so does handing it on."""
+        """For standard noise, only a line that would raise counts. For anything else, so does handing it on."""
+        shows_outside = not (self.is_noise and self._is_standard_draw)
         if node in seen:
             return False
         seen.add(node)
         readers = self._readers(node)
         if readers is None:
-            return not self.is_noise
+            return shows_outside
         if readers != [node]:
             return any(self._shows_strides(each, seen) for each in readers)
         operation = _operation(node, self.context)
         if operation is None:
-            return not self.is_noise
+            return shows_outside
         name = operation.name
         if name in _NEEDING_STRIDES:
             return operation.is_first

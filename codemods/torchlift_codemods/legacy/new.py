@@ -87,7 +87,7 @@ def _modern(model: ast.expr, chain: Chain, context: Context) -> Code | None:
     if isinstance(like, ast.Attribute) and like.attr == "data" and same_tree(like.value, model):
         like = chain.like = like.value
     if like is not None and same_tree(like, model) and context.is_pure(model):
-        return like_call(chain, Likeness(chain.outer, like, chain.is_random, context), [])
+        return like_call(chain, Likeness(chain, like, context), [])
     chain.cleanup = []
     sizes: list[ast.expr | Code]
     sizes = size_arguments(chain, context) if chain.sizes or like is None else [code("$x.shape", x=like)]
