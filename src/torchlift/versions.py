@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from torchlift.config import load_config
 from torchlift.errors import FileError, UsageError
 from torchlift.source import files, git
 from torchlift.source.discovery import SUFFIXES, Discovery, discover, find_root
+from torchlift.source.renames import find_renames
 
 
 @dataclass
@@ -84,9 +86,14 @@ def _discover(paths: Sequence[Path]) -> Discovery:
 
 def _versions(found: Discovery, old_texts: dict[Path, str], compared: list[Path], errors: list[FileError]) -> Versions:
     gone = {path: "" for path in compared if not path.exists()}
-    old, new = (Project(Sources(found.root, found.context, texts)) for texts in (old_texts, gone))
+    new = Project(Sources(found.root, found.context, gone))
+    added = [path for path in compared if path not in gone and not old_texts[path]]
+    renames = find_renames({path: old_texts[path] for path in gone}, _readable(new, added))
+    # The old text also stays where it was, for the old files that import it.
+    moved = {path: old_texts[former] for path, former in renames.items()}
+    old = Project(Sources(found.root, found.context, old_texts | moved))
     versions = Versions(old, new, errors=errors)
-    for path in compared:
+    for path in (each for each in compared if each not in renames.values()):
         try:
             new.load(path)
             if old.text(path) != new.text(path):
@@ -96,3 +103,11 @@ def _versions(found: Discovery, old_texts: dict[Path, str], compared: list[Path]
             is_old = new.module(path) is not None
             errors.append(FileError(path, f"its old version is {error.cause}", error.line) if is_old else error)
     return versions
+
+
+def _readable(project: Project, paths: list[Path]) -> dict[Path, str]:
+    texts = {}
+    for path in paths:
+        with contextlib.suppress(FileError):  # reported when it is compared
+            texts[path] = project.text(path)
+    return texts

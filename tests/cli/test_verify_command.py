@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 import pytest
 
 from helpers import commit_all, git, run, run_process, write_files
+from torchlift.versions import between_paths, since_revision
 
 OLD = {
     "util.py": "def scale(x):\n    return x * 2\n",
@@ -75,3 +76,25 @@ def test_a_wrong_call_names_its_cause(here, arguments, message):
     write_files(here, {"a.py": "x = 1\n", "bad.py": "def (\n"})
     result = run("verify", *arguments)
     assert result.exit_code == 2 and message in result.stderr
+
+
+BODY = "def f(x):\n    y = x + 1\n    z = y * 2\n    return z\n"
+
+
+@pytest.mark.parametrize("is_staged", [True, False])
+def test_a_renamed_file_is_compared_with_its_old_self(here, is_staged):
+    commit_all(write_files(here, {"a.py": BODY, "dropped.py": "def g():\n    return 1\n"}))
+    (here / "a.py").unlink(), (here / "dropped.py").unlink()
+    write_files(here, {"pkg/b.py": BODY.replace("* 2", "* 3"), "fresh.py": "def h():\n    return 2\n"})
+    if is_staged:
+        git(here, "add", "-A")
+    versions = since_revision("HEAD", [])
+    old_texts = {path.relative_to(here).as_posix(): versions.old.text(path) for path in versions.paths}
+    assert old_texts == {"pkg/b.py": BODY, "dropped.py": "def g():\n    return 1\n", "fresh.py": ""}
+
+
+def test_of_two_copies_only_the_closer_is_the_renamed_file(here):
+    write_files(here / "old", {"a.py": BODY})
+    write_files(here / "new", {"moved.py": BODY, "copy.py": BODY.replace("* 2", "* 3")})
+    versions = between_paths(here / "old", here / "new")
+    assert [(path.name, versions.old.text(path)) for path in versions.paths] == [("copy.py", "")]

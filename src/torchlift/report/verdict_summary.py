@@ -54,6 +54,7 @@ class VerdictSummary(Summary):
         yield from self._section("Unchecked: these run, with nothing to compare against", running, "bold yellow")
         unrun = [self._about(each, reason_text(each), advice_text(each)) for each in self._with(Verdict.NOT_RUN)]
         yield from self._section("Not run, so not verified", unrun, "bold yellow")
+        yield from self._partly_run()
         found = {(each.path, each.line): each for result in results for each in result.compilation.breaks}.values()
         breaks = [f"{self.outcome.new_place(each.path, each.line)}: {break_text(each)}" for each in found]
         yield from self._section("Graph breaks that remain", list(dict.fromkeys(breaks)))
@@ -66,6 +67,13 @@ class VerdictSummary(Summary):
             yield Line()
             yield Line(f"To see how {result.name} differs, run this in each version:", "bold")
             yield from (Line(line, is_command=True) for line in example_text(result).splitlines())
+
+    def _partly_run(self) -> Iterator[Line]:
+        """The tally counts them, so only `--verbose` names them."""
+        partly = [each for each in self._with(Verdict.EQUAL, Verdict.REPAIRED) if each.extent is Extent.FRAGMENTS]
+        if self.limit is None:
+            entries = [self._about(each, reason_text(each)) for each in partly]
+            yield from self._section("Ran only as lifted-out statements", entries)
 
     def _with(self, *verdicts: Verdict) -> list[FunctionResult]:
         return [each for each in self.outcome.functions if each.verdict in verdicts]

@@ -250,8 +250,8 @@ class _FunctionCheck:
         result.extent = result.extent or Extent.FUNCTION
         if any(each.agreed_new for each in counted):
             result.largest_error = max(each.largest_error for each in counted)
-        if result.extent is Extent.FRAGMENTS and self.why_not_whole:
-            result.reason = NotWhole(self.why_not_whole)
+        if result.extent is Extent.FRAGMENTS:
+            result.reason = NotWhole(self.why_not_whole or Obstacle.NOT_REACHED)
 
     def _conclude_not_run(self) -> None:
         result = self.result
