@@ -150,9 +150,12 @@ def test_migrate_gives_verdicts_by_cell(here):
     function = "def f(x: torch.Tensor):\n    y = Variable(x) * twice(x)\n    return y * y.sum().item()"
     stuck = "def g(x: torch.Tensor):\n    return Variable(x) + open('missing').read()[x]"
     cells = [f"%matplotlib inline\n{IMPORTS}", "from __future__ import division\nfrom a import twice", function, stuck]
+    cells.append("print(Variable(torch.ones(2)))")
     write_files(here, {"a.ipynb": notebook(*cells), "a.py": "def twice(x):\n    return 2 * x\n"})
     run("migrate", "--select", "legacy", "--device", "cpu", "--report", "report.json")
-    f, g = json.loads((here / "report.json").read_text())["functions"]
+    functions = {each["name"]: each for each in json.loads((here / "report.json").read_text())["functions"]}
+    f, g = functions["f"], functions["g"]
+    assert (functions["<module>"]["verdict"], functions["<module>"]["scope"]) == ("equal", "function")
     assert (f["path"], f["cell"], f["line"], f["verdict"], f["scope"]) == ("a.ipynb", 4, 1, "equal", "function")
     assert ("a.ipynb", 4, 3) in [(each["path"], each["cell"], each["line"]) for each in f["breaks"]]
     assert "(a.ipynb:cell 5:2)" in g["reason"]

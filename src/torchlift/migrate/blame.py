@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.migrate.draft import Draft
 from torchlift.migrate.results import HeldBack, RolledBack
 from torchlift.rewrite.results import Diagnostic
@@ -49,8 +50,9 @@ class _Inquiry:
         result, draft = self.result, self.draft.without(fixes)
         comparison = draft.comparison(self.verifier)
         units = [unit for unit in draft.units(comparison, [result.path]) if unit.name == result.name]
-        if not units and result.extent is Extent.FUNCTION and (whole := comparison.whole(result.key)):
-            units = [whole]  # its text is as it was, but not what it calls
+        if not units and result.extent is Extent.FUNCTION:  # its text is as it was, but not what it calls
+            whole = comparison.script(result.path) if result.name == TOP_LEVEL else comparison.whole(result.key)
+            units = [whole] if whole else []
         results = comparison.compare(units)
         comparison.check_added_imports([result.path], results)
         return any(_is_our_doing(each) for each in results if each.key == result.key)

@@ -8,14 +8,29 @@ from torchlift.analysis.syntax.tree import FUNCTIONS
 from torchlift.verify.changes import fragments
 from torchlift.verify.changes.coverage import Requirement, with_arms_marked
 from torchlift.verify.changes.fragments import Fragment
+from torchlift.verify.changes.scripts import is_imported, is_script
 from torchlift.verify.changes.units import Hunk, Unit, reads_renamed_state
+from torchlift.verify.changes.uses import with_its_uses
 from torchlift.verify.inputs.targets import Planner, renamed_parameters
 from torchlift.verify.judge.evidence import Evidence
-from torchlift.verify.judge.reasons import Caveat, ExpressionDiffers, Obstacle, Shortfall
+from torchlift.verify.judge.reasons import (
+    Aspect,
+    Caveat,
+    Counterexample,
+    Element,
+    ExpressionDiffers,
+    Obstacle,
+    Shortfall,
+    ValuesDiffer,
+)
 from torchlift.verify.run.session import Session
 from torchlift.verify.side_by_side import run_side_by_side
 from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.jobs import FRAGMENT_FILE
+from torchlift.verify.worker.protocol.snapshots import Part, Trait, Where
+
+#: A fragment may agree in spite of these, but only the code that uses the value can show that they do no harm.
+_OF_ANOTHER_TYPE = frozenset({Caveat.BECAME_TENSOR, Caveat.BECAME_BOOLEAN, Caveat.WIDENED, Caveat.OTHER_FORM})
 
 
 @dataclass
@@ -24,6 +39,18 @@ class Lifted:
     agreeing: list[Evidence] = field(default_factory=list)
     differing: Evidence | None = None
     shortfall: Shortfall | None = None
+
+    @property
+    def changes_type(self) -> bool:
+        return self.shortfall is Obstacle.USES_NOT_RUN
+
+    @property
+    def computes_otherwise(self) -> bool:
+        """A changed expression gives other numbers, and not only the same ones in another form."""
+        if not isinstance(self.shortfall, ExpressionDiffers):
+            return False
+        difference = self.shortfall.counterexample.difference
+        return isinstance(difference, ValuesDiffer) and isinstance(difference.aspect, Element)
 
 
 def run_lifted(session: Session, planner: Planner, unit: Unit, hunk: Hunk) -> Lifted:
@@ -46,9 +73,25 @@ class _Lifting:
                 evidence = self._run_statements(group)
                 self._fall_short(Obstacle.NEEDS_OTHER_CHANGES)
         if evidence and evidence.counterexample:
+            if _is_about_form(evidence.counterexample) and (with_uses := self._run_with_uses(hunk)).agreeing:
+                return with_uses
             return Lifted(differing=evidence)
         agreeing = [evidence] if evidence else self._run_expressions(hunk)
+        if any(each.notes & _OF_ANOTHER_TYPE for each in agreeing):
+            return self._run_with_uses(hunk)
         return Lifted(agreeing, shortfall=self.shortfall)
+
+    def _run_with_uses(self, hunk: Hunk) -> Lifted:
+        planner, path = self.planner, self.unit.path
+        with planner.working_on(path):
+            wider = with_its_uses(self.unit, hunk)
+            is_private = is_script(planner.old.project.load(path)) and not is_imported(planner.old.project, path)
+        evidence = self._run_statements([wider], has_private_globals=is_private) if wider else None
+        if evidence and evidence.counterexample and not self._why_not_alone(hunk):
+            return Lifted(differing=evidence)
+        if evidence is None or evidence.counterexample or evidence.notes & _OF_ANOTHER_TYPE:
+            return Lifted(shortfall=Obstacle.USES_NOT_RUN)
+        return Lifted([evidence])
 
     def _why_not_alone(self, hunk: Hunk) -> Obstacle | None:
         """Why a difference in the statement alone need not be one in the program."""
@@ -57,9 +100,11 @@ class _Lifting:
             return Obstacle.PARAMETERS_CHANGED
         return Obstacle.STATE_RENAMED if reads_renamed_state(self.unit, hunk) else None
 
-    def _run_statements(self, hunks: list[Hunk]) -> Evidence | None:
+    def _run_statements(self, hunks: list[Hunk], *, has_private_globals: bool = False) -> Evidence | None:
         with self.planner.working_on(self.unit.path):
-            fragment = fragments.statement_fragment(self.unit, hunks, self.planner.old, self.planner.new)
+            fragment = fragments.statement_fragment(
+                self.unit, hunks, self.planner.old, self.planner.new, has_private_globals=has_private_globals
+            )
         return self._run(fragment) if fragment else None
 
     def _run_expressions(self, hunk: Hunk) -> list[Evidence]:
@@ -100,6 +145,14 @@ class _Lifting:
 
     def _fall_short(self, shortfall: Shortfall | None) -> None:
         self.shortfall = self.shortfall or shortfall
+
+
+def _is_about_form(found: Counterexample) -> bool:
+    """A variable holds the same numbers in another way, which its uses may never notice."""
+    match found.difference:
+        case ValuesDiffer(Where(Part.RESULT), aspect):
+            return isinstance(aspect, Trait) or aspect is Aspect.KIND
+    return False
 
 
 def _unmet(needed: list[Requirement], ran: set[int]) -> list[Requirement]:

@@ -14,6 +14,7 @@ from torchlift.verify.changes.entries import likely_callers
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.changes.slicing import is_training_loop
 from torchlift.verify.changes.units import Hunk, Unit, unit_at
+from torchlift.verify.changes.uses import outside_uses
 from torchlift.verify.examples import illustrated
 from torchlift.verify.inputs.recordings import RecordedCalls
 from torchlift.verify.inputs.targets import Planner, Target
@@ -31,6 +32,7 @@ from torchlift.verify.judge.reasons import (
 )
 from torchlift.verify.judge.verdicts import Confirmation, Extent, FunctionKey, FunctionResult, Verdict
 from torchlift.verify.lifting import run_lifted
+from torchlift.verify.rehearsing import rehearsals
 from torchlift.verify.run.session import Session
 from torchlift.verify.side_by_side import run_side_by_side
 from torchlift.verify.worker.protocol.failures import Place
@@ -99,9 +101,12 @@ class _FunctionCheck:
             self._call(name)
             if self._differs or self._is_complete:
                 break
-        for hunk, state in self.hunks.items():
-            if not state.has_run and not self._differs:
-                self._lift(hunk, state)
+        uncalled = [hunk for hunk, state in self.hunks.items() if not state.has_run]
+        if (uncalled or not self.hunks) and not self._differs:
+            self._rehearse()
+        for hunk in uncalled:
+            if not self._differs:
+                self._lift(hunk, self.hunks[hunk])
         self.result.confirmations = [each.confirmation for each in self.hunks.values()]
         if not self._differs:
             self._conclude()
@@ -162,6 +167,25 @@ class _FunctionCheck:
             runs = sorted(evidence.working, key=lambda run: -len(run.lines & changed))
             self.whole_run = WholeRun(self.unit, target, [run.scenario for run in runs])
 
+    def _rehearse(self) -> None:
+        given = self.calls.get(self.result.key, [])
+        for run in rehearsals(self.session, self.planner, self.unit, given, self.why_not_whole):
+            evidence = run.evidence
+            if evidence.counterexample and (run.through is None or self.result.key in self._reached(evidence)):
+                self.result.through = run.through
+                self._differ(evidence, Extent.FUNCTION)
+                return
+            if run.through is None:  # it got further than a plain call
+                self.why_not_whole = evidence.shortfall or Obstacle.NOT_REACHED
+            # Where only the new version ran, the statements on their own may still have something to compare with.
+            compared = replace(evidence, unchecked_new=set(), unchecked_old=set())
+            if not evidence.counterexample and self._credit(compared):
+                self.counted.append(evidence)
+                self.result.through = self.result.through or run.through
+                self.result.notes |= evidence.liberties
+            if self._is_complete:
+                return
+
     def _credit(self, evidence: Evidence) -> bool:
         """Marks the hunks that these runs went through. False if there is none."""
         is_useful = False
@@ -192,17 +216,27 @@ class _FunctionCheck:
         return all(any(Place(self.file, line) in ran for line in each.lines) for each in needed)
 
     def _lift(self, hunk: Hunk, state: _HunkState) -> None:
+        """Also after a rehearsal, whose few turns and tame values leave much of a statement untried."""
         lifted = run_lifted(self.session, self.planner, self.unit, hunk)
         state.shortfall = lifted.shortfall
         if lifted.differing:
             statement = self._line((hunk.new_lines or hunk.old_lines).start, is_old=not hunk.new)
             self._differ(lifted.differing, Extent.FRAGMENTS, statement)
+        elif state.has_run:
+            if lifted.computes_otherwise or (lifted.changes_type and not self._have_uses_run(hunk)):
+                state.has_run, state.confirmation = False, Confirmation(hunk.old_lines)
+                self.why_not_whole = None
         elif lifted.agreeing:
             self.counted += lifted.agreeing
             self.result.extent, state.has_run = Extent.FRAGMENTS, True
             state.confirmation = replace(
                 state.confirmation, is_confirmed=all(each.agreed_new for each in lifted.agreeing)
             )
+
+    def _have_uses_run(self, hunk: Hunk) -> bool:
+        with self.planner.working_on(self.unit.path):
+            uses = outside_uses([] if hunk.is_header else hunk.new)
+        return all(any(Place(self.file, use.lineno) in each.agreed_new for each in self.counted) for use in uses)
 
     def _reached(self, evidence: Evidence) -> set[FunctionKey]:
         """The functions that the original ran on the counterexample."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from torchlift.verify.inputs.scenarios import scenarios, widened, with_flags_on
+from torchlift.verify.inputs.scenarios import scenarios, widened, with_flags_on, with_one_turn
 from torchlift.verify.inputs.targets import Target
 from torchlift.verify.judge.evidence import Evidence
 from torchlift.verify.judge.reasons import Element, OldTorch, OriginalRaises, ValuesDiffer
@@ -76,6 +76,7 @@ class _SideBySide:
         self.terms = Terms(
             repairs=target.old.repairs,
             is_fragment=target.is_fragment,
+            is_rehearsal=target.old.rehearsal is not None,
             may_be_uninitialised=target.may_be_uninitialised,
             is_across_versions=is_across_versions,
             mentions_cuda=target.old.mentions_cuda,
@@ -93,7 +94,9 @@ class _SideBySide:
             return self.evidence
         if given:
             self._compare_everywhere(given)
-        if not (self.evidence.working or self.evidence.counterexample or self.terms.is_across_versions):
+        if self.target.old.rehearsal:  # it counts only where both versions ran
+            self.evidence.fall_short(guessed)
+        elif not (self.evidence.working or self.evidence.counterexample or self.terms.is_across_versions):
             self._run_new_alone(given)
             self.evidence.fall_short(guessed)
         return self.evidence
@@ -114,9 +117,11 @@ class _SideBySide:
         attempts = _FRAGMENT_ATTEMPTS if self.target.is_fragment else ATTEMPTS
         search = Search(program, self._conditions(program, Device.CPU), attempts)
         recipes = self.session.run(search, on_old_torch=self._is_on_old_torch(program))
-        return (
-            recipes if isinstance(recipes, Failure) else scenarios(recipes, program.hints, self.target.focus.landmarks)
-        )
+        if isinstance(recipes, Failure):
+            return recipes
+        if program.rehearsal:  # each takes as long as all of a function's
+            return [Scenario(recipe, is_plain=True) for recipe in recipes]
+        return scenarios(recipes, program.hints, self.target.focus.landmarks)
 
     def _observe(
         self,
@@ -142,6 +147,8 @@ class _SideBySide:
         plain = [each for each in cases if each.is_plain][:_SCENARIOS_ELSEWHERE]
         if self.session.device is Device.CUDA:
             self.compare(cases, Device.CUDA)
+        elif self.terms.is_rehearsal and self.terms.mentions_cuda:
+            self.compare([*map(with_one_turn, plain)], Device.SIMULATED)
         elif self.target.old.mentions_cuda or self.target.focus.places_tensors:
             self.compare([*plain, *map(with_flags_on, plain[:1])], Device.SIMULATED)
         if self.target.jit and not self.evidence.counterexample:

@@ -65,6 +65,10 @@ class Comparison:
         versions = self._old.load(path), self._new.load(path)
         return whole_unit(*versions, name) if all(name in functions(each) for each in versions) else None
 
+    def script(self, path: Path) -> Unit:
+        """Top-level code that must run even if its text is as it was."""
+        return Unit(path, TOP_LEVEL, self._old.load(path).tree, self._new.load(path).tree)
+
     def compare(self, units: Sequence[Unit], *, gives_examples: bool = False) -> list[FunctionResult]:
         """Eager against eager. A difference is shrunk and written as code, if `gives_examples`."""
         if units:

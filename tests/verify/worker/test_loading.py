@@ -95,6 +95,11 @@ def test_a_model_in_a_script_runs_with_found_sizes_and_labels(outcome):
     assert (result.verdict, result.extent) == (Verdict.EQUAL, Extent.FUNCTION)
 
 
+def test_a_training_loop_is_rehearsed(outcome):
+    result = outcome[0]["trains"]
+    assert (result.verdict, result.extent) == (Verdict.EQUAL, Extent.FUNCTION)
+
+
 def test_a_helper_is_reached_through_its_caller(outcome):
     result = outcome[0]["_scaled"]
     assert (result.verdict, result.through) == (Verdict.EQUAL, "through")
@@ -109,7 +114,6 @@ def test_a_helper_is_reached_through_its_caller(outcome):
         ("devours", "MemoryError"),
         ("writes", "it writes to"),
         ("connects", "network"),
-        ("trains", "training loop"),
     ],
 )
 def test_misbehaviour_costs_only_that_function(outcome, name, cause):

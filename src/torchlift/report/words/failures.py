@@ -20,6 +20,8 @@ _CAUSES = {
     Cause.ONLY_LOGS: "its calls are recorded, not made",
     Cause.UNKNOWN_OBJECT: "nothing is known about it",
     Cause.UNRECORDED: "it could not be recorded",
+    Cause.DIVERGED: "a short run on made-up data gave a loss that is not finite",
+    Cause.NO_DATA: "its files are not in the project",
     Cause.SKIPPED: "out of time",
     Cause.JOB_TIME: "it did not finish within {detail} seconds",
     Cause.SIGNAL: "the process ended with {detail}",

@@ -14,6 +14,7 @@ from torchlift.verify.worker.protocol.inputs import (
     TensorSpec,
     Values,
 )
+from torchlift.verify.worker.protocol.rehearsals import Staging
 from torchlift.verify.worker.protocol.snapshots import (
     Composite,
     Dataless,
@@ -151,6 +152,7 @@ def scenario_text(scenario: Scenario) -> str:
     """`x=float32[4, 4], n=4, with gradients`"""
     style = scenario.style
     parts = [f"{slot.removeprefix('self:')}={text}" for slot, spec in scenario.recipe.items() if (text := _spec(spec))]
+    parts[:0] = [_staging(spec) for spec in scenario.recipe.values() if isinstance(spec, Staging)]
     if len(parts) > _SLOTS_SHOWN:
         parts[_SLOTS_SHOWN:] = ["..."]
     remarks = {
@@ -165,6 +167,13 @@ def scenario_text(scenario: Scenario) -> str:
     if style.values in _VALUES:
         parts.append(_VALUES[style.values].format(level=style.level))
     return ", ".join(parts) or "no arguments"
+
+
+def _staging(staging: Staging) -> str:
+    switched = [
+        f"{each.name} turned over" if each.value is None else f"{each.name}={each.value!r}" for each in staging.switches
+    ]
+    return " with ".join(["a short run", *switched])
 
 
 def _spec(spec: Spec) -> str | None:

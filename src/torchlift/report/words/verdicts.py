@@ -12,6 +12,7 @@ from torchlift.verify.judge.verdicts import FunctionResult
 from torchlift.verify.run.session import EXAMPLES_FILE
 from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.jobs import Device, Jit
+from torchlift.verify.worker.protocol.rehearsals import Liberty
 from torchlift.verify.worker.protocol.replies import OldRule
 
 _OBSTACLES = {
@@ -21,10 +22,12 @@ _OBSTACLES = {
     Obstacle.UNSTABLE_ORIGINAL: "the original gives another result each time it runs",
     Obstacle.ONLY_NAN: "every result was NaN",
     Obstacle.OTHER_DRAWS: "the two versions draw other random numbers here",
+    Obstacle.TRAINS_OTHERWISE: "a repair changes where gradients go, so the original is no reference for training",
     Obstacle.REMOVED_NOT_REACHED: "no input that was tried reaches the code that it replaces",
     Obstacle.PARAMETERS_CHANGED: "its parameters changed, so only its callers can show whether it agrees",
     Obstacle.STATE_RENAMED: "it reads an attribute that only one version sets, so it cannot be run on its own",
     Obstacle.NEEDS_OTHER_CHANGES: "it agrees only if other changed statements make up for it",
+    Obstacle.USES_NOT_RUN: "it gives a value of another type or layout, and not all the code that uses it was run",
 }
 _ADVICE = {
     Advice.INSTALL: "install that package, or name an environment that has it with --python",
@@ -52,6 +55,15 @@ _CAVEATS = {
     Caveat.SIMULATED_GPU: "placement was checked on a simulated GPU",
     Caveat.GPU_ARM_NOT_RUN: "a statement that the original had for the GPU did not run",
     Caveat.INHERITED: "the original differs from the old PyTorch's result too",
+}
+_LIBERTIES = {
+    Liberty.LOOPS_CUT: "long loops were cut to a few turns, in both versions",
+    Liberty.OPTIONS_SHRUNK: "large integer options were made smaller",
+    Liberty.BATCHES_MADE_UP: "a data set is missing, so its loader gave made-up batches",
+    Liberty.TEXT_MADE_UP: "a text file is missing, so a made-up one was read",
+    Liberty.NO_CHECKPOINT: "a checkpoint is missing, so the model kept its initial weights",
+    Liberty.ENDED_EARLY: "the script that called it raises later on, in both versions",
+    Liberty.STEPS_DAMPED: "the optimiser's eps was raised, so that it does not magnify rounding errors",
 }
 _OLD_RULES = {
     OldRule.NUMPY: "NumPy's answer for the same values",
@@ -178,6 +190,8 @@ def _note(note: reasons.Note) -> str:
     match note:
         case Caveat():
             return _CAVEATS[note]
+        case Liberty():
+            return _LIBERTIES[note]
         case reasons.OriginalRaises(failure):
             return f"the original raises {failure_text(failure)}"
         case reasons.RaisesInHalf(failure):

@@ -23,6 +23,12 @@ def blanking_edits(module: Module, kept: set[ast.AST]) -> Iterator[Edit]:
             yield from _one_by_one(module, run, kept)
 
 
+def misplaced_futures(module: Module) -> Iterator[Edit]:
+    """All that has to go from a file that is run whole."""
+    futures = filter(_is_future, module.tree.body) if is_notebook(module.path) else ()
+    return _one_by_one(module, futures, set())
+
+
 @remembered
 def _on_own_lines(tree: ast.Module) -> set[ast.stmt]:
     """Texts and `__future__` imports aside, since they stay."""

@@ -62,15 +62,19 @@ class Fragment:
     new: Side
 
 
-def statement_fragment(unit: Unit, hunks: Sequence[Hunk], old: Inference, new: Inference) -> Fragment | None:
-    """These hunks, one after the other."""
+def statement_fragment(
+    unit: Unit, hunks: Sequence[Hunk], old: Inference, new: Inference, *, has_private_globals: bool = False
+) -> Fragment | None:
+    """These hunks, one after the other. `has_private_globals` says that no other file reads the file's variables."""
     if any(hunk.is_header or conditional_changes(hunk) for hunk in hunks):
         return None
     sides = [Side(old, [s for hunk in hunks for s in hunk.old]), Side(new, [s for hunk in hunks for s in hunk.new])]
     nodes = [node for side in sides for node in side.nodes]
     if any(is_training_loop(node) or any(find(node, ast.Yield)) or any(find(node, ast.Global)) for node in nodes):
         return None
-    assigned = [{name for node in side.nodes for name in _outputs(node, side.nodes)} for side in sides]
+    assigned = [
+        {name for node in side.nodes for name in _outputs(node, side.nodes, has_private_globals)} for side in sides
+    ]
     # A name that only one version has is a detail of that version.
     shared = [name for name in sorted(assigned[0] | assigned[1]) if _exists_in_both(name, unit)]
     return _fragment(sides, shared)
@@ -119,13 +123,23 @@ def _feeds(first: Hunk, second: Hunk) -> bool:
     return False
 
 
-def _outputs(node: ast.AST, own: Sequence[ast.AST]) -> Iterator[str]:
+def _outputs(node: ast.AST, own: Sequence[ast.AST], has_private_globals: bool) -> Iterator[str]:
     for name in find(node, ast.Name):
         if isinstance(name.ctx, ast.Store) and not _is_inner(name):
             loads = loads_of(name)
-            is_public = scope_of(name).outer is None or isinstance(scope_of(name).node, ast.ClassDef)
-            if is_public or not loads or not all(any(contains(each, load) for each in own) for load in loads):
+            scope = scope_of(name)
+            is_public = (scope.outer is None and not has_private_globals) or isinstance(scope.node, ast.ClassDef)
+            is_read_later = not all(any(contains(each, load) for each in own) for load in loads)
+            if is_public or is_read_later or not (loads or _is_unpacked_in_passing(name)):
                 yield name.id
+
+
+def _is_unpacked_in_passing(name: ast.Name) -> bool:
+    """As `best` in `best, index = x.max(0)`, where it is `index` that is wanted."""
+    targets = parent(name)
+    return isinstance(targets, ast.Tuple) and any(
+        isinstance(each, ast.Name) and loads_of(each) for each in targets.elts
+    )
 
 
 def _exists_in_both(name: str, unit: Unit) -> bool:

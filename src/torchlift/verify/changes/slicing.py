@@ -1,10 +1,11 @@
-"""Cuts a project down to the definitions and globals that one function needs, so that no script is ever run."""
+"""Cuts a project down to the definitions and globals that one function needs, or to the files that a script imports."""
 
 from __future__ import annotations
 
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from torchlift.analysis.infer.inference import Inference
@@ -26,7 +27,7 @@ from torchlift.rewrite.edits import Edit, apply_edits
 from torchlift.source.cells import is_notebook
 from torchlift.source.lines import LINE_END
 from torchlift.source.parsing import ASYNC_NAME, mask_old_syntax
-from torchlift.verify.changes.blanking import blanking_edits
+from torchlift.verify.changes.blanking import blanking_edits, misplaced_futures
 from torchlift.verify.changes.units import header
 
 _STARTS_WORK = frozenset("train fit run main start test evaluate serve mainloop launch backward step".split())
@@ -43,6 +44,8 @@ class Slice:
         self.kept: dict[Path, set[ast.AST]] = defaultdict(set)
         #: Where each importable top-level name lives, without its suffix.
         self.top_level: dict[str, Path] = {}
+        #: The files that are kept as they stand.
+        self._whole: set[Path] = set()
         self._needed: set[tuple[Path, str]] = set()
         self._registering: set[Path] = set()
         self._pending: list[tuple[Path, str]] = []
@@ -59,12 +62,26 @@ class Slice:
                 self._needed.add(wanted)
                 self._define(*wanted)
 
+    def include_whole(self, module: Module) -> None:
+        """Adds all of this file, and all of those that importing it runs."""
+        pending = [module]
+        while pending:
+            module = pending.pop()
+            if module.path not in self._whole:
+                self._whole.add(module.path)
+                self.kept.setdefault(module.path, set())
+                packages = (folder / "__init__.py" for folder in module.path.parents)
+                found = (self._locate(module, name, level) for name, level in _imported_names(module))
+                paths = [*found, *takewhile(self.project.sources.paths.__contains__, packages)]
+                pending += filter(None, map(self.project.module, paths))
+
     def text(self, path: Path, extra: Sequence[Edit] = ()) -> str:
         """The module with every other statement blanked, and each line where it was."""
         module = self.project.module(path)
         if module is None:
             return ""
-        blanked = list(blanking_edits(module, self.kept[path]))
+        is_whole = path in self._whole
+        blanked = list(misplaced_futures(module) if is_whole else blanking_edits(module, self.kept[path]))
         marks = [edit for edit in extra if not any(each.start <= edit.start < each.end for each in blanked)]
         source = apply_edits(_runnable_text(module.tree), [*blanked, *marks])
         return LINE_END.sub("\n", source.replace(ASYNC_NAME, "non_blocking"))
@@ -176,6 +193,15 @@ class Slice:
         if other is not None and is_first_visit and any(sign in other.text for sign in _REGISTERS_OPERATORS):
             self._keep_registrations(other)
         return found
+
+
+def _imported_names(module: Module) -> Iterator[tuple[str, int]]:
+    """Each module that an import statement may mean, with its level."""
+    for plain in module.nodes(ast.Import):
+        yield from ((alias.name, 0) for alias in plain.names)
+    for taken in module.nodes(ast.ImportFrom):
+        yield taken.module or "", taken.level
+        yield from ((".".join(filter(None, [taken.module, alias.name])), taken.level) for alias in taken.names)
 
 
 @remembered

@@ -19,6 +19,7 @@ from torchlift.analysis.syntax.flow import assigned_targets, loads_of
 from torchlift.analysis.syntax.scopes import default_of, parameters, scope_of
 from torchlift.analysis.syntax.tree import (
     Function,
+    Module,
     call_taking,
     class_of,
     find,
@@ -109,10 +110,17 @@ class HintFinder:
         for slot, uses in groups.items():
             if slot not in self.hints:
                 self.add_variable(slot, uses, _MAX_DEPTH)
-                option = find_option(module_of(root), slot[1:])
+                option = self._option(module_of(root), slot[1:])
                 default = literal(keyword(option, "default")) if option else None
                 if isinstance(default, str | float):
                     self.hints[slot].insert(0, Hint(Constant(default)))
+
+    def _option(self, module: Module, name: str) -> ast.Call | None:
+        """The file's own, or else that of a script which imports it and hands its options on."""
+        project = self.inference.project
+        users = project.sources.mentioning("add_argument", project.sources.dependents(module.path))
+        options = (find_option(each, name) for each in (module, *map(project.module, users)) if each)
+        return next(filter(None, options), None)
 
     def _add_parameter(self, function: Function, parameter: ast.arg, slot: str, depth: int) -> None:
         value, is_constructor = self.inference.binding(parameter), function.name == "__init__"

@@ -26,6 +26,7 @@ from torchlift.verify.worker.protocol.inputs import (
     TensorSpec,
     Values,
 )
+from torchlift.verify.worker.protocol.rehearsals import STAGING, Staging
 
 Shape = tuple[int, ...]
 
@@ -263,3 +264,10 @@ def _rarer(recipe: Recipe, *, has_several: bool) -> Iterator[Scenario]:
     if 0 < largest <= _WIDEST:
         long = resized(recipe, lambda shape: (min(_MANY // largest, _ROWS_IN_HALF), *shape[1:]))
         yield Scenario(long, Style(2, Values.LARGE_POSITIVE, dtype="float16"))
+
+
+def with_one_turn(scenario: Scenario) -> Scenario:
+    """One step of a rehearsal shows where its tensors are."""
+    staging = scenario.recipe[STAGING]
+    assert isinstance(staging, Staging)
+    return replace(scenario, recipe={**scenario.recipe, STAGING: replace(staging, turns=1)})

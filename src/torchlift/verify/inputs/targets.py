@@ -13,18 +13,20 @@ from pathlib import Path
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.classes import decorator_names, receiver_of
 from torchlift.analysis.project.files import Project
+from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.analysis.syntax.scopes import owner_of, parameters
-from torchlift.analysis.syntax.tree import Function, class_of, find, last_name, module_of
+from torchlift.analysis.syntax.tree import FUNCTIONS, Function, class_of, find, last_name, module_of
 from torchlift.analysis.values import Kind
-from torchlift.verify.changes import fragments
+from torchlift.verify.changes import fragments, scripts
 from torchlift.verify.changes.coverage import marking_edits
 from torchlift.verify.changes.naming import name_in_worker
 from torchlift.verify.changes.slicing import Slice
-from torchlift.verify.changes.units import Unit, functions
+from torchlift.verify.changes.units import Hunk, Unit, changed_units, functions
 from torchlift.verify.inputs.focus import Focus, focus_on_function, focus_on_statements
 from torchlift.verify.inputs.hints import HintFinder
 from torchlift.verify.worker.protocol.inputs import Hints, Scenario
 from torchlift.verify.worker.protocol.jobs import FRAGMENT_FILE, Intent, Jit, Program
+from torchlift.verify.worker.protocol.rehearsals import Rehearsal
 
 #: What each repaired line is meant to compute, by file and line of the old version.
 Repairs = Mapping[Path, Mapping[int, Intent]]
@@ -80,6 +82,7 @@ class Planner:
         self.repairs = repairs
         self.root = new.project.sources.root
         self._lock = threading.RLock()
+        self._scripts: dict[Path, Target | None] = {}
 
     def towards(self, other: Project) -> Planner:
         """For another new version. It shares the original's analysis, so it too is used under this one's lock."""
@@ -131,13 +134,15 @@ class Planner:
                 fills_gradients=any(each.attr == "grad" for each in find(class_of(before) or before, ast.Attribute)),
                 recorded_modules=recorded_modules,
             )
-            for program, function in zip(self._programs(unit, name, slices, finder.hints), (before, after), strict=True)
+            for program, function in zip(
+                self._programs(unit.path, name, slices, finder.hints), (before, after), strict=True
+            )
         )
         new = replace(new, renamed=renamed)
         unneeded = slices.old.unneeded(unit.path) & slices.new.unneeded(unit.path)
         return Target(
-            self._marked(old, unit, slices.old, is_old=True),
-            self._marked(new, unit, slices.new, is_old=False),
+            self._marked(old, unit.path, unit.hunks, slices.old, is_old=True),
+            self._marked(new, unit.path, unit.hunks, slices.new, is_old=False),
             new,
             self._jit(before),
             bool(_ALLOCATES.search(ast.unparse(after))),
@@ -146,9 +151,56 @@ class Planner:
             old,
         )
 
-    def _marked(self, program: Program, unit: Unit, kept: Slice, *, is_old: bool) -> Program:
-        marks = marking_edits(kept.project.load(unit.path), unit.hunks, is_old=is_old)
-        return replace(program, sources=program.sources | {self.relative(unit.path): kept.text(unit.path, marks)})
+    def _marked(self, program: Program, path: Path, hunks: Sequence[Hunk], kept: Slice, *, is_old: bool) -> Program:
+        marks = marking_edits(kept.project.load(path), hunks, is_old=is_old)
+        return replace(program, sources=program.sources | {self.relative(path): kept.text(path, marks)})
+
+    def rehearsed(self, unit: Unit, target: Target) -> Target:
+        """The same call, with its loops cut, its data made up and all its module's variables compared."""
+        with self.working_on(unit.path):
+            shared = scripts.shared_globals(*(side.project.load(unit.path) for side in (self.old, self.new)))
+            rehearsal = Rehearsal(is_script=False, switches=scripts.switches([unit]))
+        old, new = (
+            replace(each, rehearsal=rehearsal, watched_globals=tuple(shared)) for each in (target.old, target.new)
+        )
+        return replace(target, old=old, new=new, jit=None)
+
+    def script(self, path: Path) -> Target | None:
+        """Runs this file as a program. One run serves all the changes that it passes, in any file."""
+        with self.working_on(path):
+            if path not in self._scripts:
+                self._scripts[path] = self._script(path)
+            return self._scripts[path]
+
+    def _script(self, path: Path) -> Target | None:
+        before, after = (side.project.module(path) for side in (self.old, self.new))
+        if before is None or after is None:
+            return None
+        slices = _Slices(self.old, self.new)
+        slices.old.include_whole(before)
+        slices.new.include_whole(after)
+        units = self._changes_in(sorted(slices.old.kept.keys() & slices.new.kept.keys()))
+        every = [unit for found in units.values() for unit in found]
+        watched = [(self.relative(each.path), each.old.name) for each in every if isinstance(each.old, FUNCTIONS)]
+        is_imported = scripts.is_imported(self.new.project, path)
+        rehearsal = Rehearsal(True, is_imported, scripts.switches(every), tuple(watched))
+        old, new = (
+            replace(each, rehearsal=rehearsal, watched_globals=tuple(scripts.shared_globals(before, after)))
+            for each in self._programs(path, TOP_LEVEL, slices, {})
+        )
+        for file, found in units.items():
+            hunks = [hunk for unit in found for hunk in unit.hunks]
+            old = self._marked(old, file, hunks, slices.old, is_old=True)
+            new = self._marked(new, file, hunks, slices.new, is_old=False)
+        return Target(old, new, new)
+
+    def _changes_in(self, paths: list[Path]) -> dict[Path, list[Unit]]:
+        found = {}
+        for path in paths:
+            old, new = self.old.project.module(path), self.new.project.module(path)
+            if old and new and old.text != new.text:
+                found[path] = [unit for unit in changed_units(old, new) if unit.hunks]
+        return found
 
     def fragment(self, unit: Unit, fragment: fragments.Fragment) -> Target:
         with self.working_on(unit.path):
@@ -165,7 +217,7 @@ class Planner:
                     finder.add_attributes(node)
             focus = focus_on_statements(fragment.old.nodes, fragment.new.nodes)
             both = fragment.old_source + fragment.new_source
-            old, new = self._programs(unit, fragments.NAME, slices, finder.hints, both)
+            old, new = self._programs(unit.path, fragments.NAME, slices, finder.hints, both)
         fills_gradients = ".grad" in fragment.old_source
         repairs = old.repairs | self._fragment_repairs(unit, fragment)
         old = replace(old, fragment=fragment.old_source, fills_gradients=fills_gradients, repairs=repairs)
@@ -180,12 +232,12 @@ class Planner:
         return {FRAGMENT_FILE: dict.fromkeys(range(fragment.old_source.count("\n")), intent)} if intent else {}
 
     def _programs(
-        self, unit: Unit, name: str, slices: _Slices, hints: Hints, fragment: str = ""
+        self, path: Path, name: str, slices: _Slices, hints: Hints, fragment: str = ""
     ) -> tuple[Program, Program]:
-        module = slices.request(unit.path, "")
-        old, new = (self._program(each, module, name, unit.path.parent) for each in (slices.old, slices.new))
+        module = slices.request(path, "")
+        old, new = (self._program(each, module, name, path.parent) for each in (slices.old, slices.new))
         mentions_cuda = any(map(_MENTIONS_CUDA.search, (fragment, *old.sources.values(), *new.sources.values())))
-        repairs = {self.relative(path): dict(lines) for path, lines in self.repairs.items() if path in slices.old.kept}
+        repairs = {self.relative(file): dict(lines) for file, lines in self.repairs.items() if file in slices.old.kept}
         old = replace(old, hints=hints, mentions_cuda=mentions_cuda, repairs=repairs)
         return old, replace(new, hints=hints, mentions_cuda=mentions_cuda)
 

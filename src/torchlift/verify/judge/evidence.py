@@ -10,6 +10,7 @@ from torchlift.verify.judge.values import is_tensor
 from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.inputs import Scenario
 from torchlift.verify.worker.protocol.jobs import Device
+from torchlift.verify.worker.protocol.rehearsals import Liberty
 from torchlift.verify.worker.protocol.replies import Observation
 from torchlift.verify.worker.protocol.snapshots import Part
 
@@ -38,6 +39,7 @@ class Evidence:
     is_repaired: bool = False
     bases: set[Basis] = field(default_factory=set)
     notes: set[Note] = field(default_factory=set)
+    liberties: set[Liberty] = field(default_factory=set)
     devices: set[Device] = field(default_factory=set)
     largest_error: float = 0.0
     working: list[WorkingRun] = field(default_factory=list)
@@ -80,6 +82,7 @@ class Evidence:
 
     def _count(self, scenario: Scenario, new: Observation, device: Device) -> None:
         self.devices.add(device)
+        self.liberties |= new.liberties
         self.working.append(WorkingRun(scenario, new.lines))
         self.handles_tensors |= any(
             where.part in (Part.RESULT, Part.ARGUMENT) and "." not in where.steps and is_tensor(leaf)

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from torchlift.verify.worker.protocol.failures import Failure, Place
 from torchlift.verify.worker.protocol.inputs import Scenario
 from torchlift.verify.worker.protocol.jobs import Device, Jit
+from torchlift.verify.worker.protocol.rehearsals import Liberty
 from torchlift.verify.worker.protocol.replies import OldRule
 from torchlift.verify.worker.protocol.snapshots import Leaf, StandIn, Trait, Where
 
@@ -102,11 +103,13 @@ class Obstacle(Enum):
     UNSTABLE_ORIGINAL = auto()
     ONLY_NAN = auto()
     OTHER_DRAWS = auto()
+    TRAINS_OTHERWISE = auto()
     REMOVED_NOT_REACHED = auto()
     #: These keep a statement from being judged on its own.
     PARAMETERS_CHANGED = auto()
     STATE_RENAMED = auto()
     NEEDS_OTHER_CHANGES = auto()
+    USES_NOT_RUN = auto()
 
 
 @dataclass(frozen=True)
@@ -238,7 +241,7 @@ class AlsoRuns:
     jit: Jit
 
 
-Note = Caveat | OriginalRaises | RaisesInHalf | AlsoRuns
+Note = Caveat | Liberty | OriginalRaises | RaisesInHalf | AlsoRuns
 
 
 @dataclass(frozen=True)

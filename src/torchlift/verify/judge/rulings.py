@@ -21,6 +21,7 @@ from torchlift.verify.judge.reasons import (
     Shortfall,
     StandInResult,
     StillRaises,
+    ValuesDiffer,
 )
 from torchlift.verify.judge.terms import Terms, intents_reached, leniency_for, may_draw_otherwise, shows_gradients
 from torchlift.verify.judge.values import Contrast, contrast, is_all_nan, is_tensor, results_of
@@ -172,9 +173,14 @@ def _rule_on_values(runs: Runs, old: Observation, new: Observation, terms: Terms
     difference = _first_difference(found, scenario, old, new, terms)
     if isinstance(difference, DrawsDiffer) and repeated and _leaves_other_state(scenario, old, repeated, terms):
         difference = None
+    if isinstance(difference, ValuesDiffer) and terms.is_rehearsal and not shows_gradients(old, terms):
+        return Undecided(Obstacle.TRAINS_OTHERWISE)
     if difference:
         return Disagreed(difference, old)
-    if any(where.part is Part.RESULT for where in unstable):
+    # What a script leaves behind is its result.
+    if any(
+        where.part is Part.RESULT or (terms.is_rehearsal and is_tensor(old.values.get(where))) for where in unstable
+    ):
         return Undecided(Obstacle.UNSTABLE_ORIGINAL)
     if is_all_nan(new.values) and not terms.may_be_uninitialised:
         return Undecided(Obstacle.ONLY_NAN)

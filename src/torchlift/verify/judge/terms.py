@@ -21,6 +21,7 @@ class Terms:
     #: By file and line of the old version.
     repairs: Mapping[str, Mapping[int, Intent]] = field(default_factory=dict)
     is_fragment: bool = False
+    is_rehearsal: bool = False
     #: It allocates without filling, so a result of NaNs is what it is meant to give.
     may_be_uninitialised: bool = False
     #: The original ran in another version of torch, whose random streams and dtypes may differ.

@@ -23,6 +23,7 @@ from .snapshots import take
 from .subject import CALL_SECONDS, Call, Subject, seed
 
 _MAX_CALLS_HANDED_ON = 50
+_MAX_CALLS_IN_REHEARSAL = 1000
 #: What a call can leave switched for the rest of the program.
 _SETTINGS: dict[str, Callable[[], object]] = {
     "torch.is_grad_enabled()": torch.is_grad_enabled,
@@ -59,6 +60,7 @@ def observe(subject: Subject, scenario: Scenario) -> Record:
         old_rules=frozenset(subject.references.used if subject.references else ()),
         asked_for_cuda=bool(subject.cuda and subject.cuda.was_used),
         was_slow=time.process_time() - started > CALL_SECONDS / 4,
+        liberties=subject.liberties,
     )
 
 
@@ -98,7 +100,7 @@ class _Calls:
 
         def listen(name: str, arguments: Any, options: Any) -> None:
             handed_to.append(name)
-            if len(handed_to) <= _MAX_CALLS_HANDED_ON:
+            if len(handed_to) <= (_MAX_CALLS_IN_REHEARSAL if self.subject.stage else _MAX_CALLS_HANDED_ON):
                 take(self.values, Where(Part.HANDED_ON, name, call=len(handed_to)), [*arguments, *options.values()])
 
         self.origins.note_before(self._reachable(call))

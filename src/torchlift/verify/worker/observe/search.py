@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 import re
 import time
 from collections import Counter
+from dataclasses import replace
 from typing import Any, Iterator
 
 import torch
 
 from ..inputs.guesses import candidates
 from ..inputs.moves import changed, moves
-from ..protocol.failures import Failure
+from ..protocol.failures import Cause, Failure
 from ..protocol.inputs import Constant, LayerSpec, Recipe, Style
-from ..sandbox.failures import user_frames
+from ..protocol.rehearsals import STAGING, Staging
+from ..rehearse.restaging import restagings
+from ..sandbox.failures import Reported, user_frames
 from ..sandbox.guard import Blocked, Stopped
 from .subject import CALL_SECONDS, Subject, seed
 
@@ -26,23 +30,44 @@ class Attempt:
     def __init__(self, subject: Subject, recipe: Recipe) -> None:
         builder = subject.builder(recipe, Style())
         self.error: BaseException | None = None
+        # A take that only just fits would be too slow to observe in both versions.
+        seconds = min(subject.limits.search_seconds, CALL_SECONDS / 2) if subject.stage else CALL_SECONDS
         try:
-            with subject.guard.limited(CALL_SECONDS), subject.traced(), torch.enable_grad():
+            with subject.guard.limited(seconds), subject.traced(), torch.enable_grad():
                 seed(0)
                 result = subject.prepare(builder)()
                 if hasattr(result, "__next__"):
                     next(result, None)
+                if subject.stage and subject.stage.take.has_diverged:
+                    raise Reported(Failure(Cause.DIVERGED))
         except BaseException as error:
             self.error = error
         self.recipe = builder.recipe
         self.lines = set(subject.executed)
         self.progress = len(self.lines), subject.layers_entered
         self.failure = subject.failure(self.error) if self.error else None
+        self.take = subject.stage.take if subject.stage else None
+        if self.take and self.failure:
+            self.failure = replace(self.failure, lines=subject.lines_run())
+
+    @property
+    def is_final(self) -> bool:
+        """No other input would help."""
+        if isinstance(self.error, Stopped) and self.take is not None:
+            return not self.take.backward_passes or self.take.staging.turns == 1
+        return isinstance(self.error, (Blocked, Stopped, SyntaxError, SystemExit)) or type(self.error) is NameError
 
     def next_recipes(self, subject: Subject) -> Iterator[Recipe]:
         assert self.error is not None
         source = " ".join(frame.line or "" for frame in user_frames(self.error, subject.project)[-2:])
-        return moves(self.recipe, subject.program.hints, self.error, source)
+        inputs = {slot: spec for slot, spec in self.recipe.items() if slot != STAGING}
+        moved = moves(inputs, subject.program.hints, self.error, source)
+        if self.take is None:
+            return moved
+        restaged = ({**inputs, STAGING: each} for each in restagings(self.take, self.error, source))
+        if isinstance(self.error, Stopped):
+            return restaged
+        return itertools.chain(restaged, ({**each, STAGING: self.take.staging} for each in moved))
 
 
 class _Frontier:
@@ -86,7 +111,8 @@ class InputSearch:
         self.subject = subject
         self.tried: set[str] = set()
         self.attempts_left = attempts
-        self.deadline = time.process_time() + subject.limits.search_seconds
+        is_script = subject.stage is not None and subject.stage.rehearsal.is_script  # one run serves many functions
+        self.deadline = time.process_time() + subject.limits.search_seconds * (2 if is_script else 1)
 
     def run(self) -> list[Recipe] | Failure:
         first = self._until_it_runs({})
@@ -106,7 +132,7 @@ class InputSearch:
                 if other.lines - reached and len(found) <= _MAX_EXTRA_RECIPES:
                     found.append(other)
                     reached |= other.lines
-                elif base is first and not _has_other_layer(recipe, first.recipe):
+                elif base is first and not self.subject.stage and not _has_other_layer(recipe, first.recipe):
                     same_lines.append(other)
         same_lines.sort(key=lambda each: _is_built_otherwise(each.recipe, first.recipe))
         return [each.recipe for each in found + same_lines[: _MAX_EXTRA_RECIPES // 2]]
@@ -118,7 +144,7 @@ class InputSearch:
             return first
         frontier = _Frontier(self.subject, first)
         limit = self.attempts_left - 12 if beyond is not None else 0
-        while self._has_budget() and self.attempts_left > limit and not _is_final(frontier.best.error):
+        while self._has_budget() and self.attempts_left > limit and not frontier.best.is_final:
             recipe = frontier.next_recipe()
             if recipe is None:
                 break
@@ -146,10 +172,22 @@ class InputSearch:
     def _alternatives(self, recipe: Recipe) -> Iterator[Recipe]:
         """Other flags, modes, optional arguments and layers: what the source itself suggests for each slot."""
         for slot, current in recipe.items():
+            if isinstance(current, Staging):
+                yield from ({**recipe, slot: each} for each in self._switched(current))
+                continue
             options = [each.spec for each in candidates(self.subject.program.hints, slot) if each.branches]
             if isinstance(current, Constant) and isinstance(current.value, bool):
                 options.insert(0, Constant(not current.value))
             yield from (changed(recipe, slot, spec) for spec in options if spec != current)
+
+    def _switched(self, staging: Staging) -> Iterator[Staging]:
+        assert self.subject.stage is not None
+        given = self.subject.stage.take.options
+        for switch in self.subject.stage.rehearsal.switches:
+            kind = bool if switch.value is None else str
+            is_fresh = not staging.switches and given.get(switch.name) != switch.value
+            if is_fresh and isinstance(given.get(switch.name), kind):
+                yield replace(staging, switches=(switch,))
 
 
 def _has_other_layer(recipe: Recipe, base: Recipe) -> bool:
@@ -159,8 +197,3 @@ def _has_other_layer(recipe: Recipe, base: Recipe) -> bool:
 def _is_built_otherwise(recipe: Recipe, base: Recipe) -> bool:
     """Whether some constructor is given other arguments."""
     return any(":" in slot for slot, spec in recipe.items() if spec != base.get(slot))
-
-
-def _is_final(error: BaseException | None) -> bool:
-    """No other input would help."""
-    return isinstance(error, (Blocked, Stopped, SyntaxError, SystemExit)) or type(error) is NameError

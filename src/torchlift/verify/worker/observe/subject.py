@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import functools
 import importlib
 import os
 import random
 import sys
+import threading
 import traceback
-from types import FrameType
+from collections import Counter
+from types import CodeType, FrameType
 from typing import Any, Callable, Iterator
 from unittest import mock
 
@@ -22,6 +25,8 @@ from ..old_rules.references import References
 from ..protocol.failures import Failure, Place
 from ..protocol.inputs import Recipe, Style
 from ..protocol.jobs import FRAGMENT_FILE, CheckOperator, Compile, Device, Folders, Limits, ProgramTask
+from ..protocol.rehearsals import STAGING, Liberty, Staging
+from ..rehearse.stage import Stage
 from ..sandbox import stubs
 from ..sandbox.devices import FakeCuda
 from ..sandbox.failures import failure_of, place_of
@@ -30,6 +35,8 @@ from ..sandbox.loading import Loader, remember_source
 
 #: The CPU time that one call may take.
 CALL_SECONDS = 10
+#: Of one function in a rehearsal. Reading a real data set calls a few of them very many times.
+_ENTRIES_TRACED = 500
 
 
 class Call:
@@ -60,8 +67,13 @@ class Subject:
         #: The lines that ran, by file. A marked expression counts as a negative line.
         self.executed: set[tuple[str, int]] = set()
         self.layers_entered = 0
+        rehearsal = self.program.rehearsal
+        self.stage = Stage(rehearsal, self.loader, self.program.folder) if rehearsal else None
         self._hold_in()
         self._patch_torch(task)
+        if self.stage:
+            self.stage.install(lambda: self.layers_entered, self._trial)
+            return  # each take loads the module anew
         seed(0)
         self.module = importlib.import_module(self.program.module)
         if self.program.fragment is not None:
@@ -80,7 +92,8 @@ class Subject:
     def _patch_torch(self, task: ProgramTask[Any]) -> None:
         torch.save = lambda value, *_, **__: stubs.announce("torch.save", (value,), {})
         if not isinstance(task, (Compile, CheckOperator)):
-            self.guard.watch_training()
+            if not self.stage:
+                self.guard.watch_training()
             builtins.print = lambda *values, **_: stubs.announce("print", values, {})
             _make_repeatable(self.device)
         if self.conditions.jit is None:
@@ -97,6 +110,25 @@ class Subject:
         return Builder(self.program, self.device, recipe, style)
 
     def prepare(self, builder: Builder) -> Call:
+        return self._rehearsed(self.stage, builder) if self.stage else self._call(builder)
+
+    def _rehearsed(self, stage: Stage, builder: Builder) -> Call:
+        if not builder.call:
+            staging = builder.recipe.setdefault(STAGING, Staging())
+            assert isinstance(staging, Staging)
+            stage.begin(staging, builder.style.seed)
+            self.module = stage.load(self.program.module)
+        is_script = stage.rehearsal.is_script
+        call = Call(lambda: stage.run_script(self.module), [], {}) if is_script else self._call(builder)
+
+        def to_the_end(*arguments: Any, **options: Any) -> Any:
+            result = call.function(*arguments, **options)
+            stage.finish()
+            return result
+
+        return Call(to_the_end, call.positional, call.named, call.owner)
+
+    def _call(self, builder: Builder) -> Call:
         *owners, name = self.program.name.split(".")
         holder: Any = self.module
         for each in owners:
@@ -130,15 +162,28 @@ class Subject:
 
     @contextlib.contextmanager
     def traced(self) -> Iterator[None]:
-        def on_line(frame: FrameType, event: str, _: Any) -> Callable[..., Any]:
-            if event == "line":
-                self.executed.add((frame.f_code.co_filename, frame.f_lineno))
-            return on_line
+        # Each reading of `f_code` calls the audit hooks, which costs more than all the rest.
+        @functools.lru_cache(maxsize=None)
+        def tracer(path: str) -> Callable[..., Any] | None:
+            def on_line(frame: FrameType, event: str, value: Any) -> Callable[..., Any]:
+                if event == "line":
+                    self.executed.add((path, frame.f_lineno))
+                elif event == "return" and self.stage:
+                    self.stage.on_return(frame, value)
+                return on_line
+
+            return on_line if path.startswith(self.project + os.sep) else None
 
         def on_call(frame: FrameType, *_: Any) -> Callable[..., Any] | None:
-            self.layers_entered += frame.f_code.co_name == "forward"
-            return on_line if frame.f_code.co_filename.startswith(self.project + os.sep) else None
+            code = frame.f_code
+            self.layers_entered += code.co_name == "forward"
+            on_line = tracer(code.co_filename)
+            if on_line and self.stage:
+                entries[code] += 1
+                return on_line if entries[code] <= _ENTRIES_TRACED else None
+            return on_line
 
+        entries: Counter[CodeType] = Counter()
         self.executed, self.layers_entered = set(), 0
         sys.settrace(on_call)
         try:
@@ -146,8 +191,23 @@ class Subject:
         finally:
             sys.settrace(None)
 
+    @contextlib.contextmanager
+    def _trial(self) -> Iterator[Callable[[], None]]:
+        """Gives something to call if the lines that run in the block are not to count."""
+        before, discarded = set(self.executed), threading.Event()
+        try:
+            yield discarded.set
+        finally:
+            if discarded.is_set():
+                self.executed &= before
+
+    @property
+    def liberties(self) -> frozenset[Liberty]:
+        return frozenset(self.stage.take.liberties if self.stage else ())
+
     def lines_run(self) -> frozenset[Place]:
-        return frozenset(place_of(path, line, self.project) for path, line in self.executed)
+        finished = self.executed - self.stage.take.unfinished if self.stage else self.executed
+        return frozenset(place_of(path, line, self.project) for path, line in finished)
 
 
 def seed(number: int) -> None:

@@ -29,12 +29,14 @@ class Cause(Enum):
     WRITE = auto()  # the path
     TRAINING_LOOP = auto()
     CALL_TIME = auto()  # the limit in seconds
+    DIVERGED = auto()
 
     # Why there is a stand-in.
     NOT_INSTALLED = auto()  # the package
     ONLY_LOGS = auto()
     UNKNOWN_OBJECT = auto()
     UNRECORDED = auto()
+    NO_DATA = auto()
 
     # What happened to the whole job.
     SKIPPED = auto()

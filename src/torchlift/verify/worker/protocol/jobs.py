@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Generic, List, TypeVar, Union
 
 from .inputs import Hints, Recipe, Scenario
+from .rehearsals import Rehearsal
 from .replies import CompileReport, Machine, Opcheck, Probed, Record, SeenOperator, Spelled, Unavailable
 
 #: The file that a fragment's lines belong to.
@@ -69,6 +70,7 @@ class Program:
     recorded_modules: dict[str, str] = field(default_factory=dict)
     #: By file and line.
     repairs: dict[str, dict[int, Intent]] = field(default_factory=dict)
+    rehearsal: Rehearsal | None = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Union
 
 from .failures import Failure, Place
+from .rehearsals import Liberty
 from .snapshots import Snapshot
 
 
@@ -64,6 +65,7 @@ class Observation:
     asked_for_cuda: bool = False
     #: It used so much of its time that the other version may run out of it without hanging.
     was_slow: bool = False
+    liberties: frozenset[Liberty] = frozenset()
 
 
 Record = Union[Observation, Failure]

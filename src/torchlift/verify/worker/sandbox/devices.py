@@ -158,7 +158,8 @@ class FakeCuda(FunctionMode):  # type: ignore[misc]
 
     def _placed(self, function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         operands = list(tensors_in([args, kwargs]))
-        if not any(map(is_tagged, operands)):
+        is_from_list = name in ("tensor", "as_tensor") and bool(args) and isinstance(args[0], (list, tuple))
+        if is_from_list or not any(map(is_tagged, operands)):
             return function(*args, **kwargs)
         asked = getattr(getattr(function, "__self__", None), "__name__", "") if name == "__get__" else name
         answers = {"device": torch.device("cuda", 0), "is_cuda": True, "is_cpu": False, "get_device": 0}

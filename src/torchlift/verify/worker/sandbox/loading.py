@@ -11,8 +11,8 @@ import importlib.machinery
 import linecache
 import os
 import sys
-from types import ModuleType
-from typing import Any
+from types import CodeType, ModuleType
+from typing import Any, Callable
 
 from ..protocol.failures import Cause, Failure
 from ..protocol.jobs import Program
@@ -33,18 +33,29 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self.guard = guard
         #: Why a global could not be set, by name.
         self.failures: dict[str, Failure] = {}
+        #: A rehearsal changes the trees, has its own time limit, and shows each module another `__file__`.
+        self.adapt: Callable[[Any], Any] | None = None
+        self.shown_path: Callable[[str], str] = str
+        #: A top-level statement that fails ends the import, as it does in a real run.
+        self.is_strict = False
+        self._compiled: dict[str, CodeType] = {}
         self._depth = 0
 
     def absolute(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.root, path))
 
     def install(self) -> None:
-        for name in self.top_level:
-            sys.modules.pop(name, None)
+        self.forget()
         sys.meta_path.insert(0, self)
         sys.argv = ["torchlift"]
         vars(builtins).update(__stub__=self._stub, __failed__=self._failed)
         _make_options_optional()
+
+    def forget(self) -> None:
+        """The next import runs the project's modules afresh."""
+        for name in [each for each in sys.modules if each.partition(".")[0] in self.top_level]:
+            del sys.modules[name]
+        self.failures.clear()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
         stems = [os.path.join(folder, name.rpartition(".")[2]) for folder in path or ()]
@@ -60,13 +71,11 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         path = str(module.__file__)
-        text = self.sources.get(path, "")
-        remember_source(path, text)
-        tree = _Tolerant().visit(ast.parse(text, path))
-        code = compile(tree, path, "exec", dont_inherit=True)
+        code = self._code(path)
+        module.__file__ = self.shown_path(path)
         self._depth += 1
         try:
-            if self._depth > 1:
+            if self._depth > 1 or self.adapt:
                 exec(code, vars(module))
             else:
                 with self.guard.limited(_STATEMENT_SECONDS, may_train=False):
@@ -74,8 +83,19 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         finally:
             self._depth -= 1
 
+    def _code(self, path: str) -> CodeType:
+        if path not in self._compiled:
+            text = self.sources.get(path, "")
+            remember_source(path, text)
+            tree = ast.parse(text, path)
+            tree = _Tolerant(skips_failures=not self.is_strict).visit(self.adapt(tree) if self.adapt else tree)
+            self._compiled[path] = compile(tree, path, "exec", dont_inherit=True)
+        return self._compiled[path]
+
     def _stub(self, name: str) -> Stub:
         error = sys.exc_info()[1]
+        if self.is_strict and error and not isinstance(error, ImportError):
+            raise error
         if isinstance(error, ModuleNotFoundError) and error.name:
             return Stub(name, Failure(Cause.NOT_INSTALLED, error.name))
         cause = self.failures.get(name.rpartition(".")[2]) or (failure_of(error, self.root) if error else None)
@@ -96,10 +116,12 @@ def remember_source(path: str, text: str) -> None:
 class _Tolerant(ast.NodeTransformer):
     """A failed import binds stubs; any other top-level statement that fails is noted and skipped."""
 
-    def __init__(self) -> None:
-        self.is_top_level = True
+    def __init__(self, *, skips_failures: bool) -> None:
+        self.is_top_level = skips_failures
 
     def visit(self, node: Any) -> Any:
+        if isinstance(node, ast.Try) and _only_insists_on_imports(node):
+            node.body = [each for statement in node.body for each in self._imports(statement)]
         if isinstance(node, ast.Try) or not isinstance(node, (ast.stmt, ast.Module)):
             return node  # a `try` has its own answer to failure
         if isinstance(node, (ast.Import, ast.ImportFrom)):
@@ -130,6 +152,11 @@ class _Tolerant(ast.NodeTransformer):
             else:
                 statements.append(_attempt(ast.copy_location(single, node), "Exception", fallback))
         return statements
+
+
+def _only_insists_on_imports(attempt: ast.Try) -> bool:
+    has_only_imports = all(isinstance(each, (ast.Import, ast.ImportFrom)) for each in attempt.body)
+    return has_only_imports and all(isinstance(handler.body[-1], ast.Raise) for handler in attempt.handlers)
 
 
 def _located(source: str, place: ast.AST) -> Any:

@@ -10,6 +10,8 @@ from .failures import Reported
 
 #: Told of each call to a stub, or to `print`: what is called, its arguments and its options.
 listeners: list[Callable[[str, Any, Any], None]] = []
+#: Told the same of each call to a stub. One that gives anything but None has answered in its place.
+understudies: list[Callable[[str, Any, Any], Any]] = []
 
 
 class StubReached(Reported, Exception):
@@ -24,8 +26,9 @@ class _StubBase:
 class Stub:
     """Keeps what is stored in it, so that a configuration object from a missing package still works."""
 
-    def __init__(self, name: str, reason: Failure) -> None:
-        self.__dict__.update(_name=name, _reason=reason)
+    def __init__(self, name: str, reason: Failure, arguments: tuple[Any, ...] = ()) -> None:
+        """`arguments` are those of the call that gave it."""
+        self.__dict__.update(_name=name, _reason=reason, _arguments=arguments)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -38,7 +41,11 @@ class Stub:
         if is_decorating or (self._name.endswith("tqdm") and first is not None):
             return first
         announce(self._name, arguments, options)
-        result = Stub(f"{self._name}()", self._reason)
+        for understudy in understudies:
+            answer = understudy(self._name, arguments, options)
+            if answer is not None:
+                return answer
+        result = Stub(f"{self._name}()", self._reason, (*arguments, *options.values()))
         if self._name.lower().endswith(("dict", "node", "munch", "bunch")):
             for key, value in dict(first if isinstance(first, dict) else {}, **options).items():
                 result[key] = self(value) if isinstance(value, dict) else value

@@ -1,0 +1,72 @@
+"""Cuts long loops to a few turns. What a loop does decides, so one that only builds a table runs in full."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from typing import Any, Callable, Iterable, Iterator, Sized
+
+from ..protocol.rehearsals import Liberty
+from ..sandbox import stubs
+from .take import Current
+
+#: For a loop that only calls a model, as over the steps of a sequence.
+_INFERENCE_TURNS = 24
+
+
+class Loops:
+    def __init__(self, current: Current, layers_entered: Callable[[], int]) -> None:
+        self.current = current
+        self.layers_entered = layers_entered
+
+    def turns(self, site: int, items: Iterable[Any] | None = None) -> Iterator[Any]:
+        """What a `for` iterates over in place of `items`. A `while` has none, and asks before each turn."""
+        take = self.current.take
+        passes, layers = take.backward_passes, self.layers_entered()
+        allowed = 1 if site in take.training_loops else take.staging.turns
+        for done, item in enumerate(itertools.repeat(True) if items is None else items):
+            has_trained = take.backward_passes > passes and done >= allowed
+            has_inferred = self.layers_entered() > layers and done >= _INFERENCE_TURNS
+            if has_trained or has_inferred:
+                self._note_cut(items)
+                return
+            is_last = take.backward_passes > passes and done == allowed - 1
+            if is_last and isinstance(items, range) and take.staging.visits_last_turn and item != items[-1]:
+                item = items[-1]
+            yield item
+            if take.backward_passes > passes:
+                take.training_loops.add(site)
+
+    def _note_cut(self, items: Iterable[Any] | None) -> None:
+        self.current.take.liberties.add(Liberty.LOOPS_CUT)
+        if isinstance(items, Sized):  # or an edit to the number of turns would go unseen
+            stubs.announce("len", (len(items),), {})
+
+
+class LoopCutter(ast.NodeTransformer):
+    """Has each loop ask `__turns__`, and leaves each line where it was."""
+
+    def __init__(self) -> None:
+        self._sites = itertools.count()
+
+    def visit_For(self, node: ast.For) -> ast.For:
+        self.generic_visit(node)
+        call = _parsed(f"__turns__({next(self._sites)})", node.iter).value
+        call.args.append(node.iter)
+        node.iter = call
+        return node
+
+    def visit_While(self, node: ast.While) -> list[ast.stmt]:
+        self.generic_visit(node)
+        site = next(self._sites)
+        start = _parsed(f"__turns{site}__ = __turns__({site})", node)
+        has_turn = _parsed(f"__next_turn__(__turns{site}__, False)", node.test).value
+        node.test = ast.copy_location(ast.BoolOp(ast.And(), [node.test, has_turn]), node.test)
+        return [start, node]
+
+
+def _parsed(source: str, place: Any) -> Any:
+    statement = ast.parse(source).body[0]
+    for node in ast.walk(statement):
+        ast.copy_location(node, place)
+    return statement

@@ -1,0 +1,47 @@
+"""A lifted-out statement that changes a value's type counts only together with all the uses of that value."""
+
+import pytest
+
+from helpers import IMPORTS, verify_files
+from torchlift.report.words.verdicts import reason_text
+from torchlift.verify import Extent, Verdict
+
+
+def uncallable(body):
+    return "def f(x: torch.Tensor):\n    input()\n    " + body.replace("\n", "\n    ") + "\n"
+
+
+def pair(old, new, uses):
+    return uncallable(f"{old}\n{uses}"), uncallable(f"{new}\n{uses}")
+
+
+MASK = "mask = (x > 0).byte()", "mask = x > 0"
+ARRAY = "y = x.detach().numpy()", "y = x.detach()"
+CASES = {
+    "unseen_by_its_uses": (*pair(*MASK, "print(1)\nreturn mask.float() * x"), Verdict.EQUAL),
+    "seen_by_a_use": (*pair(*MASK, "return (mask + mask).float()"), Verdict.DIFFERS),
+    "breaks_a_use": (*pair(*ARRAY, "return y.astype(int)"), Verdict.DIFFERS),
+    "never_read": (*pair("best, at = x.data.max(0)", "best, at = x.max(0)", "return at"), Verdict.EQUAL),
+    "graph_unseen": (*pair("y = x.data * 2", "y = x * 2", "return y.argmax()"), Verdict.EQUAL),
+    "graph_seen": (*pair("y = x.data * 2", "y = x * 2", "return y * x"), Verdict.DIFFERS),
+    "returned": (*pair(*ARRAY, "return y"), Verdict.NOT_RUN),
+    "used_in_another_block": (*pair(*(f"if x.dim():\n    {each}" for each in ARRAY), "y.astype(int)"), Verdict.NOT_RUN),
+    "follows_its_input": (*pair("y = x.float() * 2", "y = x * 2.0", "return y"), Verdict.NOT_RUN),
+}
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    old, new = ({f"{name}.py": IMPORTS + case[side] for name, case in CASES.items()} for side in (0, 1))
+    return verify_files(old, new, tmp_path_factory.mktemp("lifting"), jobs=1)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_another_type_is_judged_by_its_uses(results, name):
+    result = results[name, "f"]
+    assert result.verdict is CASES[name][2], reason_text(result)
+    assert result.confirmations[0].is_confirmed is (result.verdict is Verdict.EQUAL)
+    if result.verdict is Verdict.NOT_RUN:
+        assert "not all the code that uses it was run" in reason_text(result)
+    else:
+        assert result.extent is Extent.FRAGMENTS
