@@ -8,7 +8,7 @@ from helpers import IMPORTS, run, write_files
 
 MIXED = (
     IMPORTS
-    + "def f(x: torch.Tensor):\n    y = torch.Tensor(1, 2)\n    x[x < 0].zero_()\n    return np.median(x / 2), y\n"
+    + "def f(x: torch.Tensor):\n    y = torch.Tensor(1, 2)\n    x[x < 0].zero_()\n    return np.median(x / 2) * x, y\n"
 )
 
 

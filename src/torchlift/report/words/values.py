@@ -7,6 +7,7 @@ from torchlift.verify.worker.protocol.inputs import (
     Constant,
     LayerSpec,
     Layout,
+    ListSpec,
     RecordedSpec,
     Scenario,
     SizeSpec,
@@ -158,6 +159,7 @@ def scenario_text(scenario: Scenario) -> str:
     remarks = {
         "with gradients": style.has_grad,
         "in eval mode": style.is_eval,
+        "with lengths that change from call to call": style.moving_dimension is not None,
         "under no_grad": not style.tracks_grad,
         f"the first in {style.dtype}" if style.is_mixed else f"in {style.dtype}": style.dtype is not None,
     }
@@ -185,6 +187,8 @@ def _spec(spec: Spec) -> str | None:
             return f"{spec.dtype}{list(spec.shape)}"
         case SizeSpec():
             return f"size {list(spec.shape)}"
+        case ListSpec(is_iterator=True):
+            return "an iterator"
         case LayerSpec(name):
             return f"{name}(...)"
         case Constant(value):

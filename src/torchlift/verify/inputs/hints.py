@@ -36,7 +36,9 @@ from torchlift.verify.worker.protocol.inputs import (
     Constant,
     DeviceSpec,
     DictSpec,
+    DtypeSpec,
     FloatSpec,
+    GeneratorSpec,
     Hint,
     Hints,
     InstanceSpec,
@@ -48,6 +50,7 @@ from torchlift.verify.worker.protocol.inputs import (
     Spec,
     StubSpec,
     TensorSpec,
+    Values,
 )
 
 T = TypeVar("T")
@@ -70,6 +73,9 @@ _NUMBERS: dict[str | None, list[Spec]] = {
     "integer": [Constant(SIDE)],
 }
 _DTYPES = {"floating": "float32", "integer": "int64", "bfloat16": "float32"}
+_OPTIONS: dict[str, Spec] = {"generator": GeneratorSpec(), "dtype": DtypeSpec()}
+#: What an argument that is None by default may be, where its uses do not say.
+_OPTIONAL = (TensorSpec(), TensorSpec((SIDE,), values=Values.POSITIVE), FloatSpec())
 _MAX_DEPTH = 3
 #: A constructor's default above this is tried last, since it makes a large network.
 _LARGEST_DEFAULT = 64
@@ -135,6 +141,9 @@ class HintFinder:
         is_passed_first = constants and not isinstance(constants[0], int | None)
         hints = [*passed, *hints] if is_passed_first else [*hints, *passed]
         default = default_of(parameter)
+        hints = [*_for_options(uses), *hints]
+        if not hints and uses and isinstance(default, ast.Constant) and default.value is None:
+            hints = [Hint(each, branches=True) for each in _OPTIONAL]
         self.hints[slot] = hints if default is None else _with_default(hints, literal(default), uses, is_constructor)
 
     def _passed(self, function: Function, parameter: ast.arg) -> list[object]:
@@ -242,6 +251,12 @@ class HintFinder:
             item = f"{slot}[]"
             self.hints[item] = _hints(Constant(SIDE)) if is_starred else self._by_use(item, _item_uses(uses), depth + 1)
         return _hints(ListSpec(_unpacked_length(uses) or 2))
+
+
+def _for_options(uses: Sequence[ast.AST]) -> list[Hint]:
+    """For what is handed on as one of torch's keywords."""
+    keywords = {above.arg for use in uses if isinstance(above := parent(use), ast.keyword)}
+    return [Hint(spec) for name, spec in _OPTIONS.items() if name in keywords]
 
 
 def _hints(*specs: Spec) -> list[Hint]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torchlift.analysis.syntax.scopes import default_of, parameters
 from torchlift.analysis.syntax.tree import FUNCTIONS, Function, class_of, find, last_name, parent
@@ -13,6 +13,7 @@ from torchlift.analysis.syntax.tree import FUNCTIONS, Function, class_of, find, 
 _MAX_CONSTANTS = 3
 _BOUNDS = frozenset("min max clip clamp clamp_ clamp_min clamp_min_ clamp_max clamp_max_ eq ne lt le gt ge".split())
 _DIMENSIONS = frozenset("dim axis size transpose permute squeeze unsqueeze view".split())
+_NUMBERED = _DIMENSIONS - {"view"}
 _TAKES_LABELS = frozenset("cross_entropy nll_loss CrossEntropyLoss NLLLoss".split())
 _WRITER = re.compile(r"append|extend|pop(left)?|[a-z]\w*[a-z]_")
 #: Above this, a number is no threshold that data would reach, and overflows what it is planted in.
@@ -29,6 +30,10 @@ class Landmarks:
     has_labels: bool = False
     #: It sets attributes, items or globals, so that a later call may take another way.
     keeps_state: bool = False
+    #: The slots that are used as the number of a dimension.
+    dimensions: frozenset[str] = frozenset()
+    #: False for lifted-out statements, whose variables can hold only what the code around them gives.
+    has_callers: bool = False
 
 
 def landmarks(old: Sequence[ast.AST], new: Sequence[ast.AST], entry: Function | None) -> Landmarks:
@@ -45,7 +50,11 @@ def landmarks(old: Sequence[ast.AST], new: Sequence[ast.AST], entry: Function | 
     constants = [each for each in dict.fromkeys([*changed, *compared, *limiting]) if 0 < abs(each) < _LARGEST]
     around = [*old, *filter(None, [entry and class_of(entry)])]
     has_labels = any(last_name(call.func) in _TAKES_LABELS for node in around for call in find(node, ast.Call))
-    return Landmarks(tuple(constants[:_MAX_CONSTANTS]), defaults, has_labels, bool(entry and _keeps_state(entry)))
+    found = Landmarks(tuple(constants[:_MAX_CONSTANTS]), defaults, has_labels)
+    if entry is None:
+        return found
+    dimensions = frozenset(each.id for each in find(entry, ast.Name) if _taker(each) & _NUMBERED)
+    return replace(found, keeps_state=_keeps_state(entry), dimensions=dimensions, has_callers=True)
 
 
 def _keeps_state(function: Function) -> bool:

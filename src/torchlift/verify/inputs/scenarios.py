@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from torchlift.verify.inputs.landmarks import Landmarks
+from torchlift.verify.inputs.other_calls import other_calls
 from torchlift.verify.worker.protocol.inputs import (
     SIDE,
     Constant,
@@ -93,6 +94,9 @@ def scenarios(recipes: list[Recipe], hints: Hints, marks: Landmarks) -> list[Sce
         uneven = resized(first, lambda shape: (3, *shape[1:]))  # so that a queue wraps in the middle of a batch
         counting = [first, uneven, *_short_periods(first, marks)]
         found += [Scenario(each, _MANY_CALLS) for each in counting]
+        found += [Scenario(first, replace(_MANY_CALLS, moving_dimension=each)) for each in (0, 1)]
+    if marks.has_callers:
+        found = _with_variants(found, list(other_calls(recipes, hints, marks)))
     with_indices = list(_as_indices(first, has_labels=marks.has_labels))
     found = _with_variants(found, with_indices)
     for level in marks.constants:

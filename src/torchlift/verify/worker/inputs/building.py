@@ -7,6 +7,7 @@ import importlib
 import inspect
 import re
 import zlib
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, Callable, Dict
 
@@ -39,9 +40,27 @@ _MODULES: dict[str, Callable[[], Any]] = {
     "GRU": lambda: nn.GRU(SIDE, SIDE),
     "MSELoss": nn.MSELoss,
     "Scorer": lambda: nn.Sequential(nn.Linear(SIDE, 1), nn.Sigmoid()),
+    "Block": lambda: nn.Sequential(nn.Linear(SIDE, SIDE), nn.BatchNorm1d(SIDE), nn.Dropout(), nn.Linear(SIDE, SIDE)),
     "Sequential": lambda: nn.Sequential(*(_MODULES[n]() for n in "Conv2d BatchNorm2d ConvTranspose2d Linear".split())),
 }
 OMITTED = object()
+#: Which values each of many calls gets. Some come again, as they do on a plateau.
+_TURNS = (0, 1, 2, 1, 0, 0, 3, 4, 5, 0, 0, 0)
+_MOVING_LENGTHS = (SIDE, 6, 2, 5, 1, 3)
+
+
+class OneShot:
+    """An iterator that keeps its items, so that what was done to them can be compared."""
+
+    def __init__(self, items: list[Any]) -> None:
+        self.items = items
+        self._rest = iter(items)
+
+    def __iter__(self) -> OneShot:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._rest)
 
 
 class Settings:
@@ -90,8 +109,20 @@ class Builder:
     def make(self, slot: str) -> Any:
         if slot not in self.recipe:
             self.recipe[slot] = candidates(self.program.hints, slot)[0].spec
-        spec = self.recipe[slot]
+        spec = self._moved(self.recipe[slot])
         return _MAKERS[type(spec)](self, slot, spec)
+
+    @property
+    def _turn(self) -> int:
+        return _TURNS[self.call % len(_TURNS)] if self.style.later_calls else self.call
+
+    def _moved(self, spec: Spec) -> Spec:
+        dimension, length = self.style.moving_dimension, _MOVING_LENGTHS[self._turn]
+        if dimension is None:
+            return spec
+        if isinstance(spec, TensorSpec) and spec.shape[dimension : dimension + 1] == (SIDE,):
+            return replace(spec, shape=(*spec.shape[:dimension], length, *spec.shape[dimension + 1 :]))
+        return specs.Constant(length) if spec == specs.Constant(SIDE) else spec
 
     def arguments(self, function: Any, prefix: str = "") -> tuple[list[Any], dict[str, Any]]:
         """By position as far as possible, since the other version may name its parameters differently."""
@@ -117,7 +148,7 @@ class Builder:
         return positional, named
 
     def _random(self, slot: str) -> Any:
-        _generator.seed(zlib.crc32(f"{slot}/{self.style.seed}/{self.call}".encode()))
+        _generator.seed(zlib.crc32(f"{slot}/{self.style.seed}/{self._turn}".encode()))
         return _generator
 
     def _dtype(self, slot: str, spec: TensorSpec) -> str:
@@ -188,10 +219,12 @@ class Builder:
     def _float(self, slot: str, _: Spec) -> float:
         """Rising from one parameter to the next, so that a low and a high bound make a range."""
         position = [each for each, spec in self.recipe.items() if isinstance(spec, specs.FloatSpec)].index(slot)
-        return (position + 1 + self.call / 2) / (position + 4)
+        return (position + 1 + self._turn / 2) / (position + 4)
 
     def _list(self, slot: str, spec: specs.ListSpec) -> Any:
         items = [self.make(f"{slot}[{index}]") for index in range(spec.length)]
+        if spec.is_iterator:
+            return OneShot(items)
         return tuple(items) if spec.is_tuple else items
 
     def _dict(self, slot: str, _: Spec) -> Entries:
@@ -213,7 +246,12 @@ class Builder:
 
     def _layer(self, slot: str, spec: specs.LayerSpec) -> Any:
         if slot not in self._shared:
-            self._shared[slot] = self._prepared(slot, _MODULES[spec.name]())
+            layer = _MODULES[spec.name]()
+            for name, buffer in layer.state_dict().items():
+                if "running" in name:
+                    _fill(buffer, slot + name).abs_()
+            # By slot too, or a model and its average would start out the same.
+            self._shared[slot] = self._prepared(slot, layer, slot)
         return self._shared[slot]
 
     def _instance(self, slot: str, spec: specs.InstanceSpec) -> Any:
@@ -224,7 +262,7 @@ class Builder:
             self.constructed[id(self._shared[slot])] = positional, named
         return self._shared[slot]
 
-    def _prepared(self, slot: str, made: Any) -> Any:
+    def _prepared(self, slot: str, made: Any, salt: str = "") -> Any:
         """Weights that depend on their names alone: fresh ones may be zero, uninitialised, or differ by version."""
         modules = (
             [made] if isinstance(made, nn.Module) else [m for m in vars(made).values() if isinstance(m, nn.Module)]
@@ -232,7 +270,7 @@ class Builder:
         for module in modules:
             for name, parameter in module.named_parameters():
                 with contextlib.suppress(RuntimeError, ValueError):  # lazy and quantised parameters stay as they are
-                    _fill(parameter, name)
+                    _fill(parameter, salt + name)
                     self.leaves[Where(Part.GRADIENT, f"{slot}.{name}")] = parameter
             if self.style.dtype and "float" in self.style.dtype and not self.style.is_mixed:
                 module.to(getattr(torch, self.style.dtype))
@@ -255,6 +293,8 @@ _MAKERS: dict[type, Callable[[Builder, str, Any], Any]] = {
     specs.FloatSpec: Builder._float,
     specs.Omitted: lambda *_: OMITTED,
     specs.DeviceSpec: lambda builder, *_: torch.device("cpu" if builder.device is Device.CPU else "cuda"),
+    specs.GeneratorSpec: lambda builder, *_: torch.Generator().manual_seed(builder.style.seed + 1),
+    specs.DtypeSpec: lambda *_: torch.float64,
     specs.StubSpec: lambda _, slot, spec: Stub(slot, Failure(Cause.UNKNOWN_OBJECT)),
     specs.ListSpec: Builder._list,
     specs.DictSpec: Builder._dict,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import types
+import zlib
 from typing import Any, Callable
 
 import numpy as np
@@ -54,6 +55,8 @@ def _leaf(value: Any) -> Leaf:
         return array
     if isinstance(value, (bool, float, complex)) or (isinstance(value, int) and abs(value) < 2**63):
         return _numbers(Holder.NUMBER, np.asarray(value))
+    if isinstance(value, torch.Generator):
+        return Literal(f"a generator in the state {zlib.crc32(value.get_state().numpy().tobytes()):x}")
     if isinstance(value, torch.device):
         return Literal(value.type)
     if inspect.isroutine(value) or inspect.isclass(value) or isinstance(value, types.ModuleType):

@@ -110,6 +110,10 @@ class _Speller:
             return self._float(value, _EXACT)
         if value is None or isinstance(value, (int, str, torch.Size)):
             return repr(value)
+        if isinstance(value, torch.dtype):
+            return str(value)
+        if isinstance(value, torch.Generator):
+            return f"torch.Generator().manual_seed({value.initial_seed()})"
         if isinstance(value, torch.device):
             return f"torch.{value!r}"
         if isinstance(value, (list, tuple)):

@@ -103,6 +103,16 @@ class DeviceSpec(Spec):
 
 
 @dataclass(frozen=True)
+class GeneratorSpec(Spec):
+    """A seeded `torch.Generator`."""
+
+
+@dataclass(frozen=True)
+class DtypeSpec(Spec):
+    """`torch.float64`."""
+
+
+@dataclass(frozen=True)
 class StubSpec(Spec):
     """A stand-in, which can be passed around but not computed with."""
 
@@ -111,6 +121,8 @@ class StubSpec(Spec):
 class ListSpec(Spec):
     length: int = 2
     is_tuple: bool = False
+    #: It can be gone through only once, as `model.parameters()` can.
+    is_iterator: bool = False
 
 
 @dataclass(frozen=True)
@@ -193,6 +205,8 @@ class Style:
     calls_twice: bool = False
     #: Calls after the second, for counters, queues and schedules that take a while to turn.
     later_calls: int = 0
+    #: In those calls, made-up counts and this dimension of each tensor grow and shrink.
+    moving_dimension: int | None = None
     #: The same values, computed with in float64. Above 1, each is also off by a rounding error, seeded by this.
     widened: int = 0
 

@@ -1,0 +1,58 @@
+"""What else a caller may pass: arguments that differ from each other, other containers, and richer models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from torchlift.verify.inputs.landmarks import Landmarks
+from torchlift.verify.worker.protocol.inputs import (
+    Constant,
+    FloatSpec,
+    Hints,
+    LayerSpec,
+    ListSpec,
+    Recipe,
+    TensorSpec,
+)
+
+_MAX_TENSORS = 3
+#: These stand for any model. A layer of another kind was asked for by the source.
+_ANY_MODEL = (LayerSpec("Linear"), LayerSpec("Sequential"))
+
+
+def other_calls(recipes: list[Recipe], hints: Hints, marks: Landmarks) -> Iterator[Recipe]:
+    """Most are refused by the original, and so cost little."""
+    first, *others = recipes
+    yield from _unequal_tensors(first)
+    yield from _other_containers(first, hints)
+    for slot in sorted(marks.dimensions & first.keys()):
+        yield from (first | {slot: Constant(number)} for number in (-1, 0, 1, -2))
+    # With running statistics, and dropout.
+    yield first | {slot: LayerSpec("Block") for slot, spec in first.items() if spec in _ANY_MODEL}
+    switched = [{slot: spec for slot, spec in recipe.items() if spec != first.get(slot)} for recipe in others]
+    for recipe, own in zip(others, switched, strict=True):
+        yield from (recipe | {slot: Constant(0)} for slot, spec in own.items() if _is_number(spec))
+    yield first | {slot: spec for own in switched for slot, spec in own.items()}
+
+
+def _is_number(spec: object) -> bool:
+    return isinstance(spec, FloatSpec) or (isinstance(spec, Constant) and type(spec.value) in (int, float))
+
+
+def _unequal_tensors(recipe: Recipe) -> Iterator[Recipe]:
+    """One is shorter than the rest, as queries are beside cached keys; or it is broadcast."""
+    tensors = [(slot, spec) for slot, spec in recipe.items() if isinstance(spec, TensorSpec) and spec.shape]
+    for slot, spec in tensors[:_MAX_TENSORS] if len(tensors) > 1 else ():
+        *outer, last = spec.shape
+        shapes = [(*outer[:-1], 2, last) if outer else (2,), (1, *spec.shape[1:]), (*outer, 1)]
+        yield from (recipe | {slot: replace(spec, shape=shape)} for shape in shapes)
+
+
+def _other_containers(recipe: Recipe, hints: Hints) -> Iterator[Recipe]:
+    lists = {slot: spec for slot, spec in recipe.items() if isinstance(spec, ListSpec) and not spec.is_tuple}
+    for length in (3, 1):
+        yield recipe | {slot: replace(spec, length=length) for slot, spec in lists.items()}
+    for slot, spec in lists.items():
+        if not any(hint.is_sure for hint in hints.get(slot, ())):
+            yield recipe | {slot: replace(spec, is_iterator=True)}
