@@ -22,6 +22,10 @@ def counter(test):
     return f"{start}    def step(self, x: torch.Tensor):\n        self.calls += 1\n        return x * ({test})\n"
 
 
+def context(body):
+    return "import contextlib\n@contextlib.contextmanager\n" + function(f"net.eval()\n{body}", "net: nn.Module")
+
+
 def called(body, use):
     return function(body) + f"\n\ndef caller(x: torch.Tensor):\n    return {use}\n"
 
@@ -57,6 +61,27 @@ DIFFERING = {
     "batch_of_one": (*pair("return x.sum(1, True).squeeze(1)", "return x.sum(1, True).squeeze()"), "[1, "),
     "half": (*pair("return x.float().square().sum()", "return x.square().sum().float()"), "float16"),
     "later_call": (*pair("self.calls >= self.warm_up", "self.calls > self.warm_up", counter), "after call 4"),
+    "other_length": (
+        *pair("return (x @ y.t()).tril(len(y) - len(x))", "return (x @ y.t()).tril()", *TWO),
+        "x=float32[",
+    ),
+    "iterator": (
+        *pair("return [p.sum() for p in xs]", "[p.sum() for p in xs]\nreturn [p.sum() for p in xs]", function, "xs"),
+        "an iterator",
+    ),
+    "generator": (
+        *pair("return torch.rand(2, generator=source)", "return torch.rand(2)", function, "source=None"),
+        "result at",
+    ),
+    "statistics": (
+        *pair("return len(net.state_dict())", "return len(list(net.parameters()))", function, "net: nn.Module"),
+        "was",
+    ),
+    "far_from_zero": (*pair("return x.diff().float()", "return x.float().diff()"), "was"),
+    "tidies_up": (
+        *pair("try:\n    yield\nfinally:\n    net.train()", "yield\nnet.train()", context),
+        "training",
+    ),
     "exits": (*pair("return x + 1", "raise SystemExit(0)"), "SystemExit"),
     "prompts": (*pair("return x + 1", "input()\nreturn x + 1"), "does not return"),
     "accepts": (

@@ -6,12 +6,12 @@ import ast
 from dataclasses import dataclass, field
 
 from torchlift.api import Change, Code, Context, Kind, code, last_name, replace, same_tree, vocabulary
+from torchlift_codemods._selection import is_full_mask
 from torchlift_codemods._shared import is_sure
 from torchlift_codemods.graph._arms import is_number
 from torchlift_codemods.graph._gradients import carries_gradient, singular_operands
 from torchlift_codemods.graph._shapes import shape_roots
 from torchlift_codemods.graph._syntax import operation
-from torchlift_codemods.masks._selection import is_full_mask
 
 _POINTWISE = vocabulary.POINTWISE.union(vocabulary.CASTS, ["detach"])
 

@@ -21,8 +21,8 @@ from torchlift.api import (
     statement_of,
     vocabulary,
 )
+from torchlift_codemods._selection import is_full_mask, may_repeat
 from torchlift_codemods._shared import all_arguments, is_sure
-from torchlift_codemods.masks._selection import is_full_mask, may_repeat
 
 _OPERATORS = {"add_": "+", "sub_": "-", "mul_": "*", "div_": "/"}
 _INIT_FILLS = {"zeros_": "0", "ones_": "1"}

@@ -13,8 +13,8 @@ from torchlift.api import (
     rule,
     vocabulary,
 )
+from torchlift_codemods._selection import makes_copy
 from torchlift_codemods._shared import receiver
-from torchlift_codemods.masks._selection import makes_copy
 from torchlift_codemods.masks._write_back import LostWrite, write_back
 
 

@@ -107,7 +107,7 @@ def _showing(spelled: Spelled, difference: Difference, module: str) -> list[str]
             return [call, spelled.call, *backward]
         case DrawsDiffer():
             return [call, "print(torch.rand(1))"]
-        case ValuesDiffer(Where(Part.HANDED_ON)):
+        case ValuesDiffer(Where(Part.HANDED_ON | Part.IN_BLOCK)):
             return [call]
         case ValuesDiffer(where):
             lines = [f"import {module}"] if where.part is Part.GLOBAL else []

@@ -156,9 +156,12 @@ def _any_sizes(recipe: Recipe, tensors: _Tensors, message: str) -> Iterator[Reci
 
 def _ranks(recipe: Recipe, tensors: _Tensors) -> Iterator[Recipe]:
     free = [slot for slot, spec in tensors.items() if not spec.has_fixed_rank]
+    last = [slot for slot in recipe if slot in tensors][-1] if tensors else None
     labels = [slot for slot, spec in tensors.items() if isinstance(spec, TensorSpec) and "int" in spec.dtype]
     for rank in (4, 3, 1, 2, 5):
         yield _reshaped(recipe, {slot: (SIDE,) * rank for slot in free if slot not in labels})
+    for rank in (3, 4) if len(free) > 2 else ():  # a mask for a batch of sequences or images
+        yield _reshaped(recipe, {slot: (SIDE,) * (2 if slot == last else rank) for slot in free})
     for slot in free[:4]:
         yield from (_reshaped(recipe, {slot: (SIDE,) * rank}) for rank in (4, 3, 1, 2, 0))
 

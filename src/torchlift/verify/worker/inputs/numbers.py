@@ -55,7 +55,7 @@ def floats(random: Any, shape: tuple[int, ...], values: Values, level: float) ->
         Values.LARGE: lambda: np.sign(normal) * (60 + 40 * np.minimum(np.abs(normal), 1.5)),
         Values.LARGE_POSITIVE: lambda: 200 + 300 * unit,
         Values.TINY: lambda: normal * 1e-6,
-        Values.OFFSET: lambda: normal + 3000,
+        Values.OFFSET: lambda: normal + level,
         Values.AT: lambda: np.full(shape, float(level)),
         Values.ABOVE: lambda: level + step * unit / 4,
         Values.BELOW: lambda: level - step * unit / 4,

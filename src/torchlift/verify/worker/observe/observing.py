@@ -20,7 +20,7 @@ from ..sandbox import stubs
 from ..sandbox.devices import is_tagged, tag
 from .origins import Origins
 from .snapshots import take
-from .subject import CALL_SECONDS, Call, Subject, seed
+from .subject import CALL_SECONDS, Call, Subject, is_generated_context, seed
 
 _MAX_CALLS_HANDED_ON = 50
 _MAX_CALLS_IN_REHEARSAL = 1000
@@ -87,6 +87,10 @@ class DrawWatch:
         return frozenset(generator for generator, number in draws.items() if number != self._untouched[generator])
 
 
+class _BlockRaised(Exception):
+    pass
+
+
 class _Calls:
     def __init__(self, subject: Subject, builder: Builder) -> None:
         self.subject, self.builder = subject, builder
@@ -107,7 +111,7 @@ class _Calls:
         watch = DrawWatch(self.subject.device)
         stubs.listeners.append(listen)
         try:
-            take(self.values, Where(Part.RESULT), _run(self.subject, call), self.held)
+            take(self.values, Where(Part.RESULT), self._result(call), self.held)
         finally:
             stubs.listeners.remove(listen)
         draws = watch.next_draws()
@@ -118,6 +122,18 @@ class _Calls:
             with contextlib.suppress(AttributeError):  # an old torch has fewer
                 self.values[Where(Part.SETTING, name)] = Literal(str(read()))
         return Observation(self.values, self.subject.lines_run(), next_draws=draws, drew=watch.used(draws))
+
+    def _result(self, call: Call) -> Any:
+        """A context is entered. Its block raises in some scenarios, since it must tidy up then too."""
+        result = _run(self.subject, call)
+        if not is_generated_context(result):
+            return result
+        with contextlib.suppress(_BlockRaised), result as entered:
+            inside = [*self._reachable(call).values(), torch.is_grad_enabled()]
+            take(self.values, Where(Part.IN_BLOCK, call=self.builder.call), inside)
+            if self.builder.style.has_grad:
+                raise _BlockRaised
+        return entered
 
     def tracked_outputs(self) -> list[Any]:
         tensors = (each for where, each in self.held.items() if where.part is not Part.GLOBAL)
@@ -138,7 +154,7 @@ class _Calls:
         call = self.subject.prepare(self.builder)
         results: dict[Where, Any] = {}
         self.origins.note_before(self._reachable(call))
-        take(self.values, Where(Part.SECOND_RESULT), _run(self.subject, call), results)
+        take(self.values, Where(Part.SECOND_RESULT), self._result(call), results)
         self.origins.relate(self.values, results)
         self.held.update(results)
         if self.builder.style.calls_twice:
@@ -150,7 +166,7 @@ class _Calls:
         for number in range(3, last + 1):
             self.builder.call = number - 1
             call = self.subject.prepare(self.builder)
-            take(self.values, Where(Part.LATER, "result", call=number), _run(self.subject, call))
+            take(self.values, Where(Part.LATER, "result", call=number), self._result(call))
             for where, value in self._reachable(call).items() if number == last else ():
                 take(self.values, Where(Part.LATER, where.name or "self", call=number), value)
 

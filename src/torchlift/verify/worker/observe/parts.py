@@ -14,7 +14,7 @@ from typing import Any, Iterator
 import numpy as np
 import torch
 
-from ..inputs.building import Settings
+from ..inputs.building import Entries, Settings
 from ..protocol.snapshots import Composite, Where
 from ..sandbox.stubs import Stub
 
@@ -76,7 +76,7 @@ def _slots(kind: type) -> list[str]:
 
 def _taken_apart(value: Any) -> tuple[Composite, list[tuple[str, Any]]]:
     """What the value is, and its parts, each with the step that leads to it. Both versions give them in one order."""
-    name = type(value).__name__
+    name = "dict" if isinstance(value, Entries) else type(value).__name__
     if isinstance(value, _LAZY):
         name, value = "generator", list(itertools.islice(value, _MAX_YIELDED))
     elif isinstance(value, np.ndarray):

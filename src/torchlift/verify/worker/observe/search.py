@@ -20,7 +20,7 @@ from ..protocol.rehearsals import STAGING, Staging
 from ..rehearse.restaging import restagings
 from ..sandbox.failures import Reported, user_frames
 from ..sandbox.guard import Blocked, Stopped
-from .subject import CALL_SECONDS, Subject, seed
+from .subject import CALL_SECONDS, Subject, is_generated_context, seed
 
 _MAX_EXTRA_RECIPES = 6
 _SAME_FAILURE_LIMIT = 3
@@ -38,6 +38,9 @@ class Attempt:
                 result = subject.prepare(builder)()
                 if hasattr(result, "__next__"):
                     next(result, None)
+                if is_generated_context(result):
+                    with result:
+                        pass
                 if subject.stage and subject.stage.take.has_diverged:
                     raise Reported(Failure(Cause.DIVERGED))
         except BaseException as error:

@@ -210,6 +210,11 @@ class Subject:
         return frozenset(place_of(path, line, self.project) for path, line in finished)
 
 
+def is_generated_context(result: Any) -> bool:
+    """Whether a `contextmanager` function gave it. Such a function runs only once it is entered."""
+    return isinstance(result, contextlib._GeneratorContextManager)
+
+
 def seed(number: int) -> None:
     # torch formats a stack trace for each kind of device not yet started, which outlasts most calls under test.
     with mock.patch.object(traceback, "format_stack", list):

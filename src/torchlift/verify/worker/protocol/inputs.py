@@ -30,7 +30,7 @@ class Values(Enum):
     LARGE = auto()
     LARGE_POSITIVE = auto()
     TINY = auto()
-    #: Close to each other and far from zero, where a difference of squares cancels.
+    #: Close to each other and to `Style.level`, where a difference of squares cancels.
     OFFSET = auto()
     #: These go by `Style.level`. Some elements are at it or beside it; or all are at it, above it, or below it.
     PLANTED = auto()

@@ -19,6 +19,7 @@ class Part(str, Enum):
     SELF = "self"
     AFTER_SECOND = "after-second"  # `self`, or the position of an argument
     LATER = "later"  # `result`, `self`, or the position of an argument; `Where.call` says after which call
+    IN_BLOCK = "in-block"  # the arguments and the grad mode, inside the block of a context manager
     SETTING = "setting"  # the call that reads it, such as `torch.is_grad_enabled()`
     GLOBAL = "global"  # its name
     HANDED_ON = "handed-on"  # the stand-in, or `print`, that was called

@@ -139,7 +139,7 @@ class FakeCuda(FunctionMode):  # type: ignore[misc]
             return self._converted(function, name, args, kwargs)
         if kwargs.get("device") is not None:
             kwargs["device"], to_cuda = self._on_cpu(kwargs["device"], numbers_too=True)
-            is_new = name != "as_tensor" or not isinstance(args[0], torch.Tensor)
+            is_new = name not in ("as_tensor", "asarray")  # these share their argument's memory, except across devices
             result = function(*args, **kwargs)
             return self._moved(result, bool(to_cuda), is_new=is_new) if isinstance(result, torch.Tensor) else result
         return self._placed(function, name, args, kwargs) if self.pretends else function(*args, **kwargs)
