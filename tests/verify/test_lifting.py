@@ -28,20 +28,33 @@ CASES = {
     "used_in_another_block": (*pair(*(f"if x.dim():\n    {each}" for each in ARRAY), "y.astype(int)"), Verdict.NOT_RUN),
     "follows_its_input": (*pair("y = x.float() * 2", "y = x * 2.0", "return y"), Verdict.NOT_RUN),
 }
+SCRIPT = """\
+layer = nn.Linear(2, 2)
+for step in range(3):
+    y = layer(torch.ones(2))
+    shown = y{}
+    y.sum().backward()
+if step {}:
+    print(shown.tolist())
+"""
+CASES["all_uses_rehearsed"] = SCRIPT.format(".data", "> 0"), SCRIPT.format("", "> 0"), Verdict.EQUAL
+CASES["a_use_not_rehearsed"] = SCRIPT.format(".data", "< 0"), SCRIPT.format("", "< 0"), Verdict.DIFFERS
 
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     old, new = ({f"{name}.py": IMPORTS + case[side] for name, case in CASES.items()} for side in (0, 1))
-    return verify_files(old, new, tmp_path_factory.mktemp("lifting"), jobs=1)
+    found = verify_files(old, new, tmp_path_factory.mktemp("lifting"), jobs=1)
+    return {stem: result for (stem, _), result in found.items()}
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_another_type_is_judged_by_its_uses(results, name):
-    result = results[name, "f"]
+    result = results[name]
     assert result.verdict is CASES[name][2], reason_text(result)
-    assert result.confirmations[0].is_confirmed is (result.verdict is Verdict.EQUAL)
+    if result.verdict is not Verdict.DIFFERS:
+        assert result.confirmations[0].is_confirmed is (result.verdict is Verdict.EQUAL)
     if result.verdict is Verdict.NOT_RUN:
         assert "not all the code that uses it was run" in reason_text(result)
     else:
-        assert result.extent is Extent.FRAGMENTS
+        assert result.extent is (Extent.FUNCTION if name == "all_uses_rehearsed" else Extent.FRAGMENTS)

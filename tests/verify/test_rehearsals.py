@@ -120,6 +120,7 @@ NOT_SHOWN = {
     "unseeded": edit(UNSEEDED, "Variable(lengths)", "lengths"),
     "diverging": edit(DIVERGING, "Variable(lengths)", "(-lengths)"),
 }
+BYSTANDER = [f"def unused():\n    return input() * {number}\nprint({number})\n" for number in (1, 2)]
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +130,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def results(root):
-    cases = RIGHT | WRONG | NOT_SHOWN
+    cases = RIGHT | WRONG | NOT_SHOWN | {"bystander": BYSTANDER}
     old, new = ({f"{name}.py": IMPORTS + case[side] for name, case in cases.items()} for side in (0, 1))
     # Without fragments, so that each verdict is the rehearsal's own.
     with mock.patch.object(one_function, "run_lifted", return_value=Lifted()):
@@ -153,6 +154,10 @@ def test_a_wrong_edit_is_caught_by_the_whole_run(results, name):
 @pytest.mark.parametrize("name", NOT_SHOWN)
 def test_a_run_that_could_not_show_a_wrong_edit_does_not_count(results, name):
     assert results[name].verdict is Verdict.NOT_RUN
+
+
+def test_a_script_that_differs_accuses_no_function_that_it_only_defines(results):
+    assert results["bystander"].verdict is Verdict.NOT_RUN
 
 
 def test_a_verdict_names_what_was_made_up(results):

@@ -41,6 +41,11 @@ class Lifted:
     shortfall: Shortfall | None = None
 
     @property
+    def differs_in_form(self) -> bool:
+        found = self.differing.counterexample if self.differing else None
+        return found is not None and _is_about_form(found)
+
+    @property
     def changes_type(self) -> bool:
         return self.shortfall is Obstacle.USES_NOT_RUN
 

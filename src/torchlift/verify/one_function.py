@@ -13,7 +13,7 @@ from torchlift.verify.changes.coverage import Requirement, removals, requirement
 from torchlift.verify.changes.entries import likely_callers
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.changes.slicing import is_training_loop
-from torchlift.verify.changes.units import Hunk, Unit, unit_at
+from torchlift.verify.changes.units import Hunk, Unit, line_range, unit_at
 from torchlift.verify.changes.uses import outside_uses
 from torchlift.verify.examples import illustrated
 from torchlift.verify.inputs.recordings import RecordedCalls
@@ -22,6 +22,7 @@ from torchlift.verify.judge.advice import advise
 from torchlift.verify.judge.evidence import Evidence
 from torchlift.verify.judge.reasons import (
     Caveat,
+    Counterexample,
     Differs,
     NotRun,
     NotWhole,
@@ -171,7 +172,7 @@ class _FunctionCheck:
         given = self.calls.get(self.result.key, [])
         for run in rehearsals(self.session, self.planner, self.unit, given, self.why_not_whole):
             evidence = run.evidence
-            if evidence.counterexample and (run.through is None or self.result.key in self._reached(evidence)):
+            if evidence.counterexample and (run.through is None or self._was_entered(evidence.counterexample)):
                 self.result.through = run.through
                 self._differ(evidence, Extent.FUNCTION)
                 return
@@ -219,6 +220,9 @@ class _FunctionCheck:
         """Also after a rehearsal, whose few turns and tame values leave much of a statement untried."""
         lifted = run_lifted(self.session, self.planner, self.unit, hunk)
         state.shortfall = lifted.shortfall
+        # Top-level code has no other callers, so its rehearsal has shown what the uses make of the value.
+        if lifted.differs_in_form and state.has_run and self.unit.name == TOP_LEVEL and self._have_uses_run(hunk):
+            return
         if lifted.differing:
             statement = self._line((hunk.new_lines or hunk.old_lines).start, is_old=not hunk.new)
             self._differ(lifted.differing, Extent.FRAGMENTS, statement)
@@ -232,6 +236,11 @@ class _FunctionCheck:
             state.confirmation = replace(
                 state.confirmation, is_confirmed=all(each.agreed_new for each in lifted.agreeing)
             )
+
+    def _was_entered(self, counterexample: Counterexample) -> bool:
+        """A script runs the `def` line of every function that it imports."""
+        assert self.unit.old is not None
+        return any(Place(self.file, line) in counterexample.old_lines for line in line_range(self.unit.old.body, False))
 
     def _have_uses_run(self, hunk: Hunk) -> bool:
         with self.planner.working_on(self.unit.path):

@@ -103,11 +103,11 @@ class Stage:
 
 
 def _settled(tensor: Any) -> Any:
-    """Its values. Once a script has ended, nothing can see how they lie in memory."""
+    """Its values. Once a script has ended, nothing can see how they lie in memory, or what graph they hold."""
     with unwatched():
         if tensor.layout != torch.strided or (tensor.requires_grad and tensor.is_leaf):
             return tensor
-        copy = tensor.contiguous().clone()
+        copy = tensor.detach().contiguous().clone()
         return tag(copy) if is_tagged(tensor) else copy
 
 
