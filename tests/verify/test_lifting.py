@@ -23,6 +23,7 @@ CASES = {
     "breaks_a_use": (*pair(*ARRAY, "return y.astype(int)"), Verdict.DIFFERS),
     "never_read": (*pair("best, at = x.data.max(0)", "best, at = x.max(0)", "return at"), Verdict.EQUAL),
     "graph_unseen": (*pair("y = x.data * 2", "y = x * 2", "return y.argmax()"), Verdict.EQUAL),
+    "graph_handed_on": (*pair("y = x.data * 2", "y = x * 2", "z = y + 1\nreturn z.argmax()"), Verdict.EQUAL),
     "graph_seen": (*pair("y = x.data * 2", "y = x * 2", "return y * x"), Verdict.DIFFERS),
     "returned": (*pair(*ARRAY, "return y"), Verdict.NOT_RUN),
     "used_in_another_block": (*pair(*(f"if x.dim():\n    {each}" for each in ARRAY), "y.astype(int)"), Verdict.NOT_RUN),

@@ -31,6 +31,8 @@ from torchlift.verify.worker.protocol.snapshots import Part, Trait, Where
 
 #: A fragment may agree in spite of these, but only the code that uses the value can show that they do no harm.
 _OF_ANOTHER_TYPE = frozenset({Caveat.BECAME_TENSOR, Caveat.BECAME_BOOLEAN, Caveat.WIDENED, Caveat.OTHER_FORM})
+#: A use may hand the form on to another variable, whose uses are then run too.
+_STEPS_FOLLOWED = 2
 
 
 @dataclass
@@ -86,12 +88,15 @@ class _Lifting:
             return self._run_with_uses(hunk)
         return Lifted(agreeing, shortfall=self.shortfall)
 
-    def _run_with_uses(self, hunk: Hunk) -> Lifted:
+    def _run_with_uses(self, hunk: Hunk, steps_left: int = _STEPS_FOLLOWED) -> Lifted:
         planner, path = self.planner, self.unit.path
         with planner.working_on(path):
             wider = with_its_uses(self.unit, hunk)
             is_private = is_script(planner.old.project.load(path)) and not is_imported(planner.old.project, path)
         evidence = self._run_statements([wider], has_private_globals=is_private) if wider else None
+        if wider and evidence and steps_left and _passes_form_on(evidence) and len(wider.old) > len(hunk.old):
+            if (further := self._run_with_uses(wider, steps_left - 1)).agreeing:
+                return further
         if evidence and evidence.counterexample and not self._why_not_alone(hunk):
             return Lifted(differing=evidence)
         if evidence is None or evidence.counterexample or evidence.notes & _OF_ANOTHER_TYPE:
@@ -150,6 +155,11 @@ class _Lifting:
 
     def _fall_short(self, shortfall: Shortfall | None) -> None:
         self.shortfall = self.shortfall or shortfall
+
+
+def _passes_form_on(evidence: Evidence) -> bool:
+    found = evidence.counterexample
+    return _is_about_form(found) if found else bool(evidence.notes & _OF_ANOTHER_TYPE)
 
 
 def _is_about_form(found: Counterexample) -> bool:
