@@ -71,7 +71,7 @@ DIFFERING = {
     ),
     "generator": (
         *pair("return torch.rand(2, generator=source)", "return torch.rand(2)", function, "source=None"),
-        "result at",
+        "source=a generator",
     ),
     "statistics": (
         *pair("return len(net.state_dict())", "return len(list(net.parameters()))", function, "net: nn.Module"),
@@ -82,6 +82,11 @@ DIFFERING = {
         *pair("try:\n    yield\nfinally:\n    net.train()", "yield\nnet.train()", context),
         "training",
     ),
+    "hooks": (
+        *pair("return self.fc(x)", "return nn.functional.linear(x, self.fc.weight, self.fc.bias)", layer),
+        "self.fc is no longer called",
+    ),
+    "same_list": (*pair("return list(xs)", "return xs", function, "xs: list[int]"), "the same object as argument 1"),
     "exits": (*pair("return x + 1", "raise SystemExit(0)"), "SystemExit"),
     "prompts": (*pair("return x + 1", "input()\nreturn x + 1"), "does not return"),
     "accepts": (
@@ -107,6 +112,15 @@ OTHERS = {
         *pair("return (x.t() * 2).contiguous()", "return x.t() * 2", called, "f(x).sum()"),
         Verdict.EQUAL,
         "none of its callers",
+    ),
+    "limit_moved": (
+        *(
+            "class f:\n    calls = 0\n    def step(self, x: torch.Tensor):\n"
+            f"        if self.calls > {limit}:\n            x = -x\n        return x\n"
+            for limit in (1000, 2000)
+        ),
+        Verdict.NOT_RUN,
+        "differs on its own",
     ),
     "removed_unrun": (
         *pair("if x.dim() == 9:\n    x = -x\nreturn x + 1", "return x + 1"),

@@ -9,7 +9,7 @@ from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.analysis.syntax.tree import FUNCTIONS
 from torchlift.source.cells import is_notebook, locate
 from torchlift.verify.callers import differing_caller, is_about_form, is_unseen_by_callers
-from torchlift.verify.changes.coverage import Requirement, removals, requirements
+from torchlift.verify.changes.coverage import Requirement, removals, requirements, turns_elsewhere
 from torchlift.verify.changes.entries import likely_callers
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.changes.slicing import is_training_loop
@@ -105,7 +105,7 @@ class _FunctionCheck:
         uncalled = [hunk for hunk, state in self.hunks.items() if not state.has_run]
         if (uncalled or not self.hunks) and not self._differs:
             self._rehearse()
-        for hunk in uncalled:
+        for hunk in (each for each in self.hunks if each in uncalled or turns_elsewhere(each)):
             if not self._differs:
                 self._lift(hunk, self.hunks[hunk])
         self.result.confirmations = [each.confirmation for each in self.hunks.values()]

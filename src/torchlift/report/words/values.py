@@ -5,6 +5,8 @@ from __future__ import annotations
 from torchlift.verify.judge.reasons import Aspect, Element, ValuesDiffer
 from torchlift.verify.worker.protocol.inputs import (
     Constant,
+    DtypeSpec,
+    GeneratorSpec,
     LayerSpec,
     Layout,
     ListSpec,
@@ -77,10 +79,10 @@ _SLOTS_SHOWN = 8
 
 
 def values_text(difference: ValuesDiffer) -> str:
-    return f"{_where(difference.where)} {_change(difference)}"
+    return f"{where_text(difference.where)} {_change(difference)}"
 
 
-def _where(where: Where) -> str:
+def where_text(where: Where) -> str:
     name = where.name
     if where.part in (Part.AFTER_SECOND, Part.LATER) and name.isdigit():
         name = f"argument {name}"
@@ -105,6 +107,8 @@ def _change(difference: ValuesDiffer) -> str:
                 digits = next((n for n in range(6, 17) if f"{before:.{n}g}" != f"{after:.{n}g}"), 17)
                 numbers = f"was {before:.{digits}g} and is {after:.{digits}g}"
                 return numbers if index is None else f"at {list(index)} {numbers}"
+    if isinstance(old, Composite) and isinstance(new, Composite) and old.same_as != new.same_as:
+        return _trait(difference.where, Trait.IS_SAME_AS, old.same_as, new.same_as)
     return f"was {_leaf(old)} and is {_leaf(new)}"
 
 
@@ -125,13 +129,13 @@ def _trait(where: Where, trait: Trait, old: object, new: object) -> str:
 def _memory(where: Where, first: object) -> str:
     if not isinstance(first, Where):
         return "new memory"
-    return "its earlier memory" if first == where else f"the memory of {_where(first)}"
+    return "its earlier memory" if first == where else f"the memory of {where_text(first)}"
 
 
 def _identity(where: Where, first: object) -> str:
     if not isinstance(first, Where):
         return "a new object"
-    return "the object that it was before" if first == where else f"the same object as {_where(first)}"
+    return "the object that it was before" if first == where else f"the same object as {where_text(first)}"
 
 
 def _leaf(leaf: Leaf) -> str:
@@ -190,6 +194,10 @@ def _spec(spec: Spec) -> str | None:
             return f"size {list(spec.shape)}"
         case ListSpec(is_iterator=True):
             return "an iterator"
+        case GeneratorSpec():
+            return "a generator"
+        case DtypeSpec():
+            return "torch.float64"
         case LayerSpec(name):
             return f"{name}(...)"
         case Constant(value):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 
 from torchlift.report.words.failures import failure_text
-from torchlift.report.words.values import scenario_text, values_text
+from torchlift.report.words.values import scenario_text, values_text, where_text
 from torchlift.verify.judge import reasons
 from torchlift.verify.judge.reasons import Advice, Caveat, Obstacle, OneVersion
 from torchlift.verify.judge.verdicts import FunctionResult
@@ -159,6 +159,8 @@ def _difference(difference: reasons.Difference) -> str:
     match difference:
         case reasons.ValuesDiffer():
             return values_text(difference)
+        case reasons.HooksSkipped(layer):
+            return f"{where_text(layer)} is no longer called, so its hooks do not run"
         case reasons.NewRaises(failure) if failure.cause in _NO_EXCEPTION:
             return f"the new version does not return: {failure_text(failure)}"
         case reasons.NewRaises(failure):

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from torchlift.verify.inputs.landmarks import Landmarks
 from torchlift.verify.worker.protocol.inputs import (
+    SIDE,
     Constant,
     FloatSpec,
     Hints,
@@ -25,6 +26,7 @@ def other_calls(recipes: list[Recipe], hints: Hints, marks: Landmarks) -> Iterat
     """Most are refused by the original, and so cost little."""
     first, *others = recipes
     yield from _unequal_tensors(first)
+    yield from _unequal_counts(first)
     yield from _other_containers(first, hints)
     for slot in sorted(marks.dimensions & first.keys()):
         yield from (first | {slot: Constant(number)} for number in (-1, 0, 1, -2))
@@ -47,6 +49,14 @@ def _unequal_tensors(recipe: Recipe) -> Iterator[Recipe]:
         *outer, last = spec.shape
         shapes = [(*outer[:-1], 2, last) if outer else (2,), (1, *spec.shape[1:]), (*outer, 1)]
         yield from (recipe | {slot: replace(spec, shape=shape)} for shape in shapes)
+
+
+def _unequal_counts(recipe: Recipe) -> Iterator[Recipe]:
+    """Made-up integers are all alike, and too large for a token or a class."""
+    counts = [slot for slot, spec in recipe.items() if spec == Constant(SIDE) and ":" not in slot]
+    for shift in range(SIDE) if len(counts) > 1 else ():
+        small = {slot: Constant((shift + index) % SIDE) for index, slot in enumerate(counts)}
+        yield recipe | small | {counts[-1]: Constant(SIDE + 2)}
 
 
 def _other_containers(recipe: Recipe, hints: Hints) -> Iterator[Recipe]:

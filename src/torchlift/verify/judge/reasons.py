@@ -68,7 +68,14 @@ class DrawsDiffer:
     """A generator is left in another state."""
 
 
-Difference = ValuesDiffer | NewRaises | RefusalChanged | BackwardRaises | DrawsDiffer
+@dataclass(frozen=True)
+class HooksSkipped:
+    """A layer is no longer called, so what pruning, weight norm or a probe hooked onto it does not run."""
+
+    layer: Where
+
+
+Difference = ValuesDiffer | HooksSkipped | NewRaises | RefusalChanged | BackwardRaises | DrawsDiffer
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from torchlift.verify.judge.reasons import (
     Caveat,
     Difference,
     DrawsDiffer,
+    HooksSkipped,
     NewRaises,
     Note,
     Obstacle,
@@ -205,6 +206,9 @@ def _first_difference(
 ) -> Difference | None:
     if found.differences:
         return found.differences[0]
+    skipped = () if terms.is_scripted else sorted((old.layers_called - new.layers_called) & new.values.keys())
+    if skipped:
+        return HooksSkipped(skipped[0])
     return DrawsDiffer() if _leaves_other_state(scenario, old, new, terms) else None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -64,6 +64,8 @@ class _Comparer:
             return Aspect.PRESENCE
         if isinstance(old, Opaque) and where.part is Part.RESULT:
             self.found.caveats.add(Caveat.OPAQUE)
+        if isinstance(old, Composite) and isinstance(new, Composite) and self.leniency.frees_form(where):
+            old = replace(old, same_as=new.same_as)
         if not isinstance(old, Numbers) or not isinstance(new, Numbers):
             return None if self._is_alike(old, new) else Aspect.KIND
         if self.leniency.numbers and (old.holder, new.holder) == (Holder.NUMBER, Holder.TENSOR) and not new.shape:

@@ -65,8 +65,8 @@ def floats(random: Any, shape: tuple[int, ...], values: Values, level: float) ->
     flat = normal.reshape(-1)
     if values is Values.PLANTED:
         flat[::2] = np.resize(np.array(_NEIGHBOURS) * level, flat[::2].size)
-    elif values in (Values.WITH_NAN, Values.WITH_INFINITY) and flat.size > 2:
-        flat[1] = np.nan if values is Values.WITH_NAN else -np.inf
+    elif values in (Values.WITH_NAN, Values.WITH_INFINITY) and flat.size:
+        flat[min(1, flat.size - 1)] = np.nan if values is Values.WITH_NAN else -np.inf
     return normal
 
 

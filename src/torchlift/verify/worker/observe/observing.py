@@ -96,7 +96,7 @@ class _Calls:
         self.subject, self.builder = subject, builder
         self.values: Snapshot = {}
         self.origins = Origins()
-        #: The tensors and arrays that a caller could reach afterwards.
+        #: The tensors, arrays and containers that a caller could reach afterwards.
         self.held: dict[Where, Any] = {}
 
     def first(self, call: Call) -> Observation:
@@ -109,6 +109,7 @@ class _Calls:
 
         self.origins.note_before(self._reachable(call))
         watch = DrawWatch(self.subject.device)
+        self.subject.modules_called.clear()
         stubs.listeners.append(listen)
         try:
             take(self.values, Where(Part.RESULT), self._result(call), self.held)
@@ -121,7 +122,9 @@ class _Calls:
         for name, read in _SETTINGS.items():
             with contextlib.suppress(AttributeError):  # an old torch has fewer
                 self.values[Where(Part.SETTING, name)] = Literal(str(read()))
-        return Observation(self.values, self.subject.lines_run(), next_draws=draws, drew=watch.used(draws))
+        called = frozenset(where for key, where in self.origins.layers.items() if key in self.subject.modules_called)
+        lines = self.subject.lines_run()
+        return Observation(self.values, lines, next_draws=draws, drew=watch.used(draws), layers_called=called)
 
     def _result(self, call: Call) -> Any:
         """A context is entered. Its block raises in some scenarios, since it must tidy up then too."""

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Mapping
 
 import numpy as np
 import torch
 
-from ..protocol.snapshots import Numbers, Snapshot, Trait, Where
+from ..protocol.snapshots import Composite, Numbers, Snapshot, Trait, Where
 from ..sandbox.devices import unwatched
-from .parts import walk
+from .parts import CONTAINERS, walk
 
 
 class Origins:
@@ -17,6 +18,9 @@ class Origins:
         self._by_address: dict[int, Where] = {}
         self._by_identity: dict[int, Where] = {}
         self._versions: dict[int, int | None] = {}
+        self._containers: dict[int, Where] = {}
+        #: The modules that have parameters of their own, by their `id`.
+        self.layers: dict[int, Where] = {}
         #: Keeps objects and memory alive, so that no address is used twice.
         self._kept: list[Any] = []
 
@@ -27,12 +31,20 @@ class Origins:
                     if isinstance(part, (torch.Tensor, np.ndarray)) and not _is_unmade(part):
                         self._first_holders(where, part)
                         self._versions[id(part)] = _version(part)
+                    elif isinstance(part, CONTAINERS):
+                        self._kept.append(part)
+                        self._containers.setdefault(id(part), where)
+                    elif isinstance(part, torch.nn.Module) and part._parameters:
+                        self.layers.setdefault(id(part), where)
 
     def relate(self, snapshot: Snapshot, held: Mapping[Where, Any]) -> None:
-        """Adds the traits that relate each of these tensors and arrays to those met before it."""
+        """Adds the traits that relate each of these tensors, arrays and containers to those met before it."""
         with unwatched():
             for where, value in held.items():
                 leaf = snapshot[where]
+                if isinstance(leaf, Composite):
+                    snapshot[where] = replace(leaf, same_as=self._containers.get(id(value)))
+                    continue
                 assert isinstance(leaf, Numbers)
                 leaf.traits[Trait.SHARES], same = self._first_holders(where, value)
                 if leaf.traits.get(Trait.IS_TRAINABLE):

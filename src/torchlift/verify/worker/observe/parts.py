@@ -18,6 +18,8 @@ from ..inputs.building import Entries, Settings
 from ..protocol.snapshots import Composite, Where
 from ..sandbox.stubs import Stub
 
+#: Whoever else holds one of these sees it change.
+CONTAINERS = (list, dict, set)
 _MAX_DEPTH = 12
 _MAX_ITEMS = 2000
 _MAX_YIELDED = 32

@@ -16,7 +16,7 @@ from ..protocol.snapshots import Dataless, Holder, Leaf, Literal, Numbers, Opaqu
 from ..sandbox.devices import device_name, unwatched
 from ..sandbox.failures import Reported
 from ..sandbox.stubs import Stub
-from .parts import stable_text, walk
+from .parts import CONTAINERS, stable_text, walk
 
 #: How to read each trait of a tensor. The answer must be of builtin types, and be there under an old torch too.
 #: Those that relate one value to another are added by `Origins`.
@@ -33,14 +33,15 @@ _WHOLE_UP_TO = 1 << 14
 
 
 def take(snapshot: Snapshot, where: Where, value: Any, held: dict[Where, Any] | None = None) -> None:
-    """Adds the value's leaves. `held` collects its tensors and arrays."""
+    """Adds the value's leaves. `held` collects its tensors, arrays and containers."""
     with unwatched():
         for place, part, whole in walk(where, value):
             try:
                 leaf = snapshot[place] = whole or _leaf(part)
             except Exception as error:
                 raise Reported(Failure(Cause.OUR_FAULT, repr(error))) from error
-            if held is not None and isinstance(leaf, Numbers) and isinstance(part, (torch.Tensor, np.ndarray)):
+            is_array = isinstance(leaf, Numbers) and isinstance(part, (torch.Tensor, np.ndarray))
+            if held is not None and (is_array or isinstance(part, CONTAINERS)):
                 held[place] = part
 
 

@@ -67,6 +67,8 @@ class Subject:
         #: The lines that ran, by file. A marked expression counts as a negative line.
         self.executed: set[tuple[str, int]] = set()
         self.layers_entered = 0
+        #: By `id`, those that were called in the way that runs their hooks.
+        self.modules_called: set[int] = set()
         rehearsal = self.program.rehearsal
         self.stage = Stage(rehearsal, self.loader, self.program.folder) if rehearsal else None
         self._hold_in()
@@ -175,6 +177,8 @@ class Subject:
             return on_line if path.startswith(self.project + os.sep) else None
 
         def on_call(frame: FrameType, *_: Any) -> Callable[..., Any] | None:
+            if frame.f_code.co_name == "_call_impl":
+                self.modules_called.add(id(frame.f_locals.get("self")))
             code = frame.f_code
             self.layers_entered += code.co_name == "forward"
             on_line = tracer(code.co_filename)

@@ -8,7 +8,7 @@ from typing import Union
 
 from .failures import Failure, Place
 from .rehearsals import Liberty
-from .snapshots import Snapshot
+from .snapshots import Snapshot, Where
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,8 @@ class Observation:
     asked_for_cuda: bool = False
     #: It used so much of its time that the other version may run out of it without hanging.
     was_slow: bool = False
+    #: The layers with parameters that were called as modules, so that their hooks ran.
+    layers_called: frozenset[Where] = frozenset()
     liberties: frozenset[Liberty] = frozenset()
 
 

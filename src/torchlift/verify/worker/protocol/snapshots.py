@@ -93,6 +93,8 @@ class Composite:
     length: int | None = None
     #: An instance of an `autograd.Function`, which today cannot be called.
     is_old_function: bool = False
+    #: For a list, dict or set that the caller could reach before the call, where that was.
+    same_as: Where | None = None
 
 
 @dataclass(frozen=True)
