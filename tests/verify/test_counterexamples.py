@@ -26,6 +26,13 @@ def context(body):
     return "import contextlib\n@contextlib.contextmanager\n" + function(f"net.eval()\n{body}", "net: nn.Module")
 
 
+def meter(mean):
+    start = "class f:\n    total = rows = means = calls = 0\n    def update(self, x: torch.Tensor):\n"
+    start += "        self.total += x.sum().item(); self.rows += x.numel()\n"
+    start += "        self.means += x.mean().item(); self.calls += 1\n"
+    return f"{start}    def compute(self):\n        return {mean}\n"
+
+
 def called(body, use):
     return function(body) + f"\n\ndef caller(x: torch.Tensor):\n    return {use}\n"
 
@@ -87,6 +94,8 @@ DIFFERING = {
         "self.fc is no longer called",
     ),
     "same_list": (*pair("return list(xs)", "return xs", function, "xs: list[int]"), "the same object as argument 1"),
+    "after_updates": (*pair("self.total / max(self.rows, 1)", "self.means / max(self.calls, 1)", meter), "earlier:"),
+    "strings": (*pair("return list(dict.fromkeys(xs))", "return sorted(set(xs))", function, "xs: list[str]"), "a.text"),
     "exits": (*pair("return x + 1", "raise SystemExit(0)"), "SystemExit"),
     "prompts": (*pair("return x + 1", "input()\nreturn x + 1"), "does not return"),
     "accepts": (

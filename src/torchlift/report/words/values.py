@@ -53,6 +53,7 @@ _VALUES = {
     Values.NEGATIVE: "all negative",
     Values.POSITIVE: "all positive",
     Values.WITH_NAN: "with a NaN",
+    Values.WITH_OWN_NAN: "with a NaN at another place in each",
     Values.UNIT: "between 0 and 1",
     Values.WITH_INFINITY: "with an infinity",
     Values.ZERO: "all zero",

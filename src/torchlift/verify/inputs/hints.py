@@ -32,7 +32,9 @@ from torchlift.analysis.syntax.tree import (
 )
 from torchlift.analysis.values import Certainty, Kind, Value
 from torchlift.verify.worker.protocol.inputs import (
+    EARLIER,
     SIDE,
+    TEXT,
     Constant,
     DeviceSpec,
     DictSpec,
@@ -57,9 +59,8 @@ T = TypeVar("T")
 #: Gives the import name of a file, and has one of its globals loaded.
 Requester = Callable[[Path, str], str]
 
-_LAYERS = (
-    "Linear Conv2d BatchNorm2d Sequential Scorer MSELoss Embedding LSTM GRU ConvTranspose2d Conv1d BatchNorm1d".split()
-)
+_LAYERS = """Linear Conv2d BatchNorm2d Sequential Scorer MSELoss Block Embedding LSTM GRU ConvTranspose2d Conv1d
+BatchNorm1d""".split()
 _MODULE_ATTRIBUTES = frozenset(
     "weight bias __class__ apply eval train state_dict zero_grad parameters named_parameters modules children".split()
 )
@@ -98,6 +99,10 @@ class HintFinder:
             elif parameter is not receiver and parameter is not function.args.kwarg:
                 self._add_parameter(function, parameter, prefix + parameter.arg, depth)
         self.add_attributes(class_of(function) or function)
+
+    def add_earlier_call(self, method: Function) -> None:
+        self.hints[EARLIER + method.name] = [Hint(Constant(each), is_sure=True) for each in (False, True)]
+        self.add_function(method, f"{EARLIER}{method.name}:")
 
     def add_variable(self, slot: str, uses: Sequence[ast.AST], depth: int = 0) -> None:
         self.hints[slot] = self._suggest(slot, self.inference.value(uses[0]), uses, depth)
@@ -176,7 +181,7 @@ class HintFinder:
         if value.may_be(Kind.MODULE | Kind.OBJECT):
             hints += self._objects(slot, value, uses, depth)
         if value.may_be(Kind.STRING):
-            hints += _compared_texts(uses) or [Hint(Constant("text"))]
+            hints += _compared_texts(uses) or [Hint(Constant(TEXT))]
         is_optional = bool(hints) and value.may_be(Kind.NONE)
         if value.may_be(Kind.MAPPING):
             hints.append(Hint(DictSpec()))

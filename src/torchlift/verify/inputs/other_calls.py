@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import cycle
 
 from torchlift.verify.inputs.landmarks import Landmarks
 from torchlift.verify.worker.protocol.inputs import (
     SIDE,
+    TEXT,
     Constant,
     FloatSpec,
     Hints,
@@ -18,6 +20,11 @@ from torchlift.verify.worker.protocol.inputs import (
 )
 
 _MAX_TENSORS = 3
+_TEXTS = ("text", "a.text", " Some  text. ", "", "text.10.text", "text.9")
+_LAYER_OPTIONS: list[dict[str, object]] = [
+    {"padding": 1, "padding_mode": "reflect", "padding_idx": 0, "batch_first": True, "reduction": "sum"},
+    {"stride": 2, "groups": 2, "bias": False, "affine": False, "track_running_stats": False},
+]
 #: These stand for any model. A layer of another kind was asked for by the source.
 _ANY_MODEL = (LayerSpec("Linear"), LayerSpec("Sequential"))
 
@@ -27,7 +34,9 @@ def other_calls(recipes: list[Recipe], hints: Hints, marks: Landmarks) -> Iterat
     first, *others = recipes
     yield from _unequal_tensors(first)
     yield from _unequal_counts(first)
+    yield from _unsorted(first)
     yield from _other_containers(first, hints)
+    yield from _torch_options(first, hints)
     for slot in sorted(marks.dimensions & first.keys()):
         yield from (first | {slot: Constant(number)} for number in (-1, 0, 1, -2))
     # With running statistics, and dropout.
@@ -57,6 +66,23 @@ def _unequal_counts(recipe: Recipe) -> Iterator[Recipe]:
     for shift in range(SIDE) if len(counts) > 1 else ():
         small = {slot: Constant((shift + index) % SIDE) for index, slot in enumerate(counts)}
         yield recipe | small | {counts[-1]: Constant(SIDE + 2)}
+
+
+def _unsorted(recipe: Recipe) -> Iterator[Recipe]:
+    """Made-up strings are all alike, and made-up floats rise."""
+    texts = [slot for slot, spec in recipe.items() if spec == Constant(TEXT)]
+    for start in range(0, len(_TEXTS), 2):
+        yield recipe | dict(zip(texts, map(Constant, cycle(_TEXTS[start:])), strict=False))
+    floats = [slot for slot, spec in recipe.items() if isinstance(spec, FloatSpec)]
+    if len(floats) > 1:
+        yield recipe | {slot: Constant(0.9 / number) for number, slot in enumerate(floats, 1)}
+
+
+def _torch_options(recipe: Recipe, hints: Hints) -> Iterator[Recipe]:
+    """For a class that has its constructor from one of torch's layers."""
+    inherited = {slot.rpartition(":")[2]: slot for slot in recipe if ":" in slot and slot not in hints}
+    for options in _LAYER_OPTIONS:
+        yield recipe | {inherited[name]: Constant(value) for name, value in options.items() if name in inherited}
 
 
 def _other_containers(recipe: Recipe, hints: Hints) -> Iterator[Recipe]:

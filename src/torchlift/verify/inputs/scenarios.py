@@ -11,6 +11,7 @@ import numpy as np
 from torchlift.verify.inputs.landmarks import Landmarks
 from torchlift.verify.inputs.other_calls import other_calls
 from torchlift.verify.worker.protocol.inputs import (
+    EARLIER,
     SIDE,
     Constant,
     FloatSpec,
@@ -62,8 +63,12 @@ _RARER_FOR_FLOATS = [
     Style(9, Values.ZERO_ROW, dtype="float16"),
     Style(10, layout=Layout.SLICED),
 ]
-_MIXED = [Style(1, dtype="float16", is_mixed=True), Style(2, dtype="float64", is_mixed=True)]
-_MAX_NUMBER_VARIANTS = 14
+_FOR_SEVERAL = [
+    Style(1, dtype="float16", is_mixed=True),
+    Style(2, dtype="float64", is_mixed=True),
+    Style(3, Values.WITH_OWN_NAN),
+]
+_MAX_NUMBER_VARIANTS = 16
 #: About how many elements a long input has, and the longest side that a number from the source may give one.
 _MANY, _LONGEST = 4096, 5000
 #: Enough for a sum of large values to overflow. Over enough rows any sum does, and that is not tried.
@@ -98,6 +103,8 @@ def scenarios(recipes: list[Recipe], hints: Hints, marks: Landmarks) -> list[Sce
         found += [Scenario(first, replace(_MANY_CALLS, moving_dimension=each)) for each in (0, 1)]
     if marks.has_callers:
         found = _with_variants(found, list(other_calls(recipes, hints, marks)))
+    used = [each for each in recipes if any(s.startswith(EARLIER) and v == Constant(True) for s, v in each.items())]
+    found += [Scenario(each, Style(9, moving_dimension=0)) for each in used]
     with_indices = list(_as_indices(first, has_labels=marks.has_labels))
     found = _with_variants(found, with_indices)
     for level in marks.constants:
@@ -186,7 +193,7 @@ def _other_arguments(recipe: Recipe, hints: Hints) -> Iterator[Recipe]:
 
 
 def _other_numbers(recipe: Recipe, marks: Landmarks) -> list[Recipe]:
-    """Each number on its own: at and beside the source's constants, off its default, and at zero."""
+    """Each number on its own: near the source's constants, off its default, zero, negative, or whole for a float."""
     columns = []
     for slot, spec in recipe.items():
         usual = marks.defaults.get(slot) if isinstance(spec, Omitted) else _number_in(spec)
@@ -216,10 +223,10 @@ def _beside(usual: float, constants: tuple[float, ...], *, is_default: bool) -> 
     if isinstance(usual, int):
         whole = [int(each) for each in constants if each == int(each) and abs(each) <= _LONGEST]
         near = [each + step for each in whole for step in (1, 0, -1)]
-        values: list[float] = [*([usual + 1, usual - 1] if is_default else []), *near, 0, 1]
+        values: list[float] = [*([usual + 1, usual - 1] if is_default else []), *near, 0, 1, 7, -3, 10]
     else:
         near_floats = [each * factor for each in constants for factor in (1.0, 1.5, 0.5)]
-        values = [*([usual / 2 or 0.25] if is_default else []), *near_floats, 0.0, 1.0, 2.5]
+        values = [*([usual / 2 or 0.25] if is_default else []), *near_floats, 0.0, 1.0, 2, 2.5, -1.5]
     return [each for each in dict.fromkeys(values) if each != usual]
 
 
@@ -258,7 +265,7 @@ def _as_indices(recipe: Recipe, *, has_labels: bool) -> Iterator[Recipe]:
 
 
 def _rarer(recipe: Recipe, *, has_several: bool) -> Iterator[Scenario]:
-    yield from (Scenario(recipe, style) for style in _RARER_FOR_FLOATS + (_MIXED if has_several else []))
+    yield from (Scenario(recipe, style) for style in _RARER_FOR_FLOATS + (_FOR_SEVERAL if has_several else []))
     ranks = {len(spec.shape) for spec in _tensors(recipe).values()}
     if 4 in ranks:
         yield Scenario(recipe, Style(1, layout=Layout.CHANNELS_LAST))

@@ -15,10 +15,11 @@ from torchlift.analysis.project.classes import decorator_names, receiver_of
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.analysis.syntax.scopes import owner_of, parameters
-from torchlift.analysis.syntax.tree import FUNCTIONS, Function, class_of, find, last_name, module_of
+from torchlift.analysis.syntax.tree import FUNCTIONS, Function, class_of, find, last_name, module_of, parent
 from torchlift.analysis.values import Kind
 from torchlift.verify.changes import fragments, scripts
 from torchlift.verify.changes.coverage import marking_edits
+from torchlift.verify.changes.feeders import feeders
 from torchlift.verify.changes.naming import name_in_worker
 from torchlift.verify.changes.slicing import Slice
 from torchlift.verify.changes.units import Hunk, Unit, changed_units, functions
@@ -123,6 +124,10 @@ class Planner:
             each.include(each.project.load(unit.path), [name.partition(".")[0]], [])
         finder = HintFinder(self.old, slices.request)
         finder.add_function(before)
+        kept = {each.name: each for each in getattr(parent(after), "body", ()) if isinstance(each, ast.FunctionDef)}
+        earlier = [m for m in feeders(before) if m.name in kept and renamed_parameters(m, kept[m.name]) == {}]
+        for method in earlier:
+            finder.add_earlier_call(method)
         needs = sorted({need for scenario in given for need in scenario.needs})
         recorded_modules = {file: slices.request(self.root / file, wanted) for file, wanted in needs}
         old, new = (
@@ -133,6 +138,7 @@ class Planner:
                 watched_globals=tuple(self._data_globals(before)),
                 fills_gradients=any(each.attr == "grad" for each in find(class_of(before) or before, ast.Attribute)),
                 recorded_modules=recorded_modules,
+                earlier_calls=tuple(each.name for each in earlier),
             )
             for program, function in zip(
                 self._programs(unit.path, name, slices, finder.hints), (before, after), strict=True

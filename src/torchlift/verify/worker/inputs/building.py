@@ -17,7 +17,7 @@ from torch import nn
 
 from ..protocol import inputs as specs
 from ..protocol.failures import Cause, Failure
-from ..protocol.inputs import SIDE, Layout, Recipe, Spec, Style, TensorSpec
+from ..protocol.inputs import EARLIER, SIDE, Layout, Recipe, Spec, Style, TensorSpec
 from ..protocol.jobs import Device, Program
 from ..protocol.snapshots import Part, Where
 from ..sandbox.devices import tag, unwatched
@@ -105,6 +105,7 @@ class Builder:
         #: The arguments that each object of the project's classes was made with, by its `id`.
         self.constructed: dict[int, tuple[list[Any], dict[str, Any]]] = {}
         self._first_varied = ""
+        self._weights: list[Any] = []
 
     def make(self, slot: str) -> Any:
         if slot not in self.recipe:
@@ -146,6 +147,20 @@ class Builder:
             elif value is not OMITTED:
                 named[parameter.name] = value
         return positional, named
+
+    def call_earlier(self, owner: Any) -> None:
+        for name in self.program.earlier_calls:
+            for turn in (1, 2, 3) if self.make(EARLIER + name) else ():
+                self.call, method = turn, getattr(owner, name)
+                positional, named = self.arguments(method, f"{EARLIER}{name}:")
+                method(*positional, **named)
+        self.call = 0
+
+    def train_a_little(self) -> None:
+        """Moves the weights, as an optimiser would between two calls."""
+        with unwatched():
+            for weight in self._weights:
+                weight.data.add_(0.03125)
 
     def _random(self, slot: str) -> Any:
         _generator.seed(zlib.crc32(f"{slot}/{self.style.seed}/{self._turn}".encode()))
@@ -197,6 +212,8 @@ class Builder:
             tensor = self.place(tensor)
         if not tensor.is_floating_point():
             return tensor
+        if ":" in slot and slot.endswith("]"):  # one of the parameters that an optimiser is built with
+            self._weights.append(tensor)
         if spec.is_parameter:
             tensor = nn.Parameter(tensor)
             tensor.grad = torch.zeros_like(tensor).copy_(self._values(slot + ".grad", spec))
@@ -271,6 +288,7 @@ class Builder:
             for name, parameter in module.named_parameters():
                 with contextlib.suppress(RuntimeError, ValueError):  # lazy and quantised parameters stay as they are
                     _fill(parameter, salt + name)
+                    self._weights += [parameter] if parameter.requires_grad else []
                     self.leaves[Where(Part.GRADIENT, f"{slot}.{name}")] = parameter
             if self.style.dtype and "float" in self.style.dtype and not self.style.is_mixed:
                 module.to(getattr(torch, self.style.dtype))

@@ -41,5 +41,6 @@ def candidates(hints: Hints, slot: str) -> list[Hint]:
     if any(hint.is_sure for hint in known):
         return known
     # An attribute that nothing is known about is most often a setting.
-    guesses = [Constant(SIDE), *_ANYTHING] if attribute and not known else _ANYTHING
+    # So is an argument of a constructor that the project does not hold.
+    guesses = [Constant(SIDE), *_ANYTHING] if (attribute or re.search(r":\w+$", slot)) and not known else _ANYTHING
     return known + [Hint(spec) for spec in guesses if all(spec != hint.spec for hint in known)]

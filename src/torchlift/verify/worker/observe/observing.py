@@ -23,6 +23,7 @@ from .snapshots import take
 from .subject import CALL_SECONDS, Call, Subject, is_generated_context, seed
 
 _MAX_CALLS_HANDED_ON = 50
+_CALLS_IN_EVAL_MODE = (6, 7, 10)
 _MAX_CALLS_IN_REHEARSAL = 1000
 #: What a call can leave switched for the rest of the program.
 _SETTINGS: dict[str, Callable[[], object]] = {
@@ -146,8 +147,8 @@ class _Calls:
         """A second call shows state that the first left behind, and any that the first call's graph still needs."""
         try:
             self._second()
-            self._later()
             gradients = self._gradients() if self.tracked_outputs() else None
+            self._later()
         except Exception as error:
             return replace(seen, backward_failure=self.subject.failure(error))
         return replace(seen, gradients=gradients, lines=self.subject.lines_run())
@@ -168,7 +169,10 @@ class _Calls:
         last = 2 + self.builder.style.later_calls
         for number in range(3, last + 1):
             self.builder.call = number - 1
+            self.builder.train_a_little()
             call = self.subject.prepare(self.builder)
+            if isinstance(call.owner, torch.nn.Module):
+                call.owner.train(number not in _CALLS_IN_EVAL_MODE)
             take(self.values, Where(Part.LATER, "result", call=number), self._result(call))
             for where, value in self._reachable(call).items() if number == last else ():
                 take(self.values, Where(Part.LATER, where.name or "self", call=number), value)

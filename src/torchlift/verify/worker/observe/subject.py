@@ -143,6 +143,8 @@ class Subject:
         if isinstance(vars(holder).get(name), (staticmethod, classmethod)):
             return Call(getattr(holder, name), *builder.arguments(getattr(holder, name)))
         owner = builder.make(self.program.receiver if self.program.receiver in builder.recipe else "self")
+        if not builder.call and not self.stage:
+            builder.call_earlier(owner)
         member: Any = vars(holder).get(name)
         if isinstance(member, property):
             return Call(lambda: getattr(owner, name), [], {}, owner)

@@ -8,6 +8,10 @@ from typing import Any, Dict, List, Tuple
 
 #: The usual length of a made-up dimension, and the usual made-up integer.
 SIDE = 4
+#: The usual made-up string.
+TEXT = "text"
+#: Starts the slot that says whether another method is called first, and the slots of its arguments.
+EARLIER = "earlier:"
 
 
 class Values(Enum):
@@ -18,6 +22,8 @@ class Values(Enum):
     NEGATIVE = auto()
     POSITIVE = auto()
     WITH_NAN = auto()
+    #: At another place in each tensor.
+    WITH_OWN_NAN = auto()
     #: Between 0 and 1.
     UNIT = auto()
     #: `SIDE` everywhere, as the lengths of sequences that are not padded.

@@ -64,6 +64,8 @@ class Program:
     renamed: dict[str, str] = field(default_factory=dict)
     #: The globals that it could change.
     watched_globals: tuple[str, ...] = ()
+    #: Other methods that a recipe may have called first, to fill the object.
+    earlier_calls: tuple[str, ...] = ()
     #: It reads `.grad`, so parameters are given one.
     fills_gradients: bool = False
     #: The import name of each file that recorded calls need.
