@@ -1,9 +1,12 @@
 """A seeded slice of `benchmarks/generated_programs.py`, and wrong rewrites that its oracle must see."""
 
 from itertools import islice
+from unittest import mock
 
 import pytest
+import torch
 
+from generated.inputs import Argument, Call
 from generated.oracle import Oracle
 from generated.patterns import PATTERNS
 from generated.programs import Program
@@ -74,3 +77,14 @@ def test_no_safe_fix_changes_a_program_of_the_first_round():
     trial.fix(dict(islice(programs_that_run(PATTERNS, seed=0), one_round)))
     assert [f"{each.change}\n{each.rewritten}" for each in trial.faults_of(Command.FIX)] == []
     assert trial.rewritten[Command.FIX].total() > one_round / 4
+
+
+def test_float32_rounding_passes_only_where_the_program_computes_in_float32():
+    def change(operand):
+        old = FUNCTION.format(f"return y.double() * ({operand}).sin()")
+        doubles = Argument(torch.float64)
+        with mock.patch("generated.oracle.calls_for", return_value=[Call(doubles, doubles)]):
+            return oracle_of(old).change_in(old.replace(".sin()", ".sin() * (1 + 1e-7)"))
+
+    assert change("(x * 9).long() / 2") is None
+    assert "became" in change("(x * 9).long().double() / 2").what

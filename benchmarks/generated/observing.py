@@ -52,6 +52,23 @@ def observe(text: str, calls: list[Call]) -> list[Observation]:
         return observations
 
 
+def divides_into_float32(text: str, call: Call) -> bool:
+    """Whether the program divides integers on this call, which gives float32 however wide its arguments are."""
+    with _Divisions() as divisions:
+        observe(text, [call])
+    return divisions.made_float32
+
+
+class _Divisions(torch.overrides.TorchFunctionMode):
+    made_float32 = False
+
+    def __torch_function__(self, function: Any, kinds: Any, given: Any = (), keywords: Any = None) -> Any:
+        result = function(*given, **(keywords or {}))
+        if getattr(function, "__name__", "") in ("div", "__truediv__") and not given[0].is_floating_point():
+            self.made_float32 |= result.dtype is torch.float32
+        return result
+
+
 @contextlib.contextmanager
 def _surroundings_restored() -> Iterator[None]:
     from torch._dynamo import config

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from generated.inputs import Call, calls_for
-from generated.observing import Observation, Seen, observe
+from generated.observing import Observation, Seen, divides_into_float32, observe
 from generated.programs import Program
 
 #: Rounding in another order may cost this share of a tensor's largest value.
@@ -39,6 +39,7 @@ class Oracle:
             self._old_errors = {call: each.error for call, each in today if each.error}
         #: What the program itself rounds to float32 is no finer than that in a float64 result.
         self._least_tolerance = _TOLERANCES[torch.float32] if ".float()" in program.text else 0.0
+        self._meant = program.meant
         self._judged: dict[str, Change | None] = {program.text: None}
 
     @property
@@ -54,7 +55,11 @@ class Oracle:
         for (call, old), new in zip(self._expected.items(), observe(text, [*self._expected]), strict=True):
             if new.error in self._old_errors.values():
                 continue
-            if what := _difference(old, new, max(self._least_tolerance, _TOLERANCES[call.coarsest_dtype])):
+            tolerance = max(self._least_tolerance, _TOLERANCES[call.coarsest_dtype])
+            what = _difference(old, new, tolerance)
+            if what and tolerance < _TOLERANCES[torch.float32] and divides_into_float32(self._meant, call):
+                what = _difference(old, new, _TOLERANCES[torch.float32])
+            if what:
                 return Change(call, what, new.error is not None and call in self._old_errors)
         return None
 

@@ -381,8 +381,49 @@ def test_the_rewrite_keeps_dtype_strides_and_copies(name):
         "y = x.clone()\nif x.max() > 100:\n    y /= 2\nreturn y",
         "n = np.sqrt(x.size(0))\nreturn x[: int(n)].sin(), n",
         "y = x.tanh()\nz = torch.from_numpy(y.detach().numpy())\nz += 1\nreturn y",
+        "if not x.isnan().any():\n    x = x ** 2\nreturn x + 1",
     ],
-    ids=["backward needs it", "it may hold integers", "a caller gets NumPy's number", "a hidden write"],
+    ids=[
+        "backward needs it",
+        "it may hold integers",
+        "a caller gets NumPy's number",
+        "a hidden write",
+        "a NaN squared",
+    ],
 )
 def test_what_would_stop_working_is_only_reported(body):
     assert [kind for _, kind in findings(function_of(body))] == ["manual"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return torch.FloatTensor(x.detach().numpy()) * x.exp()",
+        "if x.sum() < 0:\n    t = x.mean()\nelse:\n    t = x.abs().sum()\nreturn x.sum() + t",
+    ],
+    ids=["a trip through NumPy", "the arm not taken"],
+)
+def test_a_caller_may_still_write_to_its_tensor_before_the_backward_pass(body):
+    caller = "def g(x: torch.Tensor):\n    x = x * 2\n    out = f(x)\n    x.detach().add_(1)\n    return out\n"
+    text = IMPORTS + function_of(body) + caller
+    result = rewrite_text(text)
+    assert result.is_changed
+    torch.testing.assert_close(*(behaviour(load(each)["g"], INPUTS[1]) for each in (result.text, text)))
+
+
+def test_a_write_before_the_branch_does_not_rule_out_where():
+    body = "y = x * 2\ny[0] = 1\nif y.sum() > 0:\n    y = y.abs()\nreturn y + 1"
+    assert "torch.where" in fixed(function_of(body))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int64])
+def test_one_element_of_another_dtype_is_converted(dtype):
+    old, new = both_versions("z, m = x * 2, x > 0\nz[m] = y[m]\nreturn z", header="x: torch.Tensor, y: torch.Tensor")
+    given = torch.tensor([1, -1], dtype=dtype), torch.tensor([2.5, 3.5])
+    torch.testing.assert_close(new(*given), old(*given))
+
+
+@pytest.mark.parametrize("update", ["y[m] /= 0", "y[m] = y[m] / 0", "y[m] /= m.sum()", "y[m] *= 1 / m.sum()"])
+def test_a_divisor_of_zero_leaves_the_gradient_of_what_is_masked_out(update):
+    _, new = both_versions(f"y, m = x * 2, x > 0\n{update}\nreturn y")
+    assert behaviour(new, torch.tensor([-1.0, -2.0]))[1].tolist() == [2, 2]

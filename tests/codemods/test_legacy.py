@@ -271,3 +271,19 @@ def test_a_cast_names_only_what_may_change(before, after):
 def test_a_storage_is_neither_a_size_nor_data(lines):
     body = "def f(x: torch.Tensor):\n" + "".join(f"    {line}\n" for line in lines)
     assert [fix_class for _, fix_class in findings(body)] == ["manual"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["p = x.sigmoid()", "made = Variable(p.data)", "made.unsqueeze_(0)", "return made + p"],
+        ["p = x * 2", "out = Variable(p.data) * x", "p.unsqueeze_(0)", "return out"],
+    ],
+)
+def test_reshaping_in_place_stays_hidden_from_autograd(lines):
+    body = "def f(x: torch.Tensor):\n" + "".join(f"    {line}\n" for line in lines)
+    gradients = []
+    for function in (load(IMPORTS + body)["f"], fixed_function(body)):
+        x = torch.ones(3, requires_grad=True)
+        gradients.append(torch.autograd.grad(function(x).sum(), x))
+    torch.testing.assert_close(*gradients)

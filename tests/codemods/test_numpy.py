@@ -1,5 +1,7 @@
 """Each rewritten call must give NumPy's answer."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -64,7 +66,7 @@ def test_tensors_get_numpys_answer(call, dtype):
     f, text = migrated(call, "torch.Tensor")
     tensor = torch.tensor(x, requires_grad=dtype == "float32")
     result, expected = f(tensor), eval(call.replace("torch.", "np."), {"np": np, "x": x})
-    assert "np." not in text.replace("np.inf", "")
+    assert "np." not in re.sub(r"np\.inf|!= torch\.float16\s+else np\.", "", text)
     assert isinstance(result, torch.Tensor) and tuple(result.shape) == np.shape(expected)
     np.testing.assert_allclose(result.detach().numpy(), expected, rtol=1e-5, atol=1e-6)
     if result.requires_grad and "nan" in call:
@@ -168,6 +170,8 @@ def test_a_statistic_of_integers_is_as_precise_as_the_tensor_that_it_meets(dtype
         "np.divide(x, y.sum())",
         "y.sum() * np.median(x)",
         "y * np.median(x, axis=0)",
+        "x.sum() * np.mean([x.sum(), y.sum()])",
+        "x * np.max([x.max(), y.max()])",
         "y * np.where(x > 0, x, 0)",
     ],
 )
@@ -203,3 +207,32 @@ def test_operands_of_two_layouts_give_what_can_be_viewed(value):
 def test_bytes_and_masks_give_what_they_gave(call):
     x = torch.tensor([[0, 2], [255, 1]], dtype=torch.uint8)
     torch.testing.assert_close(migrated(call, "torch.Tensor")[0](x), eval(call))
+
+
+def both_versions(value):
+    text = f"{IMPORTS}def f(x: torch.Tensor, y: torch.Tensor):\n    return {value}\n"
+    result = rewrite_text(text)
+    assert [each.needs < Proof.REAL_INPUTS for each in result.applied] == [True] and result.remaining == []
+    return load(text)["f"], load(result.text)["f"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+@pytest.mark.parametrize("call", ["np.median(x / 2)", "np.linalg.norm(x.sigmoid())", "np.nansum(x / 2)"])
+def test_a_statistic_makes_integers_float32_whatever_its_own_width(call, dtype):
+    old, new = both_versions(f"y * {call}")
+    given = torch.tensor([1, 2, 4], dtype=dtype), torch.arange(3)
+    torch.testing.assert_close(new(*given), old(*given))
+
+
+@pytest.mark.parametrize("value", ["y[0] * np.median(x / 2)", "y * np.nansum(x)"])
+def test_a_statistic_that_cannot_take_the_dtype_of_integers_needs_real_inputs(value):
+    text = f"{IMPORTS}def f(x: torch.Tensor, y: torch.Tensor):\n    return {value}\n"
+    assert [each.needs for each in rewrite_text(text).applied] == [Proof.REAL_INPUTS]
+
+
+@pytest.mark.parametrize("name", ["linalg.norm", "nanmean", "nanstd", "nanvar"])
+def test_halves_overflow_as_they_did(name):
+    old, new = both_versions(f"x / np.{name}(x)")
+    x = torch.linspace(5000, 7000, 16)
+    torch.testing.assert_close(new(x.half(), x), old(x.half(), x), equal_nan=True)
+    torch.testing.assert_close(new(x.clone().requires_grad_(), x), old(x, x))

@@ -44,7 +44,8 @@ PATTERNS = [
         "api-attribute",
         "out = x.clone()\n$statement",
         statement=[
-            ("out.masked_copy_(y > 0, y)", "out[y > 0] = y.flatten()[: (y > 0).sum()]"),
+            # It raised on a source of another dtype, where an assignment converts a single element.
+            ("out.masked_copy_(y > 0, y.type_as(x))", "out[y > 0] = y.type_as(x).flatten()[: (y > 0).sum()]"),
             "out.require_grad = False",
         ],
     ),
@@ -82,7 +83,11 @@ PATTERNS = [
             ("torch.rfft(z, 1)", "pairs(torch.fft.fft(z)[:, :3])"),
             ("torch.rfft(z, 2, onesided=False)", "pairs(torch.fft.fft(torch.fft.fft(z), dim=0))"),
             ("torch.rfft(z, 1, normalized=True)", "pairs(torch.fft.fft(z)[:, :3]) / 2"),
-            ("torch.irfft(torch.rfft(z, 1), 1, signal_sizes=(4,))", "z.contiguous()"),
+            # Not `z` itself: a transform spreads a NaN in the gradient along its row.
+            (
+                "torch.irfft(torch.rfft(z, 1), 1, signal_sizes=(4,))",
+                "torch.fft.ifft(torch.fft.fft(z)).real.contiguous()",
+            ),
             ("torch.ifft(torch.fft(z.reshape(-1, 2), 1), 1)", "z.reshape(-1, 2).clone()"),
         ],
         above="def pairs(z):\n    return torch.stack([z.real, z.imag], -1)",

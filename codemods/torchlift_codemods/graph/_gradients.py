@@ -5,9 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from torchlift.api import Context, Kind, find, last_name, literal, vocabulary
+from torchlift.api import Context, Kind, find, last_name, literal, parent, vocabulary
+from torchlift_codemods.graph._arms import is_number
 from torchlift_codemods.graph._shapes import identity
 from torchlift_codemods.graph._syntax import operation
+
+#: Their backward pass needs no operand.
+_SAVING_NOTHING = vocabulary.words("sum mean neg clone add sub size dim numel zeros_like ones_like new_zeros new_ones")
 
 
 def singular_operands(root: ast.AST, context: Context) -> Iterator[tuple[ast.expr, str]]:
@@ -38,6 +42,31 @@ def _power(base: ast.expr, exponent: ast.expr) -> list[tuple[ast.expr, str]]:
     if isinstance(power, int | float) and power >= 1 and power == int(power):
         return []
     return [(base, "1"), (exponent, "1")]
+
+
+def saved_variables(root: ast.expr, context: Context) -> Iterator[ast.Name]:
+    """The variables whose values its backward pass may need."""
+    for name in find(root, ast.Name):
+        if context.value(name).may_be(Kind.TENSOR) and _may_be_saved(name, root, context):
+            yield name
+
+
+def _may_be_saved(node: ast.AST, root: ast.expr, context: Context) -> bool:
+    above = parent(node)
+    if node is root or not isinstance(above, ast.expr):
+        return node is not root
+    if isinstance(above, ast.Attribute | ast.Subscript):
+        return _may_be_saved(above, root, context)
+    if not carries_gradient(above, context) or isinstance(above, ast.UnaryOp | ast.Tuple):
+        return False
+    if isinstance(above, ast.BinOp):
+        is_scaled = isinstance(above.op, ast.Mult) and is_number(above.left)
+        is_scaled |= isinstance(above.op, ast.Mult | ast.Div) and is_number(above.right)
+        return not is_scaled and not isinstance(above.op, ast.Add | ast.Sub)
+    found = operation(above, context)
+    if found is not None and found.name in vocabulary.ALIASING:
+        return _may_be_saved(above, root, context)
+    return found is None or found.name not in _SAVING_NOTHING
 
 
 def may_overflow_backward(root: ast.expr, context: Context) -> bool:

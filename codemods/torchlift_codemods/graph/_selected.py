@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import math
 from dataclasses import dataclass, field
 
-from torchlift.api import Change, Code, Context, Kind, code, last_name, replace, same_tree, vocabulary
+from torchlift.api import Change, Code, Context, Kind, code, last_name, literal, replace, same_tree, vocabulary
 from torchlift_codemods._selection import is_full_mask
 from torchlift_codemods._shared import is_sure
 from torchlift_codemods.graph._arms import is_number
@@ -52,7 +53,7 @@ class Selected:
         for node in pending:
             if isinstance(node, ast.BinOp) and (
                 isinstance(node.op, ast.Add | ast.Sub)
-                or (isinstance(node.op, ast.Mult | ast.Div) and is_number(node.right))
+                or (isinstance(node.op, ast.Mult | ast.Div) and is_harmless_factor(node.right))
             ):
                 pending += [node.left, node.right]
             elif (
@@ -114,6 +115,11 @@ class Selected:
             return context.is_local(node) and self._follow(defined)
         operands = _pointwise_operands(node, context)
         return operands is not None and all(map(self._follow, operands))
+
+
+def is_harmless_factor(node: ast.expr) -> bool:
+    """Whether a gradient of zero stays zero when it is multiplied or divided by this."""
+    return is_number(node) and 0 < abs(literal(node)) < math.inf
 
 
 def selection(node: ast.expr, context: Context) -> tuple[ast.expr, ast.expr] | None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.api import Context, Kind, Role, vocabulary
+from torchlift.api import Context, Kind, Role, function_of, vocabulary
 from torchlift_codemods.graph._syntax import operation
+from torchlift_codemods.legacy._versions import bumps_version, may_follow, onward_uses
 
 
 def viewed(node: ast.expr, context: Context) -> ast.expr:
@@ -30,13 +31,27 @@ def may_be_argument(node: ast.expr, context: Context, depth: int = 4) -> bool:
     return any(may_be_argument(each, context, depth - 1) for each in context.definitions(base))
 
 
-def may_be_written(node: ast.expr, context: Context) -> bool:
-    """Whether the memory behind it is written to anywhere, through any name that can be followed."""
+def may_be_written(node: ast.expr, context: Context, *, only_later: bool = False, depth: int = 4) -> bool:
+    """Whether the memory behind it is written to, through any name that can be followed, here or in a caller."""
     base = viewed(node, context)
-    readers = [base]
+    readers, origins = [base], []
     if isinstance(base, ast.Name):
         readers = [reader for binding in context.bindings(base) for reader in context.readers(binding) or ()]
-    return any(use.role is Role.WRITE for reader in readers for use in context.uses(reader))
+        origins = _origins(base, context) if depth else []
+    writes = (use.node for reader in readers for use in onward_uses(reader, context) if bumps_version(use))
+    if any(not only_later or may_follow(each, node) for each in writes):
+        return True
+    # What happens before a tensor gets here, or gets this name, cannot spoil what is saved here.
+    return any(may_be_written(each, context, only_later=True, depth=depth - 1) for each in origins)
+
+
+def _origins(name: ast.Name, context: Context) -> list[ast.expr]:
+    """The variables whose tensor this one was assigned or passed, or is a view of."""
+    given = list(context.definitions(name))
+    for binding in context.bindings(name):
+        if isinstance(binding, ast.arg) and (function := function_of(binding)):
+            given += filter(None, (context.passed(call).get(binding) for call in context.callers(function)))
+    return [each for each in given if isinstance(viewed(each, context), ast.Name)]
 
 
 def is_saved_for_backward(node: ast.expr, context: Context) -> bool:

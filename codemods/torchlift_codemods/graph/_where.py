@@ -29,13 +29,14 @@ from torchlift_codemods.graph._gradients import (
     gradient_sources,
     involves_parameters,
     may_overflow_backward,
+    saved_variables,
     singular_operands,
     unshared_sources,
     upstream,
 )
 from torchlift_codemods.graph._numbers import adaptations, fits_float32
 from torchlift_codemods.graph._shapes import shape_roots, stride_root
-from torchlift_codemods.graph._sharing import is_copy_noticed, is_saved_for_backward, may_be_argument
+from torchlift_codemods.graph._sharing import is_copy_noticed, is_saved_for_backward, may_be_argument, may_be_written
 from torchlift_codemods.graph._syntax import builtin, operation
 
 #: These cannot raise on any values.
@@ -257,6 +258,8 @@ class Selection:
         if mask is not None:
             self.must_test_first = True
             self._check_idle(statement)
+        else:
+            self._check_saved(_value(statement))
         self._guard(statement, is_chosen, carries_gradient(_value(statement), self.context))
         self.lines.append(self.hole([statement]))
 
@@ -286,8 +289,14 @@ class Selection:
         self._check_total(node)
         if may_overflow_backward(node, self.context):
             raise Unfit
+        self._check_saved(node)
         self._guard(node, is_chosen, carries_gradient(node, self.context))
         return self.hole(node)
+
+    def _check_saved(self, node: ast.expr) -> None:
+        """The backward pass goes through the arm not chosen too, and raises if what that saved has been written to."""
+        if any(may_be_written(each, self.context, only_later=True) for each in saved_variables(node, self.context)):
+            raise Unfit
 
     def _guard(self, root: ast.AST, is_chosen: bool, has_gradient: bool) -> None:
         for operand, harmless in singular_operands(root, self.context):
@@ -378,7 +387,11 @@ class Selection:
         if not carries_gradient(node, self.context):
             return True
         calls = find(node, ast.Call)
-        products = (each for each in find(node, ast.BinOp) if not is_number(each.left) and not is_number(each.right))
+        products = (
+            each
+            for each in find(node, ast.BinOp)
+            if isinstance(each.op, ast.Pow) or not (is_number(each.left) or is_number(each.right))
+        )
         return all(last_name(each.func) in _CLEANS for each in calls) and not any(products)
 
 

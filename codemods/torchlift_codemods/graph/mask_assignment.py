@@ -1,9 +1,9 @@
 import ast
 
 from torchlift.api import Context, Cost, Finding, Severity, replace, rule
-from torchlift_codemods.graph._dtypes import dtype_of
+from torchlift_codemods.graph._dtypes import dtype_of, have_one_dtype
 from torchlift_codemods.graph._gradients import carries_gradient
-from torchlift_codemods.graph._selected import Selected, has_selection, selection
+from torchlift_codemods.graph._selected import Selected, has_selection, is_harmless_factor, selection
 from torchlift_codemods.graph._shapes import stride_root
 from torchlift_codemods.graph._syntax import graph_fix
 
@@ -56,9 +56,12 @@ def graph_mask_assignment(statement: ast.Assign | ast.AugAssign, context: Contex
         inner, source = [], selected.tensors[value]
     elif sign in ("*", "/") or (has_gradient and not selected.is_linear):
         inner = selected.unselected(mask[0], is_divisor=sign == "/")
-    old = "torch.where($m, $x, 0)" if sign == "*" and has_gradient else "$x"
-    new = f"torch.where($m, {f'{old} {sign} $y' if sign else '$y'}, $x)"
-    # An assignment raises on another dtype, where an update converts.
+    # What is masked out is sent a gradient of zero, which a divisor of 0 or an infinite factor would make NaN.
+    may_spoil = carries_gradient(tensor, context) and value not in selected.tensors and not is_harmless_factor(value)
+    old = "torch.where($m, $x, 0)" if sign in ("*", "/") and (has_gradient or may_spoil) else "$x"
+    # An assignment converts a selection of one element, where `torch.where` would promote the whole tensor.
+    assigned = "$y" if have_one_dtype(dtype_of(value, context), dtype_of(tensor, context)) else "$y.to($x.dtype)"
+    new = f"torch.where($m, {f'{old} {sign} $y' if sign else assigned}, $x)"
     keeps_dtype = not sign or dtype_of(value, context).sources <= dtype_of(tensor, context).sources
     keeps_strides = stride_root(target.slice, context) == stride_root(tensor, context)
     is_rebound = keeps_dtype and keeps_strides and context.is_private(tensor)

@@ -37,6 +37,7 @@ from torchlift_codemods._shared import body_around, is_constant
 
 #: Their backward pass needs no operand.
 _SAVING_NOTHING = vocabulary.JOINING | vocabulary.WITHOUT_GRADIENT | vocabulary.words("add sub copy type_as expand_as")
+_KEEPING_VERSION = vocabulary.words("requires_grad_ detach_ register_hook retain_grad share_memory_")
 _NOTICED = "autograd now notices this write, and raises if a backward pass needs the old values"
 _MAX_DEPTH = 3
 
@@ -127,6 +128,12 @@ def onward_uses(node: ast.expr, context: Context, depth: int = _MAX_DEPTH) -> li
     return [*uses, *(use for call in calls for use in onward_uses(call, context, depth - 1))]
 
 
+def bumps_version(use: Use) -> bool:
+    """Autograd counts `unsqueeze_` and its like as writes, though they change no value."""
+    called = method_call(use.node) if use.role is Role.ALTER else None
+    return use.role is Role.WRITE or (called is not None and called[0] not in _KEEPING_VERSION)
+
+
 def is_returned(use: Use) -> bool:
     return use.role is Role.ESCAPE and isinstance(statement_of(use.node), ast.Return) and not call_taking(use.node)
 
@@ -142,8 +149,8 @@ def unwritten(data: ast.Attribute, uses: list[Use], context: Context) -> Certain
     source = _Source()
     _find_source(data.value, source, context, _MAX_DEPTH)
     reads = dict.fromkeys(read for holder in source.holders for read in context.mentions(holder))
-    writes = {use.node for read in reads for use in context.uses(read) if use.role is Role.WRITE}
-    timings = {context.timing(each) for each in writes if _may_follow(each, data)} - {Timing.SETTING_UP}
+    writes = {use.node for read in reads for use in context.uses(read) if bumps_version(use)}
+    timings = {context.timing(each) for each in writes if may_follow(each, data)} - {Timing.SETTING_UP}
     if timings - {Timing.BETWEEN_STEPS}:
         return None
     return min(source.certainty, Certainty.LIKELY) if timings else source.certainty
@@ -233,7 +240,7 @@ def _find_bound(binding: ast.AST, source: _Source, context: Context, depth: int)
         return
 
 
-def _may_follow(write: ast.AST, read: ast.AST) -> bool:
+def may_follow(write: ast.AST, read: ast.AST) -> bool:
     if function_of(write) is not function_of(read) or position(write) > position(read):
         return True
     is_kept = isinstance(viewed(write), ast.Attribute)  # the function may be called again

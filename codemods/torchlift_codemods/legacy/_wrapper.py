@@ -29,7 +29,7 @@ from torchlift.api import (
 )
 from torchlift_codemods._shared import all_arguments, is_constant
 from torchlift_codemods.legacy._data import is_graph_harmless
-from torchlift_codemods.legacy._versions import is_returned, onward_uses, unwritten
+from torchlift_codemods.legacy._versions import bumps_version, is_returned, onward_uses, unwritten
 
 VARIABLE = "torch.autograd.Variable"
 
@@ -143,7 +143,7 @@ def _is_last_use(call: ast.Call, data: ast.expr, context: Context) -> bool:
 def _can_share_version(wrapper: Wrapper, data: ast.Attribute, context: Context) -> bool:
     """Whether `.data` can become `.detach()`, through which autograd notices writes."""
     uses = onward_uses(wrapper.call, context)
-    if any(use.role is Role.WRITE for use in uses):
+    if any(map(bumps_version, uses)):
         return False
     if wrapper.requires_grad is not None:
         uses = [*uses, Use(Role.ALTER, wrapper.call)]

@@ -62,6 +62,9 @@ def is_dispatched(call: ast.Call, operand: ast.expr, context: Context) -> bool:
 
 def _is_dtype_test(test: ast.expr, operand: ast.expr) -> bool:
     last = test.values[-1] if isinstance(test, ast.BoolOp) else test
+    match last:
+        case ast.Compare(ast.Attribute(tensor, "dtype"), [ast.NotEq()], [ast.Attribute(_, "float16")]):
+            return same_tree(tensor, operand)
     tested = receiver(last, "is_floating_point")
     return tested is not None and same_tree(tested, operand)
 

@@ -16,6 +16,9 @@ NEEDING_FLOATS = vocabulary.words(
     "nanquantile nanmax nanmin"
 )
 
+#: NumPy adds halves up as halves in these, and so gives infinity where torch does not.
+OVERFLOWING = vocabulary.words("linalg.norm nanmean nanstd nanvar")
+
 _PLAIN = ("a", "axis", "dtype", "out", "keepdims")
 _WITH_DDOF = ("a", "axis", "dtype", "out", "ddof", "keepdims", "correction")
 _NO_DTYPE = ("a", "axis", "out", "keepdims")
@@ -50,6 +53,16 @@ class Reduction:
     def repeats_operand(self) -> bool:
         several = "q" in self.given and not self.context.value(self.given["q"]).only(Kind.NUMBER)
         return self.name in ("ptp", "nanstd", "nanvar") or several or self._is_two_sided_median
+
+    @property
+    def is_scalar(self) -> bool:
+        return not self.given.keys() & {"axis", "keepdims"}
+
+    @property
+    def gives_float(self) -> bool:
+        if self.name in ("nanmax", "nanmin", "nansum"):
+            return self.value.is_floating
+        return self.name in NEEDING_FLOATS
 
     @property
     def is_quantile(self) -> bool:

@@ -19,7 +19,7 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods._shared import is_in_forward
-from torchlift_codemods.graph._dtypes import dtype_of, have_one_dtype
+from torchlift_codemods.graph._dtypes import dtype_of, have_one_dtype, may_be_integers
 
 _CONVERTERS = ("builtins.float", "builtins.int", "builtins.bool")
 
@@ -36,6 +36,29 @@ def dtype_matters(call: ast.Call, data: ast.expr, is_array: bool, context: Conte
             return True
         if context.value(partner).rank == 0 and not (own.sources and own.sources <= theirs.sources):
             return True
+    return False
+
+
+def may_meet_integers(call: ast.Call, data: ast.expr, context: Context) -> bool:
+    """Whether it may be combined with integers: NumPy's float makes them float32, and a tensor gives its own dtype."""
+    value, own = context.value(data), dtype_of(data, context)
+    if value.is_discrete or own.sources == {"float32"}:
+        return False
+    return any(
+        not context.value(each).is_floating and not own.sources <= dtype_of(each, context).sources
+        for each in _partners(call, context)
+    )
+
+
+def mixes_dtypes(listed: ast.expr, call: ast.Call, context: Context) -> bool:
+    """Whether a list's items could lend their dtype to a 0-dim or integer tensor, as NumPy's scalar does not."""
+    listed = context.definition(listed) or listed
+    items = [dtype_of(each, context) for each in listed.elts] if isinstance(listed, ast.List | ast.Tuple) else []
+    for partner in _partners(call, context):
+        value, theirs = context.value(partner), dtype_of(partner, context)
+        if any(not each.sources <= theirs.sources for each in items):
+            if value.rank == 0 or (not value.is_floating and may_be_integers(theirs, *items)):
+                return True
     return False
 
 

@@ -33,13 +33,15 @@ from torchlift_codemods.numpy._operands import (
 from torchlift_codemods.numpy._reductions import (
     KEEPING_TYPE,
     NEEDING_FLOATS,
+    OVERFLOWING,
     PARAMETERS,
     RAISING,
     NoSpelling,
     Reduction,
 )
-from torchlift_codemods.numpy._results import dtype_matters, sole_partner, type_matters
+from torchlift_codemods.numpy._results import dtype_matters, may_meet_integers, mixes_dtypes, sole_partner, type_matters
 
+_TO_PARTNER = f".to({FLOAT_BESIDE.replace('$x', '$partner')})"
 _CASTS = {"float64": "double", "float32": "float", "float": "double", "int64": "long", "int": "long"}
 
 
@@ -72,6 +74,17 @@ def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
     Reports:
         def score(x: torch.Tensor):
             return round(np.median(x), 3)
+
+    NumPy's norm, `nanmean`, `nanstd` and `nanvar` overflow on halves and torch's do not, so halves stay with NumPy.
+
+    Before:
+        def unit(x: torch.Tensor):
+            p = x.sigmoid()
+            return p / np.linalg.norm(p)
+    After (unsafe):
+        def unit(x: torch.Tensor):
+            p = x.sigmoid()
+            return p / (torch.linalg.norm(p) if p.dtype != torch.float16 else np.linalg.norm(p))
 
     A function that is called with arrays too keeps serving them.
 
@@ -121,13 +134,20 @@ def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
         if node is not data and literal(node) is not None and literal(node) is not False
     }
     given.pop("overwrite_input", None)
+    reduction = Reduction(name, given, value, context)
     try:
-        changes, presumed = _changes(call, data, Reduction(name, given, value, context), is_list)
+        changes, presumed = _changes(call, data, reduction, is_list)
     except NoSpelling as missing:
         return Finding(f"{message}; torch has no counterpart for this `{missing}`", severity)
     if not raises and (is_list or name not in KEEPING_TYPE):
         note = _note(name, is_list)
-        if not is_list and dtype_matters(call, data, bool(given.keys() & {"axis", "keepdims"}), context):
+        is_converted = reduction.gives_float and sole_partner(call, context) is not None
+        may_widen = name != "count_nonzero" and not is_converted and may_meet_integers(call, data, context)
+        if is_list:
+            may_differ = mixes_dtypes(data, call, context)
+        else:
+            may_differ = may_widen or dtype_matters(call, data, not reduction.is_scalar, context)
+        if may_differ:
             return Finding(message, severity, guess(changes, f"the tensors that it meets have its dtype; {note}"))
         return Finding(message, severity, Fix(changes, FixClass.UNSAFE, note))
     is_proven = is_mixed(value) or (value.is_proven and not presumed)
@@ -157,14 +177,21 @@ def _changes(call: ast.Call, data: ast.expr, reduction: Reduction, is_list: bool
         return [*inner, replace(call, shared)], False
     partner = sole_partner(call, context) if works_today else None
     back = _narrowing(reduction, has_partner=partner is not None) if works_today else None
-    cast = _cast(reduction) or ("double" if back else None)
+    own_cast = _cast(reduction)
+    cast = own_cast or ("double" if back else None)
     is_unknown = (
         reduction.name in NEEDING_FLOATS and not cast and not (value.is_floating and value.detail > Certainty.ASSUMED)
     )
     # A layer's input is taken to be floating where the call raised on every tensor, so that nothing can get worse.
     presumed = is_unknown and reduction.name in RAISING and function_name(call) == "forward" and not is_list
+    is_float_scalar = reduction.gives_float and reduction.is_scalar
+    if partner and is_float_scalar and not is_list and may_meet_integers(call, data, context):
+        back = _TO_PARTNER
+    tests = [] if is_tensor(value) else ["torch.is_tensor($x)"]
+    if not is_list and not own_cast and _may_overflow(reduction):
+        tests.append("$x.dtype != torch.float16")
     x: ast.expr | Code | None = operand.once
-    if reduction.repeats_operand or is_mixed(value) or (is_unknown and not presumed) or "$x" in (back or ""):
+    if reduction.repeats_operand or tests or (is_unknown and not presumed) or "$x" in (back or ""):
         x = operand.repeatable()
     if x is None:
         raise NoSpelling("operand, which would have to be computed twice")
@@ -174,11 +201,17 @@ def _changes(call: ast.Call, data: ast.expr, reduction: Reduction, is_list: bool
     result = reduction.for_tensor(converted)
     if back:
         result = code(f"$result{back}", result=result, x=x, partner=partner or x)
-    if not is_tensor(value):
+    if tests:
         rest = [each for each in all_arguments(call) if each is not data and getattr(each, "value", None) is not data]
-        template = "$tensor if torch.is_tensor($x) else $function($x, $rest)"
+        template = f"$tensor if {' and '.join(tests)} else $function($x, $rest)"
         result = code(template, tensor=result, x=x, function=call.func, rest=rest)
     return [*inner, *operand.setup, replace(call, result)], presumed or (value.is_floating and not is_sure(value))
+
+
+def _may_overflow(reduction: Reduction) -> bool:
+    value = reduction.value
+    is_known = value.dtype in ("float32", "float64", "bfloat16") and value.detail > Certainty.ASSUMED
+    return reduction.name in OVERFLOWING and not is_known
 
 
 def _narrowing(reduction: Reduction, has_partner: bool) -> str | None:
@@ -192,9 +225,9 @@ def _narrowing(reduction: Reduction, has_partner: bool) -> str | None:
     if name in ("nanmax", "nanmin"):
         return ".to($x.dtype)"
     # A NumPy scalar counts as a Python float, and so makes integer tensors float32.
-    if not reduction.given.keys() & {"axis", "keepdims"}:
+    if reduction.is_scalar:
         if has_partner:
-            return f".to({FLOAT_BESIDE.replace('$x', '$partner')})"
+            return _TO_PARTNER
         return ".float()" if value.is_discrete else f".to({FLOAT_BESIDE})"
     if reduction.is_quantile and not value.is_discrete:
         return ".to($x.dtype if $x.is_floating_point() else torch.float64)"
