@@ -64,7 +64,7 @@ DIFFERING = {
 #: The versions, the verdict and whether it compiles.
 OTHERS = {
     "same": (*pair("return Variable(x) * x", "return x.detach() * x"), Verdict.EQUAL, Compiled.ONE_GRAPH),
-    "rounding": (*pair("return (x / 3).sum()", "return x.sum() / 3"), Verdict.EQUAL, Compiled.ONE_GRAPH),
+    "rounding": (*pair("return (x / 3).sum()", "return (x * (1 / 3)).sum()"), Verdict.EQUAL, Compiled.ONE_GRAPH),
     "saved_tensors": (
         *pair("return ctx.saved_variables[0] * x", "return ctx.saved_tensors[0] * x", function, "ctx, x"),
         Verdict.EQUAL,

@@ -60,13 +60,14 @@ class Lifted:
         return isinstance(difference, ValuesDiffer) and isinstance(difference.aspect, Element)
 
 
-def run_lifted(session: Session, planner: Planner, unit: Unit, hunk: Hunk) -> Lifted:
-    return _Lifting(session, planner, unit).run(hunk)
+def run_lifted(session: Session, planner: Planner, unit: Unit, hunk: Hunk, *, has_run: bool = False) -> Lifted:
+    """`has_run` says that it has agreed in its place already."""
+    return _Lifting(session, planner, unit, has_run).run(hunk)
 
 
 class _Lifting:
-    def __init__(self, session: Session, planner: Planner, unit: Unit) -> None:
-        self.session, self.planner, self.unit = session, planner, unit
+    def __init__(self, session: Session, planner: Planner, unit: Unit, has_run: bool) -> None:
+        self.session, self.planner, self.unit, self.has_run = session, planner, unit, has_run
         self.shortfall: Shortfall | None = None
 
     def run(self, hunk: Hunk) -> Lifted:
@@ -136,7 +137,9 @@ class _Lifting:
         old_source, old_marks = with_arms_marked(fragment.old_source, fragment.new_source)
         new_source, new_marks = with_arms_marked(fragment.new_source, fragment.old_source)
         marked = replace(fragment, old_source=old_source, new_source=new_source)
-        evidence = run_side_by_side(self.session, self.planner.fragment(self.unit, marked), [])
+        target = self.planner.fragment(self.unit, marked)
+        target = replace(target, focus=replace(target.focus, is_brief=self.has_run))
+        evidence = run_side_by_side(self.session, target, [])
         if evidence.counterexample:
             return evidence
         ran = _own_lines(evidence.agreed_new | evidence.unchecked_new)

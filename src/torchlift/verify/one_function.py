@@ -218,7 +218,7 @@ class _FunctionCheck:
 
     def _lift(self, hunk: Hunk, state: _HunkState) -> None:
         """Also after a rehearsal, whose few turns and tame values leave much of a statement untried."""
-        lifted = run_lifted(self.session, self.planner, self.unit, hunk)
+        lifted = run_lifted(self.session, self.planner, self.unit, hunk, has_run=state.has_run)
         state.shortfall = lifted.shortfall
         # Top-level code has no other callers, so its rehearsal has shown what the uses make of the value.
         if lifted.differs_in_form and state.has_run and self.unit.name == TOP_LEVEL and self._have_uses_run(hunk):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from torchlift.verify.inputs.scenarios import scenarios, widened, with_flags_on, with_one_turn
+from torchlift.verify.inputs.scenarios import brief_scenarios, scenarios, widened, with_flags_on, with_one_turn
 from torchlift.verify.inputs.targets import Target
 from torchlift.verify.judge.evidence import Evidence
 from torchlift.verify.judge.reasons import Element, OldTorch, OriginalRaises, ValuesDiffer
@@ -121,7 +121,10 @@ class _SideBySide:
             return recipes
         if program.rehearsal:  # each takes as long as all of a function's
             return [Scenario(recipe, is_plain=True) for recipe in recipes]
-        return scenarios(recipes, program.hints, self.target.focus.landmarks)
+        focus = self.target.focus
+        if focus.is_brief:
+            return brief_scenarios(recipes, focus.landmarks)
+        return scenarios(recipes, program.hints, focus.landmarks)
 
     def _observe(
         self,

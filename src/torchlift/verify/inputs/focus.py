@@ -26,6 +26,8 @@ class Focus:
     places_tensors: bool = False
     #: It runs while a model is set up, or once its gradients are there.
     is_between_steps: bool = False
+    #: It has agreed on its program's own values, so the rarer kinds of input are left out.
+    is_brief: bool = False
 
 
 def focus_on_function(inference: Inference, unit: Unit, entry: Function) -> Focus:

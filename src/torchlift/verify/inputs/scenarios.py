@@ -119,6 +119,18 @@ def scenarios(recipes: list[Recipe], hints: Hints, marks: Landmarks) -> list[Sce
     return found
 
 
+def brief_scenarios(recipes: list[Recipe], marks: Landmarks) -> list[Scenario]:
+    """For a statement that has run in its program: its other branches, signs, ties, extremes and limits."""
+    first = recipes[0]
+    found = [Scenario(recipe, WITH_GRADIENTS, is_plain=True) for recipe in recipes]
+    found += [Scenario(first, style) for style in (_WITH_TIES, _LARGE, _WITH_ZERO_ROW)]
+    found = _with_variants(found, [*_other_sizes(first)][1::2])
+    if marks.constants:
+        found = _with_variants(found, _other_numbers(first, marks))
+        found += [each for level in marks.constants for each in _around(first, level)]
+    return found
+
+
 def with_flags_on(scenario: Scenario) -> Scenario:
     """A `use_cuda` flag, whatever it is called, is among them."""
     flags = (slot for slot, spec in scenario.recipe.items() if isinstance(spec, Constant) and spec.value is False)

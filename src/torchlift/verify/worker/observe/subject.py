@@ -179,9 +179,9 @@ class Subject:
             return on_line if path.startswith(self.project + os.sep) else None
 
         def on_call(frame: FrameType, *_: Any) -> Callable[..., Any] | None:
-            if frame.f_code.co_name == "_call_impl":
-                self.modules_called.add(id(frame.f_locals.get("self")))
             code = frame.f_code
+            if code.co_name == "_call_impl":
+                self.modules_called.add(id(frame.f_locals.get("self")))
             self.layers_entered += code.co_name == "forward"
             on_line = tracer(code.co_filename)
             if on_line and self.stage:
