@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from torchlift import interpreter
@@ -6,6 +8,15 @@ from torchlift import interpreter
 def pytest_configure():
     """Most tests call the engine with no front before it."""
     interpreter.allow_deep_code()
+    _keep_to_one_core()
+
+
+def _keep_to_one_core():
+    """Otherwise each command would start a worker for every core, and importing torch is most of a test's time."""
+    runner = os.environ.get("PYTEST_XDIST_WORKER")
+    if runner and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {cores[int(runner.removeprefix("gw")) % len(cores)]})
 
 
 @pytest.fixture

@@ -81,7 +81,7 @@ def probed(body, **other_files):
 
 def verify_files(old, new, root, **options):
     """Results by file stem and function name."""
-    with Verifier(root, Options(**{"device": "cpu", "jobs": 2, **options})) as verifier:
+    with Verifier(root, Options(**{"device": "cpu", "jobs": 1, **options})) as verifier:
         results = verifier.verify(project_of(old, root), project_of(new, root), [root / name for name in new])
     return {(result.path.stem, result.name): result for result in results}
 
