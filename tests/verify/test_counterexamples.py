@@ -96,6 +96,11 @@ DIFFERING = {
     "same_list": (*pair("return list(xs)", "return xs", function, "xs: list[int]"), "the same object as argument 1"),
     "after_updates": (*pair("self.total / max(self.rows, 1)", "self.means / max(self.calls, 1)", meter), "earlier:"),
     "strings": (*pair("return list(dict.fromkeys(xs))", "return sorted(set(xs))", function, "xs: list[str]"), "a.text"),
+    "one_is_zero": (
+        *pair("return 1 * (x.any() & y.any())", "return 1 * y.any()", *TWO),
+        "x all zero",
+    ),
+    "swapped": (function("return x - y", "x, y"), function("return x - y", "y, x"), "was"),
     "exits": (*pair("return x + 1", "raise SystemExit(0)"), "SystemExit"),
     "prompts": (*pair("return x + 1", "input()\nreturn x + 1"), "does not return"),
     "accepts": (

@@ -54,6 +54,8 @@ _VALUES = {
     Values.POSITIVE: "all positive",
     Values.WITH_NAN: "with a NaN",
     Values.WITH_OWN_NAN: "with a NaN at another place in each",
+    Values.ALIKE: "all with the same values",
+    Values.TWIN_ROWS: "with two equal rows",
     Values.UNIT: "between 0 and 1",
     Values.WITH_INFINITY: "with an infinity",
     Values.ZERO: "all zero",
@@ -173,7 +175,8 @@ def scenario_text(scenario: Scenario) -> str:
     if style.layout in _LAYOUTS:
         parts.append(_LAYOUTS[style.layout])
     if style.values in _VALUES:
-        parts.append(_VALUES[style.values].format(level=style.level))
+        text = _VALUES[style.values].format(level=style.level)
+        parts.append(f"{style.only} {text}" if style.only else text)
     return ", ".join(parts) or "no arguments"
 
 
@@ -195,6 +198,8 @@ def _spec(spec: Spec) -> str | None:
             return f"size {list(spec.shape)}"
         case ListSpec(is_iterator=True):
             return "an iterator"
+        case ListSpec(reshuffles=True):
+            return "a loader that shuffles"
         case GeneratorSpec():
             return "a generator"
         case DtypeSpec():

@@ -20,6 +20,7 @@ from torchlift.verify.worker.protocol.inputs import (
 )
 
 _MAX_TENSORS = 3
+_SERIES = ((9, 3, 3, 1, 2, 5, 2), (0, 1, 1, 2, 0, 3, 2))
 _TEXTS = ("text", "a.text", " Some  text. ", "", "text.10.text", "text.9")
 _LAYER_OPTIONS: list[dict[str, object]] = [
     {"padding": 1, "padding_mode": "reflect", "padding_idx": 0, "batch_first": True, "reduction": "sum"},
@@ -92,3 +93,9 @@ def _other_containers(recipe: Recipe, hints: Hints) -> Iterator[Recipe]:
     for slot, spec in lists.items():
         if not any(hint.is_sure for hint in hints.get(slot, ())):
             yield recipe | {slot: replace(spec, is_iterator=True)}
+            yield recipe | {slot: replace(spec, reshuffles=True)}
+        if _is_number(recipe.get(f"{slot}[0]")):
+            scale = 0.1 if isinstance(recipe[f"{slot}[0]"], FloatSpec) else 1
+            for series in _SERIES:
+                items = {f"{slot}[{index}]": Constant(each * scale) for index, each in enumerate(series)}
+                yield recipe | items | {slot: replace(spec, length=len(series))}

@@ -61,13 +61,17 @@ _RARER_FOR_FLOATS = [
     Style(7, Values.WITH_INFINITY),
     Style(8, Values.UNIT, dtype="int64"),
     Style(9, Values.ZERO_ROW, dtype="float16"),
+    Style(11, Values.TWIN_ROWS, has_grad=True),
     Style(10, layout=Layout.SLICED),
 ]
 _FOR_SEVERAL = [
     Style(1, dtype="float16", is_mixed=True),
     Style(2, dtype="float64", is_mixed=True),
     Style(3, Values.WITH_OWN_NAN),
+    Style(4, Values.ALIKE, has_grad=True),
 ]
+#: How many tensors get an extreme while the others stay ordinary.
+_MAX_ALONE = 4
 _MAX_NUMBER_VARIANTS = 16
 #: About how many elements a long input has, and the longest side that a number from the source may give one.
 _MANY, _LONGEST = 4096, 5000
@@ -278,6 +282,9 @@ def _as_indices(recipe: Recipe, *, has_labels: bool) -> Iterator[Recipe]:
 
 def _rarer(recipe: Recipe, *, has_several: bool) -> Iterator[Scenario]:
     yield from (Scenario(recipe, style) for style in _RARER_FOR_FLOATS + (_FOR_SEVERAL if has_several else []))
+    floats = [slot for slot, spec in _tensors(recipe).items() if _holds_floats(spec)]
+    for slot in floats[:_MAX_ALONE] if len(floats) > 1 else ():
+        yield from (Scenario(recipe, Style(4, values, only=slot)) for values in (Values.ZERO, Values.LARGE))
     ranks = {len(spec.shape) for spec in _tensors(recipe).values()}
     if 4 in ranks:
         yield Scenario(recipe, Style(1, layout=Layout.CHANNELS_LAST))

@@ -295,7 +295,8 @@ def renamed_parameters(old: Function, new: Function) -> dict[str, str] | None:
     before, after = _own_parameters(old), _own_parameters(new)
     if bool(receiver_of(old)) != bool(receiver_of(new)):
         return None
-    if set(before) <= set(after):
+    places = [[each.arg for each in (*side.args.posonlyargs, *side.args.args)] for side in (old, new)]
+    if set(before) <= set(after) and places[1][: len(places[0])] == places[0]:
         added = len(after) - len(before)
         return {} if added <= len(new.args.defaults) + sum(d is not None for d in new.args.kw_defaults) else None
     return dict(zip(after, before, strict=True)) if len(before) == len(after) else None

@@ -24,6 +24,7 @@ from ..sandbox.devices import tag, unwatched
 from ..sandbox.stubs import Stub
 from . import numbers
 from .guesses import candidates
+from .iterables import OneShot, Reshuffling
 from .replay import Unpacker
 
 _POOL_SIZE = 65521
@@ -40,27 +41,13 @@ _MODULES: dict[str, Callable[[], Any]] = {
     "GRU": lambda: nn.GRU(SIDE, SIDE),
     "MSELoss": nn.MSELoss,
     "Scorer": lambda: nn.Sequential(nn.Linear(SIDE, 1), nn.Sigmoid()),
-    "Block": lambda: nn.Sequential(nn.Linear(SIDE, SIDE), nn.BatchNorm1d(SIDE), nn.Dropout(), nn.Linear(SIDE, SIDE)),
+    "Block": lambda: nn.Sequential(nn.Linear(SIDE, SIDE), nn.BatchNorm1d(SIDE), nn.Dropout(), _frozen_layer()),
     "Sequential": lambda: nn.Sequential(*(_MODULES[n]() for n in "Conv2d BatchNorm2d ConvTranspose2d Linear".split())),
 }
 OMITTED = object()
 #: Which values each of many calls gets. Some come again, as they do on a plateau.
 _TURNS = (0, 1, 2, 1, 0, 0, 3, 4, 5, 0, 0, 0)
 _MOVING_LENGTHS = (SIDE, 6, 2, 5, 1, 3)
-
-
-class OneShot:
-    """An iterator that keeps its items, so that what was done to them can be compared."""
-
-    def __init__(self, items: list[Any]) -> None:
-        self.items = items
-        self._rest = iter(items)
-
-    def __iter__(self) -> OneShot:
-        return self
-
-    def __next__(self) -> Any:
-        return next(self._rest)
 
 
 class Settings:
@@ -178,8 +165,10 @@ class Builder:
 
     def _values(self, slot: str, spec: TensorSpec) -> Any:
         """As a contiguous tensor on the CPU."""
-        shape, dtype, random = spec.shape, self._dtype(slot, spec), self._random(slot)
-        values, level = spec.values or self.style.values, self.style.level
+        seed_name = "" if self.style.values is specs.Values.ALIKE else slot
+        shape, dtype, random = spec.shape, self._dtype(slot, spec), self._random(seed_name)
+        usual = self.style.values if self.style.only in (None, slot) else specs.Values.NORMAL
+        values, level = spec.values or usual, self.style.level
         if spec.dtype in ("bool", "uint8"):
             array = numbers.mask(random, shape, values)
         elif "int" in spec.dtype:
@@ -242,6 +231,8 @@ class Builder:
         items = [self.make(f"{slot}[{index}]") for index in range(spec.length)]
         if spec.is_iterator:
             return OneShot(items)
+        if spec.reshuffles:
+            return Reshuffling(items)
         return tuple(items) if spec.is_tuple else items
 
     def _dict(self, slot: str, _: Spec) -> Entries:
@@ -321,6 +312,12 @@ _MAKERS: dict[type, Callable[[Builder, str, Any], Any]] = {
     specs.InstanceSpec: Builder._instance,
     specs.RecordedSpec: Builder._recorded,
 }
+
+
+def _frozen_layer() -> Any:
+    layer = nn.Linear(SIDE, SIDE)
+    layer.weight.requires_grad = False
+    return layer
 
 
 def _laid_out(tensor: Any, layout: Layout) -> Any:

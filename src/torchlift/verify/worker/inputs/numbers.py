@@ -67,6 +67,8 @@ def floats(random: Any, shape: tuple[int, ...], values: Values, level: float) ->
         flat[::2] = np.resize(np.array(_NEIGHBOURS) * level, flat[::2].size)
     elif values in (Values.WITH_NAN, Values.WITH_INFINITY) and flat.size:
         flat[min(1, flat.size - 1)] = np.nan if values is Values.WITH_NAN else -np.inf
+    elif values is Values.TWIN_ROWS and shape and shape[0] > 1:
+        normal[1] = normal[0]
     elif values is Values.WITH_OWN_NAN and flat.size:
         flat[random.randint(flat.size)] = np.nan
     return normal

@@ -29,6 +29,10 @@ class Values(Enum):
     #: `SIDE` everywhere, as the lengths of sequences that are not padded.
     FULL = auto()
     WITH_INFINITY = auto()
+    #: All tensors hold the same, so that distances are zero and cosines one.
+    ALIKE = auto()
+    #: The first two rows are the same.
+    TWIN_ROWS = auto()
     ZERO = auto()
     #: The first row, or the first sample of a batch.
     ZERO_ROW = auto()
@@ -129,6 +133,8 @@ class ListSpec(Spec):
     is_tuple: bool = False
     #: It can be gone through only once, as `model.parameters()` can.
     is_iterator: bool = False
+    #: Each pass gives another order, as a loader that shuffles does.
+    reshuffles: bool = False
 
 
 @dataclass(frozen=True)
@@ -202,6 +208,8 @@ class Style:
     dtype: str | None = None
     #: Only the first such tensor gets `dtype`.
     is_mixed: bool = False
+    #: Only this slot gets `values`.
+    only: str | None = None
     layout: Layout = Layout.CONTIGUOUS
     #: A number from the source.
     level: float = 0
@@ -227,7 +235,7 @@ class Style:
         return self.dtype in ("float16", "bfloat16") or self.values in _EXTREME
 
 
-_EXTREME = (Values.LARGE, Values.LARGE_POSITIVE, Values.TINY, Values.OFFSET, Values.WITH_INFINITY)
+_EXTREME = (Values.LARGE, Values.LARGE_POSITIVE, Values.TINY, Values.OFFSET, Values.WITH_INFINITY, Values.ALIKE)
 
 
 @dataclass(frozen=True)
