@@ -101,6 +101,14 @@ DIFFERING = {
         "x all zero",
     ),
     "swapped": (function("return x - y", "x, y"), function("return x - y", "y, x"), "was"),
+    "autocast": (*pair("with torch.autocast('cpu', enabled=False):\n    return x @ x", "return x @ x"), "autocast"),
+    "groups": (
+        *(
+            function(f"return x.unflatten(1, {sizes}).transpose(1, 2).flatten(1)", "x: torch.Tensor, n: int")
+            for sizes in ("(n, -1)", "(-1, n)")
+        ),
+        "n=2",
+    ),
     "exits": (*pair("return x + 1", "raise SystemExit(0)"), "SystemExit"),
     "prompts": (*pair("return x + 1", "input()\nreturn x + 1"), "does not return"),
     "accepts": (

@@ -168,6 +168,7 @@ def scenario_text(scenario: Scenario) -> str:
         "with gradients": style.has_grad,
         "in eval mode": style.is_eval,
         "with lengths that change from call to call": style.moving_dimension is not None,
+        "under autocast": style.in_autocast,
         "under no_grad": not style.tracks_grad,
         f"the first in {style.dtype}" if style.is_mixed else f"in {style.dtype}": style.dtype is not None,
     }

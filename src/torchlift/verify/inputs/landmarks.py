@@ -34,6 +34,8 @@ class Landmarks:
     dimensions: frozenset[str] = frozenset()
     #: False for lifted-out statements, whose variables can hold only what the code around them gives.
     has_callers: bool = False
+    #: A version switches autocast, so its callers may use that.
+    minds_autocast: bool = False
 
 
 def landmarks(old: Sequence[ast.AST], new: Sequence[ast.AST], entry: Function | None) -> Landmarks:
@@ -54,7 +56,9 @@ def landmarks(old: Sequence[ast.AST], new: Sequence[ast.AST], entry: Function | 
     if entry is None:
         return found
     dimensions = frozenset(each.id for each in find(entry, ast.Name) if _taker(each) & _NUMBERED)
-    return replace(found, keeps_state=_keeps_state(entry), dimensions=dimensions, has_callers=True)
+    autocast = any(last_name(call.func) == "autocast" for node in (*old, *new) for call in find(node, ast.Call))
+    keeps_state = _keeps_state(entry)
+    return replace(found, keeps_state=keeps_state, dimensions=dimensions, has_callers=True, minds_autocast=autocast)
 
 
 def _keeps_state(function: Function) -> bool:

@@ -40,7 +40,6 @@ def other_calls(recipes: list[Recipe], hints: Hints, marks: Landmarks) -> Iterat
     yield from _torch_options(first, hints)
     for slot in sorted(marks.dimensions & first.keys()):
         yield from (first | {slot: Constant(number)} for number in (-1, 0, 1, -2))
-    # With running statistics, and dropout.
     yield first | {slot: LayerSpec("Block") for slot, spec in first.items() if spec in _ANY_MODEL}
     switched = [{slot: spec for slot, spec in recipe.items() if spec != first.get(slot)} for recipe in others]
     for recipe, own in zip(others, switched, strict=True):

@@ -70,7 +70,7 @@ _FOR_SEVERAL = [
     Style(3, Values.WITH_OWN_NAN),
     Style(4, Values.ALIKE, has_grad=True),
 ]
-#: How many tensors get an extreme while the others stay ordinary.
+#: How many arguments are varied while the others stay ordinary.
 _MAX_ALONE = 4
 _MAX_NUMBER_VARIANTS = 16
 #: About how many elements a long input has, and the longest side that a number from the source may give one.
@@ -106,7 +106,9 @@ def scenarios(recipes: list[Recipe], hints: Hints, marks: Landmarks) -> list[Sce
         found += [Scenario(each, _MANY_CALLS) for each in counting]
         found += [Scenario(first, replace(_MANY_CALLS, moving_dimension=each)) for each in (0, 1)]
     if marks.has_callers:
-        found = _with_variants(found, list(other_calls(recipes, hints, marks)))
+        found = _with_variants(found, [*other_calls(recipes, hints, marks), *_in_groups(first)])
+    if marks.minds_autocast:
+        found.append(Scenario(first, Style(in_autocast=True)))
     used = [each for each in recipes if any(s.startswith(EARLIER) and v == Constant(True) for s, v in each.items())]
     found += [Scenario(each, Style(9, moving_dimension=0)) for each in used]
     with_indices = list(_as_indices(first, has_labels=marks.has_labels))
@@ -188,6 +190,12 @@ def _other_sizes(recipe: Recipe) -> Iterator[Recipe]:
     yield resized(recipe, lambda shape: (*shape[:-1], 6) if shape[-1] == SIDE and shape[1:] else shape)
     yield with_side(recipe, 5)
     yield resized(recipe, lambda shape: (1, *shape[1:]))
+
+
+def _in_groups(recipe: Recipe) -> list[Recipe]:
+    """Two groups or heads of three each, since with four of one, swapping them changes nothing."""
+    counts = [slot for slot, spec in recipe.items() if spec == Constant(SIDE)]
+    return [with_side(recipe, 6) | {slot: Constant(2)} for slot in counts[:_MAX_ALONE]]
 
 
 def _odd_shapes(recipe: Recipe) -> Iterator[Recipe]:

@@ -41,7 +41,7 @@ _MODULES: dict[str, Callable[[], Any]] = {
     "GRU": lambda: nn.GRU(SIDE, SIDE),
     "MSELoss": nn.MSELoss,
     "Scorer": lambda: nn.Sequential(nn.Linear(SIDE, 1), nn.Sigmoid()),
-    "Block": lambda: nn.Sequential(nn.Linear(SIDE, SIDE), nn.BatchNorm1d(SIDE), nn.Dropout(), _frozen_layer()),
+    "Block": lambda: _block(),
     "Sequential": lambda: nn.Sequential(*(_MODULES[n]() for n in "Conv2d BatchNorm2d ConvTranspose2d Linear".split())),
 }
 OMITTED = object()
@@ -314,10 +314,11 @@ _MAKERS: dict[type, Callable[[Builder, str, Any], Any]] = {
 }
 
 
-def _frozen_layer() -> Any:
-    layer = nn.Linear(SIDE, SIDE)
-    layer.weight.requires_grad = False
-    return layer
+def _block() -> Any:
+    """With running statistics, dropout, a frozen weight, and a result that the backward pass needs."""
+    frozen = nn.Linear(SIDE, SIDE)
+    frozen.weight.requires_grad = False
+    return nn.Sequential(nn.Linear(SIDE, SIDE), nn.BatchNorm1d(SIDE), nn.Dropout(), frozen, nn.Tanh())
 
 
 def _laid_out(tensor: Any, layout: Layout) -> Any:

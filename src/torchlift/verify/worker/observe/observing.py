@@ -129,7 +129,8 @@ class _Calls:
 
     def _result(self, call: Call) -> Any:
         """A context is entered. Its block raises in some scenarios, since it must tidy up then too."""
-        result = _run(self.subject, call)
+        with _autocast(self.subject.device) if self.builder.style.in_autocast else contextlib.nullcontext():
+            result = _run(self.subject, call)
         if not is_generated_context(result):
             return result
         with contextlib.suppress(_BlockRaised), result as entered:
@@ -146,14 +147,16 @@ class _Calls:
     def second_and_backward(self, seen: Observation) -> Observation:
         """A second call shows state that the first left behind, and any that the first call's graph still needs."""
         try:
-            self._second()
+            call = self._second()
             gradients = self._gradients() if self.tracked_outputs() else None
+            for where, value in self._reachable(call).items() if self.builder.style.calls_twice else ():
+                take(self.values, Where(Part.AFTER_SECOND, where.name or "self"), value)
             self._later()
         except Exception as error:
             return replace(seen, backward_failure=self.subject.failure(error))
         return replace(seen, gradients=gradients, lines=self.subject.lines_run())
 
-    def _second(self) -> None:
+    def _second(self) -> Call:
         self.builder.call = 1
         call = self.subject.prepare(self.builder)
         results: dict[Where, Any] = {}
@@ -161,9 +164,7 @@ class _Calls:
         take(self.values, Where(Part.SECOND_RESULT), self._result(call), results)
         self.origins.relate(self.values, results)
         self.held.update(results)
-        if self.builder.style.calls_twice:
-            for where, value in self._reachable(call).items():
-                take(self.values, Where(Part.AFTER_SECOND, where.name or "self"), value)
+        return call
 
     def _later(self) -> None:
         last = 2 + self.builder.style.later_calls
@@ -195,6 +196,10 @@ class _Calls:
         for name in self.subject.program.watched_globals:
             found[Where(Part.GLOBAL, name)] = getattr(self.subject.module, name, None)
         return found
+
+
+def _autocast(device: Device) -> Any:
+    return torch.autocast("cuda" if device is Device.CUDA else "cpu")
 
 
 def _run(subject: Subject, call: Call) -> Any:

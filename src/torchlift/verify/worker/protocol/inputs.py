@@ -213,6 +213,7 @@ class Style:
     layout: Layout = Layout.CONTIGUOUS
     #: A number from the source.
     level: float = 0
+    in_autocast: bool = False
     #: False calls it under `torch.no_grad()`.
     tracks_grad: bool = True
     #: Also where no gradient asks for a second call; and the state after it is compared.
@@ -232,7 +233,7 @@ class Style:
     @property
     def is_rough(self) -> bool:
         """Rounding errors are large, and the original itself may overflow."""
-        return self.dtype in ("float16", "bfloat16") or self.values in _EXTREME
+        return self.dtype in ("float16", "bfloat16") or self.in_autocast or self.values in _EXTREME
 
 
 _EXTREME = (Values.LARGE, Values.LARGE_POSITIVE, Values.TINY, Values.OFFSET, Values.WITH_INFINITY, Values.ALIKE)
