@@ -20,7 +20,8 @@ def ready_python() -> Path:
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
     if not (python.exists() and stamp.exists() and stamp.read_text() == wanted):
         print(f"Installing torchlift and PyTorch into {FOLDER} ...", file=sys.stderr)
-        venv.create(FOLDER, with_pip=True)
+        if not (python.exists() and stamp.exists()):  # a working one may be in use, and cannot be written over
+            venv.create(FOLDER, with_pip=True)
         if subprocess.run([python, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[dev]"]).returncode:
             sys.exit("pip could not install the dependencies; its message is above")
         stamp.write_text(wanted)
