@@ -236,3 +236,8 @@ def test_halves_overflow_as_they_did(name):
     x = torch.linspace(5000, 7000, 16)
     torch.testing.assert_close(new(x.half(), x), old(x.half(), x), equal_nan=True)
     torch.testing.assert_close(new(x.clone().requires_grad_(), x), old(x, x))
+
+
+@pytest.mark.parametrize(("operand", "fix_class"), [("x", "unsafe"), ("x.float()", "safe")])
+def test_a_running_total_is_safe_only_where_it_cannot_be_of_bytes(operand, fix_class):
+    assert findings(f"def f(x: torch.Tensor):\n    return np.cumsum({operand})") == [("numpy-reduction", fix_class)]

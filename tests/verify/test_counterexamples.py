@@ -109,6 +109,7 @@ DIFFERING = {
         ),
         "n=2",
     ),
+    "integer_zeros": (*pair("return x + (1.0 if x.any() else 0)", "return x + (1.0 if x.any() else 0.0)"), "int64"),
     "exits": (*pair("return x + 1", "raise SystemExit(0)"), "SystemExit"),
     "prompts": (*pair("return x + 1", "input()\nreturn x + 1"), "does not return"),
     "accepts": (

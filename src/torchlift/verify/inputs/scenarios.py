@@ -60,6 +60,7 @@ _RARER_FOR_FLOATS = [
     Style(6, Values.OFFSET, level=1e7, dtype="float64"),
     Style(7, Values.WITH_INFINITY),
     Style(8, Values.UNIT, dtype="int64"),
+    Style(8, Values.ZERO, dtype="int64"),
     Style(9, Values.ZERO_ROW, dtype="float16"),
     Style(11, Values.TWIN_ROWS, has_grad=True),
     Style(10, layout=Layout.SLICED),

@@ -34,6 +34,8 @@ def integers(random: Any, shape: tuple[int, ...], values: Values, dtype: str) ->
     """In the place of floats."""
     if values is Values.UNIT:
         return random.randint(0, 2, shape)
+    if values is Values.ZERO:
+        return np.zeros(shape, "int64")
     if dtype != "uint8":
         return random.randint(-3, 4, shape)
     drawn = np.array(random.randint(0, 256, shape))
