@@ -57,7 +57,7 @@ def plain_run(tmp_path_factory):
         "guess.py": IMPORTS + "def f(v):\n    return torch.FloatTensor(v)\n",
         "confirmed.py": IMPORTS + "def f(x: torch.Tensor):\n    return x - np.median(x / 2)\n",
         "unreached.py": IMPORTS
-        + "def f(x: torch.Tensor):\n    return np.median(x.missing_method() / x) + Variable(x)\n",
+        + "def f(x: torch.Tensor):\n    return np.median((x.missing_method() / x).float()) + Variable(x)\n",
         "broken.py": "def f(:\n",
     }
     folder = write_files(tmp_path_factory.mktemp("plain"), files)
@@ -74,7 +74,7 @@ def test_a_repair_waits_and_the_summary_says_how_to_get_it(plain_run):
 def test_an_unsafe_fix_is_kept_only_when_a_run_confirms_it(plain_run):
     folder, _, report = plain_run
     assert "quantile" in (folder / "confirmed.py").read_text()
-    assert "np.median(x.missing_method() / x) + x.detach()" in (folder / "unreached.py").read_text()
+    assert "np.median((x.missing_method() / x).float()) + x.detach()" in (folder / "unreached.py").read_text()
     assert [each["held_back"]["status"] for each in report["findings"] if each["path"] == "unreached.py"] == [
         "unconfirmed"
     ]

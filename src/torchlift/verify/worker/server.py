@@ -25,6 +25,7 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     warnings.simplefilter("ignore")
     can_fork = hasattr(os, "fork")
+    gc.disable()  # until a job starts: importing torch makes no garbage, and takes an eighth longer with the collector
     try:
         from . import tasks
     except Exception as error:
@@ -44,6 +45,7 @@ def serve() -> None:
 def _run(job: Job[Any]) -> object:
     from . import tasks
 
+    gc.enable()
     try:
         return tasks.run(job)
     except BaseException as error:
