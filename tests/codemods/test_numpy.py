@@ -241,3 +241,11 @@ def test_halves_overflow_as_they_did(name):
 @pytest.mark.parametrize(("operand", "fix_class"), [("x", "unsafe"), ("x.float()", "safe")])
 def test_a_running_total_is_safe_only_where_it_cannot_be_of_bytes(operand, fix_class):
     assert findings(f"def f(x: torch.Tensor):\n    return np.cumsum({operand})") == [("numpy-reduction", fix_class)]
+
+
+def test_a_statistic_of_arrays_or_tensors_that_goes_back_to_them_needs_no_real_inputs():
+    body = "def f(x, y):\n    x, y = x[y > 0], y[y > 0]\n    scale = np.median(x / y)\n    return x / scale - y\n"
+    calls = "def g(a: torch.Tensor, b: np.ndarray):\n    return f(a, a), f(b, b)\n"
+    found = rewrite_text(IMPORTS + body + calls, ()).remaining
+    (finding,) = (each for each in found if each.rule == "numpy-reduction")
+    assert finding.fix_class.value == "unsafe" and "assumes" not in finding.note

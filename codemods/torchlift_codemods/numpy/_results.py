@@ -44,6 +44,10 @@ def may_meet_integers(call: ast.Call, data: ast.expr, context: Context) -> bool:
     value, own = context.value(data), dtype_of(data, context)
     if value.is_discrete or own.sources == {"float32"}:
         return False
+    # Where arrays come too, a statistic that only goes back to its own operands leaves the question to a run.
+    theirs = [dtype_of(each, context).sources for each in _partners(call, context)]
+    if value.may_be(Kind.ARRAY) and all(each and each <= own.sources for each in theirs):
+        return False
     return any(
         not context.value(each).is_floating and not own.sources <= dtype_of(each, context).sources
         for each in _partners(call, context)
