@@ -36,7 +36,7 @@ def project_of(files, root=ROOT):
 
 def rewrite_files(files, classes=EVERYTHING, rules=None):
     paths = [ROOT / name for name in files]
-    results = rewrite(project_of(files), paths, rules or select_rules(), Policy(frozenset(classes)))
+    results = rewrite(project_of(files), paths, rules or select_rules(), Policy(frozenset(classes), sets_compiler=True))
     assert [error for result in results.values() for error in result.errors] == []
     return {name: results[ROOT / name] for name in files}
 

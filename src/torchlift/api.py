@@ -6,8 +6,10 @@ from torchlift.analysis.infer.tensor_types import Choice, TensorType
 from torchlift.analysis.infer.usage import Role, Use
 from torchlift.analysis.libraries import vocabulary
 from torchlift.analysis.libraries.drift import Drift
+from torchlift.analysis.project.hindrances import Hindrance, StepCall
 from torchlift.analysis.project.observations import Operator
 from torchlift.analysis.project.sightings import Sighting
+from torchlift.analysis.syntax.loops import invariant_loop
 from torchlift.analysis.syntax.tree import (
     ancestors,
     block_of,
@@ -26,7 +28,7 @@ from torchlift.analysis.syntax.tree import (
     statement_of,
 )
 from torchlift.analysis.values import Certainty, Kind, Value
-from torchlift.rewrite.changes import Change, Code, code, insert_before, remove, replace
+from torchlift.rewrite.changes import Change, Code, code, decorate, insert_before, remove, replace
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.rules import Cost, Finding, Fix, FixClass, Proof, Reference, Rule, Severity, rule
 from torchlift.rewrite.testing import apply_rule, check_examples
@@ -45,6 +47,7 @@ __all__ = [
     "Finding",
     "Fix",
     "FixClass",
+    "Hindrance",
     "Kind",
     "Operator",
     "Proof",
@@ -54,6 +57,7 @@ __all__ = [
     "Severity",
     "Sighting",
     "Step",
+    "StepCall",
     "TensorType",
     "Timing",
     "Use",
@@ -65,10 +69,12 @@ __all__ = [
     "check_examples",
     "code",
     "contains",
+    "decorate",
     "dotted",
     "find",
     "function_of",
     "insert_before",
+    "invariant_loop",
     "keyword",
     "last_name",
     "literal",

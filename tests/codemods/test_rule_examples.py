@@ -19,7 +19,8 @@ FIXING = [name for name, (_, example) in EXAMPLES.items() if example.after != ex
 @pytest.mark.parametrize("rule", installed_rules(), ids=lambda rule: rule.name)
 def test_a_rule_explains_itself_with_an_example(rule):
     assert rule.summary.endswith(".")
-    assert any(example.fix_class for example in examples(rule))
+    # The family `compile` answers what a run showed; test_compile_rules.py supplies that.
+    assert any(example.fix_class for example in examples(rule)) or rule.family == "compile"
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -33,10 +34,15 @@ def test_an_example_gives_its_text_and_class_once(name):
 
 @pytest.fixture(scope="module")
 def migration(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("examples")
-    write_files(folder, {f"{name}.py": IMPORTS + EXAMPLES[name][1].before for name in FIXING})
-    run_process(folder, "migrate", "--repair", "--device", "cpu", "--report", "report.json")
-    return json.loads((folder / "report.json").read_text())
+    settings = [name for name in FIXING if "_dynamo.config" in EXAMPLES[name][1].after]
+    report = {"functions": [], "findings": [], "fixes": []}
+    for names, flags in (([name for name in FIXING if name not in settings], []), (settings, ["--compile"])):
+        folder = tmp_path_factory.mktemp("examples")
+        write_files(folder, {f"{name}.py": IMPORTS + EXAMPLES[name][1].before for name in names})
+        run_process(folder, "migrate", "--repair", "--device", "cpu", "--report", "report.json", *flags)
+        for key, entries in report.items():
+            entries += json.loads((folder / "report.json").read_text())[key]
+    return report
 
 
 @pytest.mark.parametrize("name", FIXING)

@@ -247,6 +247,67 @@ PATTERNS = [
         """,
         layer=["RNN", "GRU"],
     ),
+    Pattern(
+        "graph-requires-grad",
+        "$use",
+        use=[
+            "start = torch.zeros_like(x.float(), requires_grad=True)\nout = start $sign y",
+            "out = torch.ones(4, requires_grad=True) * x",
+            "target = y.detach()\ntarget.requires_grad = False\nout = x - target",
+            "y.requires_grad = False\nout = x - y",
+        ],
+    ),
+    Pattern(
+        "graph-logged-item",
+        "log, size = {}, $size\nlog['size'] = size.item()\n$then\nreturn x * size, log",
+        size=["x.float().mean()", "y.sum()", "x[0, 0]", "(x > 0).sum()"],
+        then=["x = x * y", "size = size * 2", "size += 1", "x.mul_(2)", "x = x * log['size']"],
+    ),
+    Pattern(
+        "graph-sizes",
+        "sizes = torch.tensor([x.size(0), y.size(0)])\n$change\nout = torch.cat([x, y])$use",
+        change=["", "", "sizes[0] = 1", "sizes -= 1", "x = x * sizes.sum()"],
+        use=[".split(sizes.tolist())[0]", "[: sizes.sum().item() - 1]", " * sizes.prod().item()"],
+    ),
+    Pattern(
+        "graph-counter",
+        "layer = Ramp()\nout = layer(x) + layer(y)",
+        above="""
+        class Ramp(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.calls = 0
+
+            def forward(self, x):
+                self.calls += 1
+                return $ramp
+        """,
+        ramp=["x * (self.calls / 10)", "x + self.calls", "x * 2 if self.calls > 1 else x"],
+    ),
+    Pattern(
+        "graph-branch",
+        "layer = Centre()\nout = layer(x.float()) * layer(y.float())",
+        above="""
+        class Centre(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.shift = nn.Parameter(torch.zeros(4))
+                self.register_buffer("ready", torch.tensor(0))
+
+            def forward(self, x):
+                if $unready:
+                    self.shift.data.copy_(x.mean(0))
+                    self.ready.fill_(1)
+                return x - self.shift
+        """,
+        unready=["self.ready.item() == 0", "self.training and self.ready.sum() < 1"],
+    ),
+    Pattern(
+        "graph-matcher",
+        "rows, columns = linear_sum_assignment(x.detach().float()$array)\nout = y[rows, columns]",
+        above="from scipy.optimize import linear_sum_assignment",
+        array=["", ".numpy()"],
+    ),
     Pattern("graph-suppress-errors", "out = x $sign y", above="torch._dynamo.config.suppress_errors = True"),
     Pattern(
         "graph-tensor-of-items",

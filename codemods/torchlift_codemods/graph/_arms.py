@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchlift.api import Context, block_of, contains, dotted, find, literal
@@ -20,8 +21,11 @@ class Arms:
         return isinstance(self.chosen[-1], ast.Return)
 
 
-def arms_of(branch: ast.If) -> Arms | None:
-    """None unless both arms run straight through, and either both return a value or neither does."""
+def arms_of(branch: ast.If, *, may_nest: bool = False) -> Arms | None:
+    """None unless both arms run straight through, and either both return a value or neither does.
+
+    With `may_nest`, they may hold tests and loops of their own, which do not leave the arm.
+    """
     arms = Arms([branch], branch.body, branch.orelse)
     if arms.returns and not branch.orelse:
         block = block_of(branch)
@@ -29,10 +33,20 @@ def arms_of(branch: ast.If) -> Arms | None:
         arms = Arms([branch, *rest], branch.body, rest)
     ends = [arm[-1] for arm in (arms.chosen, arms.other) if arm and isinstance(arm[-1], ast.Return)]
     steps = [each for each in (*arms.chosen, *arms.other) if each not in ends]
+    steps = list(simple_steps(steps)) if may_nest else steps
     is_straight = all(isinstance(each, ast.Assign | ast.AugAssign | ast.Expr) for each in steps)
     has_one_target = all(len(each.targets) == 1 for each in steps if isinstance(each, ast.Assign))
     gives_values = len(ends) in (0, 2) and all(each.value is not None for each in ends)
     return arms if is_straight and has_one_target and gives_values else None
+
+
+def simple_steps(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """All but the tests and loops themselves, and the checks."""
+    for each in statements:
+        if isinstance(each, ast.If | ast.For):
+            yield from simple_steps([*each.body, *each.orelse])
+        elif not isinstance(each, ast.Raise | ast.Assert):
+            yield each
 
 
 def guarded_steps(branch: ast.If) -> Arms | None:

@@ -6,8 +6,8 @@ import ast
 
 from torchlift.api import Code, Context, Kind, Value, code, find, last_name, parent, vocabulary
 from torchlift_codemods._shared import is_sure
-from torchlift_codemods.graph._arms import Arms, is_number, is_read_later, stored_names
-from torchlift_codemods.graph._conditions import is_backed
+from torchlift_codemods.graph._arms import Arms, is_number, is_read_later, simple_steps, stored_names
+from torchlift_codemods.graph._conditions import is_backed, reads_tensor
 from torchlift_codemods.graph._sharing import is_copy_noticed, viewed
 
 _CALL = """torch.cond(
@@ -31,17 +31,21 @@ def cond_expression(name: str, first: ast.expr, second: ast.expr, place: ast.AST
 def cond_statements(name: str, arms: Arms, context: Context) -> Code | None:
     """What follows the line that sets `name`."""
     both = [*arms.chosen, *arms.other]
-    steps = [each for each in both if not isinstance(each, ast.Return)]
+    steps = [each for each in simple_steps(both) if not isinstance(each, ast.Return)]
     if not all(isinstance(each, ast.Assign) and _is_local(each.targets[0], context) for each in steps):
         return None
     if not all(_is_functional(each, context) for each in both):
+        return None
+    nested = [each for statement in both for each in find(statement, ast.stmt) if isinstance(each, ast.If | ast.For)]
+    if any(reads_tensor(each.test if isinstance(each, ast.If) else each.iter, context) for each in nested):
         return None
     stored = stored_names(both)
     outputs = [] if arms.returns else list({n.id: n for n in stored if is_read_later(n, arms, context)}.values())
     if not outputs and not arms.returns:
         return None
     lead = "return " if arms.returns else f"{', '.join(each.id for each in outputs)} = "
-    if len(arms.chosen) == 1 and len(arms.other) <= 1 and len({each.id for each in stored}) == len(outputs) <= 1:
+    is_short = len(arms.chosen) == 1 and len(arms.other) <= 1 and len(steps) + arms.returns * 2 == len(both)
+    if is_short and not nested and len({each.id for each in stored}) == len(outputs) <= 1:
         values = [getattr(each, "value", None) for each in both] + [context.value_before(each) for each in outputs]
         place = outputs[0] if outputs else arms.chosen[-1]
         call = cond_expression(name, values[0], values[1], place, context) if values[0] and values[1] else None
@@ -52,7 +56,8 @@ def cond_statements(name: str, arms: Arms, context: Context) -> Code | None:
 def _with_functions(name: str, arms: Arms, outputs: list[ast.Name], lead: str, context: Context) -> Code | None:
     """A variable that an arm assigns is local to the arm's function, so its earlier value is passed in."""
     assigned = [{each.id for each in stored_names(arm)} for arm in (arms.chosen, arms.other)]
-    passed = {each.id for each in outputs if not all(each.id in own for own in assigned)}
+    always = [stored_names([each for each in arm if isinstance(each, ast.Assign)]) for arm in (arms.chosen, arms.other)]
+    passed = {each.id for each in outputs if not all(each.id in {name.id for name in own} for own in always)}
     for arm, own in zip((arms.chosen, arms.other), assigned, strict=True):
         reads = (each for statement in arm for each in find(statement, ast.Name) if isinstance(each.ctx, ast.Load))
         passed |= {n.id for n in reads if n.id in own and not set(context.bindings(n)) <= {*stored_names(arm)}}
@@ -86,7 +91,7 @@ def _with_functions(name: str, arms: Arms, outputs: list[ast.Name], lead: str, c
 
 
 def _handed_back(output: ast.Name, arm: list[ast.stmt], context: Context) -> str:
-    value = _last_value(output, arm, context)
+    value = _last_value(output, [each for each in arm if isinstance(each, ast.Assign)], context)
     if value is None or not isinstance(viewed(value, context), ast.Name | ast.Attribute):
         return output.id
     return _copy(output.id, value, output, context)

@@ -19,6 +19,8 @@ def emptied_mask(test: ast.expr, context: Context) -> ast.expr | None:
             test = left
     counted = context.definition(test) or test
     found = operation(tensor_behind(counted, context), context)
+    if found is not None and found.name == "double":
+        found = operation(found.first, context)
     if found is None or found.name not in ("any", "sum", "count_nonzero") or not found.is_bare:
         return None
     mask, cast = found.first, operation(found.first, context)

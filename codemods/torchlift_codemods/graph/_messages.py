@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.api import Context, Kind, last_name, vocabulary
+from torchlift.api import Context, Kind, dotted, find, last_name, vocabulary
+from torchlift_codemods._shared import receiver
 
 LEVELS = vocabulary.words("debug info warn warning error critical exception warning_once info_once warning_advice")
+_RECORDING = vocabulary.words("append add_scalar")
 
 
 def message_function(statement: ast.AST, context: Context) -> str | None:
@@ -27,3 +29,15 @@ def message_function(statement: ast.AST, context: Context) -> str | None:
 
 def is_message(statement: ast.AST, context: Context) -> bool:
     return message_function(statement, context) is not None
+
+
+def log_of(statement: ast.stmt) -> ast.expr | None:
+    """The container or attribute that this statement does nothing but put a tensor's number into."""
+    match statement:
+        case ast.Assign([ast.Subscript(log)], value) | ast.Assign([ast.Attribute() as log], value):
+            pass
+        case ast.Expr(ast.Call(ast.Attribute(log, method)) as value) if method in _RECORDING:
+            pass
+        case _:
+            return None
+    return log if dotted(log) and any(receiver(each, "item") for each in find(value, ast.Call)) else None

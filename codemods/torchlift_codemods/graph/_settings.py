@@ -25,4 +25,8 @@ def setting_fix(statement: str, place: ast.AST, note: str) -> Fix:
     last_import = max((line for line in imports if line < getattr(holder, "lineno", 0)), default=0)
     anchor = next((each for each in definitions if each.lineno > last_import), holder)
     assert isinstance(anchor, ast.stmt)
+    body = getattr(tree, "body", [])
+    earlier = body[body.index(anchor) - 1] if anchor is not body[0] else None
+    if earlier is not None and "_dynamo.config." in ast.unparse(earlier) and not hasattr(earlier, "body"):
+        return graph_fix([insert_before(earlier, statement)], note, setting=statement)
     return graph_fix([insert_before(anchor, f"{statement}\n\n")], note, setting=statement)

@@ -29,12 +29,14 @@ from torchlift_codemods.graph._conditions import (
     same_draw,
     with_draw,
 )
+from torchlift_codemods.graph._state import undone_unless_due
 from torchlift_codemods.graph._syntax import graph_fix, is_scripted
 from torchlift_codemods.graph._where import Poisoned, Selection, Unfit, rewritten
 from torchlift_codemods.graph.check import raises_only
 from torchlift_codemods.graph.message import tells_only
 
 _BOTH_RUN = "both arms now run"
+_UNDONE = "eager runs are as before; once compiled, the arm runs in every call, and its writes are undone"
 _COND = (
     "eager runs are as before; once compiled, the arm not taken gets zero gradients, and the arms must give one dtype"
 )
@@ -89,6 +91,42 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
             )
             return x.relu()
 
+    An arm that only writes into a module's tensors, as one that initialises it on the first call, stays as it is for
+    eager runs. The flag is still the buffer, so a loaded checkpoint is not initialised again.
+
+    Before:
+        class Centre(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.shift = nn.Parameter(torch.zeros(4))
+                self.register_buffer("ready", torch.tensor(0))
+
+            def forward(self, x):
+                if self.ready.item() == 0:
+                    self.shift.data.copy_(-x.mean(0))
+                    self.ready.fill_(1)
+                return x + self.shift
+    After (unsafe):
+        class Centre(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.shift = nn.Parameter(torch.zeros(4))
+                self.register_buffer("ready", torch.tensor(0))
+
+            def forward(self, x):
+                if torch.compiler.is_compiling():
+                    # A graph cannot branch, so this always runs, and is undone unless it was due.
+                    is_due = self.ready == 0
+                    earlier = [(tensor, tensor.detach().clone()) for tensor in (self.shift, self.ready)]
+                    self.shift.data.copy_(-x.mean(0))
+                    self.ready.fill_(1)
+                    for tensor, value in earlier:
+                        tensor.data.copy_(torch.where(is_due, tensor.data, value))
+                elif self.ready.item() == 0:
+                    self.shift.data.copy_(-x.mean(0))
+                    self.ready.fill_(1)
+                return x + self.shift
+
     Reports:
         def halved(x: torch.Tensor):
             while x.norm() > 1:
@@ -128,7 +166,7 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
     note = f"draws from torch's generator; {fix.note}"
     repair = changed(fix, kind=FixClass.REPAIR, note=note, reference=Reference.TORCH_DRAWS)
     same = same_draw(draws[0], context) if len(draws) == 1 and fix.kind is FixClass.UNSAFE else None
-    exact = with_draw(condition, code("torch.tensor($draw, dtype=torch.float64)", draw=same)) if same else None
+    exact = with_draw(condition, code("torch.as_tensor($draw, dtype=torch.float64)", draw=same)) if same else None
     return Finding(message, Severity.GRAPH_BREAK, repair, _fix(branch, test, exact, context) if exact else None)
 
 
@@ -144,13 +182,24 @@ def _fix(branch: ast.If | ast.IfExp, test: ast.expr, condition: Code | None, con
     except Poisoned:
         raise
     except Unfit:
-        by_cond = None if is_scripted(branch) else _with_cond(branch, condition, name, context)
-        return graph_fix(by_cond, _COND) if by_cond else None
+        return None if is_scripted(branch) else _without_where(branch, test, condition, name, context)
     fix = graph_fix(changes, _BOTH_RUN if "$test" in "".join(selection.lines) else "the statement now always runs")
     if not selection.exposes_number:
         return fix
     note = "a Python number becomes a 0-dim tensor"
     return changed(fix, kind=FixClass.REPAIR, note=f"{note}; {fix.note}", reference=Reference.NUMBER_AS_TENSOR)
+
+
+def _without_where(
+    branch: ast.If | ast.IfExp, test: ast.expr, condition: Code, name: str, context: Context
+) -> Fix | None:
+    if by_cond := _with_cond(branch, condition, name, context):
+        return graph_fix(by_cond, _COND)
+    if isinstance(branch, ast.If) and reads_tensor(test, context):
+        scalar = condition if is_scalar_test(test, context) else code("$test.squeeze()", test=condition)
+        if undone := undone_unless_due(branch, scalar, context):
+            return graph_fix([replace(branch, undone)], _UNDONE)
+    return None
 
 
 def _with_where(branch: ast.If | ast.IfExp, selection: Selection, condition: Code, name: str) -> list[Change]:
@@ -179,7 +228,7 @@ def _with_cond(branch: ast.If | ast.IfExp, condition: Code, name: str, context: 
             cond_expression(name, branch.body, branch.orelse, branch, context),
         )
         return [setup, replace(branch, call)] if setup and call else None
-    arms = arms_of(branch)
+    arms = arms_of(branch, may_nest=True)
     rest = cond_statements(name, arms, context) if arms else None
     if arms is None or rest is None:
         return None

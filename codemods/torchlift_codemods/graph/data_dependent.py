@@ -24,6 +24,11 @@ _ADVICE = {
     "range": "loops as often as a tensor says, which breaks the graph; loop to the largest count, and mask",
     "pack_padded_sequence": "breaks the graph; run on the padded batch and mask the result, or compile around it",
 }
+#: The settings with which these stay in the graph.
+_CAPTURED_BY = {
+    "tolist": "capture_scalar_outputs",
+    **dict.fromkeys(["nonzero", "argwhere", "unique"], "capture_dynamic_output"),
+}
 
 
 @rule(ast.Call, named=_ADVICE, cost=Cost.HIGH)
@@ -42,6 +47,8 @@ def graph_data_dependent(call: ast.Call, context: Context) -> Finding | None:
     if name not in _ADVICE or (name == "range" and not any(may_read_tensor(each, context) for each in call.args)):
         return None
     if _is_only_counted(call) or not context.may_be_compiled(call):
+        return None
+    if name in _CAPTURED_BY and context.project_has(_CAPTURED_BY[name]):
         return None
     if name == "range":
         is_found = any(is_tensor(each, context) for each in call.args)

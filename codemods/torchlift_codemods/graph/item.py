@@ -6,20 +6,25 @@ from torchlift.api import (
     Context,
     Cost,
     Finding,
+    Fix,
+    FixClass,
     Severity,
     ancestors,
+    block_of,
     call_taking,
     code,
+    find,
     literal,
     parent,
     replace,
     rule,
+    same_tree,
     statement_of,
 )
 from torchlift_codemods._shared import is_constant, receiver
 from torchlift_codemods.graph._conditions import is_tensor, may_read_tensor, tensor_behind
 from torchlift_codemods.graph._dtypes import FLOAT_BESIDE, dtype_of
-from torchlift_codemods.graph._messages import is_message
+from torchlift_codemods.graph._messages import is_message, log_of
 from torchlift_codemods.graph._numbers import MATH, Adapted, adaptations, math_function
 from torchlift_codemods.graph._settings import captured_scalar
 from torchlift_codemods.graph._syntax import builtin, graph_fix, operation
@@ -75,33 +80,51 @@ def graph_item(call: ast.Call, context: Context) -> Finding | None:
     if adapted is not None and _computes_the_same(number, adapted, context):
         fix = graph_fix([replace(number, tensor), *adapted.changes], "the number is now a 0-dim tensor")
         return Finding(message, Severity.GRAPH_BREAK, fix)
+    if adapted is not None and adapted.steers and _is_count(number, context):
+        # Only a branch is worth this for a count, whose fractions would otherwise be float32.
+        if changes := _in_doubles(number, adapted, context):
+            return Finding(message, Severity.GRAPH_BREAK, graph_fix(changes, "the number is now a float64 tensor"))
     if adapted is not None and not adapted.steers:
         if not _needs_math(number, adapted, context):
             return captured_scalar(message, call, context)
         if changes := _in_doubles(number, adapted, context):
             return Finding(message, Severity.GRAPH_BREAK, graph_fix(changes, "the number is now a float64 tensor"))
+    if context.project_has("capture_scalar_outputs") and not (adapted and adapted.steers):
+        return None
+    if _is_logged_last(number):
+        return None
     return Finding(f"{message}; keep it a tensor, or read it outside the compiled code", Severity.GRAPH_BREAK)
 
 
 def _computes_the_same(number: ast.expr, adapted: Adapted, context: Context) -> bool:
     """Whether the tensor has the number's range and precision, and leaves the dtype of each result as it was."""
     read = tensor_behind(number, context)
-    is_converted = math_function(number, context) is not None
-    if not is_converted and (context.value(read).dtype == "int64" if read else context.value(number).is_int):
-        fractions = [each for each in (number, *adapted.computed) if not context.value(each).is_discrete]
-        if any(map(_may_be_negative_power, adapted.computed)):
-            return False
-        if not fractions:
-            return True
-        # A fraction of counts is a float32. Only a branch is worth that, and only beside tensors with dimensions.
-        beside = (tensor for each, tensor in adapted.partners.items() if not context.value(each).is_discrete)
-        return adapted.steers and all(context.value(each).rank != 0 for each in beside)
+    if _is_count(number, context):
+        has_fractions = not all(context.value(each).is_discrete for each in (number, *adapted.computed))
+        return not has_fractions and not any(map(_may_be_negative_power, adapted.computed))
     if read is None or adapted.computed:
         return False
     if builtin(number, context) == "float" and not context.value(read).is_floating:
         return False
     own = dtype_of(read, context).sources
     return all(own <= dtype_of(each, context).sources for each in adapted.partners.values())
+
+
+def _is_count(number: ast.expr, context: Context) -> bool:
+    read = tensor_behind(number, context)
+    is_integer = context.value(read).dtype == "int64" if read else context.value(number).is_int
+    return is_integer and math_function(number, context) is None
+
+
+def _is_logged_last(number: ast.expr) -> bool:
+    """As `graph-logged-item` leaves it, with nothing after it to split off."""
+    statement = statement_of(number)
+    block = block_of(statement)
+    later = block[block.index(statement) : -1]
+    ends = (
+        isinstance(block[-1], ast.Return) and not any(find(block[-1], ast.Call)) and not any(find(block[-1], ast.BinOp))
+    )
+    return ends and bool(later) and all(map(log_of, later))
 
 
 def _may_be_negative_power(node: ast.expr) -> bool:
@@ -121,17 +144,30 @@ def _in_doubles(number: ast.expr, adapted: Adapted, context: Context) -> list[Ch
     """Computes as Python did, and converts the result to the dtype that a float takes beside each tensor."""
     method = math_function(number, context)
     read = number.args[0] if method and isinstance(number, ast.Call) else tensor_behind(number, context)
-    are_named = all(isinstance(each, ast.Name | ast.Attribute) for each in adapted.partners.values())
-    are_floats = all(context.value(each).is_floating for each in adapted.partners)
+    # What goes on into an element of a tensor is converted there.
+    partners = {
+        result: tensor for result, tensor in adapted.partners.items() if not _ends_in_an_element(result, tensor)
+    }
+    are_named = all(isinstance(each, ast.Name | ast.Attribute) for each in partners.values())
+    are_floats = all(context.value(each).is_floating for each in partners)
     if read is None or not are_named or not are_floats:
         return None
     double = code(f"$x.double().{method}()" if method else "$x.double()", x=_constant(read, context))
     changes = [replace(number, double), *adapted.changes]
-    for result, tensor in adapted.partners.items():
+    for result, tensor in partners.items():
         assert isinstance(result, ast.expr)
-        dtype = "$x.dtype" if context.value(tensor).is_floating else FLOAT_BESIDE
+        is_stored = isinstance(parent(result), ast.Assign)
+        dtype = "$x.dtype" if is_stored or context.value(tensor).is_floating else FLOAT_BESIDE
         changes.append(replace(result, f"$result.to({dtype})", result=result, x=tensor))
     return changes
+
+
+def _ends_in_an_element(result: ast.AST, partner: ast.expr) -> bool:
+    """As in `totals[i] = totals[i] / 2 + result`."""
+    match statement_of(result):
+        case ast.Assign([ast.Subscript() as element]):
+            return any(same_tree(each, element) for each in find(partner, ast.Subscript))
+    return False
 
 
 def _counted_in_a_tensor(call: ast.Call, context: Context) -> Finding | None:
@@ -141,7 +177,8 @@ def _counted_in_a_tensor(call: ast.Call, context: Context) -> Finding | None:
         return None
     if not context.may_be_compiled(call) or not all(context.value(each).is_int for each in made.args):
         return None
-    fix = graph_fix([replace(call, "list(range($given))", given=made.args)], "a range that runs backwards is empty")
+    change = replace(call, "list(range($given))", given=made.args)
+    fix = Fix([change], FixClass.UNSAFE, "a range that runs backwards is empty")
     return Finding("numbers that pass through a tensor depend on data for the compiler", Severity.GRAPH_BREAK, fix)
 
 

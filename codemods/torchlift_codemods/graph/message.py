@@ -1,7 +1,20 @@
 import ast
 import re
 
-from torchlift.api import Context, Cost, Finding, Kind, Severity, block_of, find, last_name, parent, replace, rule
+from torchlift.api import (
+    Context,
+    Cost,
+    Finding,
+    Kind,
+    Severity,
+    block_of,
+    find,
+    last_name,
+    literal,
+    parent,
+    replace,
+    rule,
+)
 from torchlift_codemods._shared import all_arguments
 from torchlift_codemods.graph._conditions import reads_tensor
 from torchlift_codemods.graph._messages import LEVELS, is_message, message_function
@@ -55,6 +68,9 @@ def graph_message(call: ast.Call, context: Context) -> Finding | None:
     message = f"`{context.source(call.func)}` breaks the graph"
     branch = parent(statement)
     if isinstance(branch, ast.If) and tells_only(branch, context) and reads_tensor(branch.test, context):
+        flag = _flag_that_is_off(branch.test, context)
+        if flag and statement is block[0] and context.is_pure(branch.test):
+            return _flag_first(branch.test, flag, message)
         change = replace(branch.test, "not torch.compiler.is_compiling() and $test", test=branch.test)
         fix = graph_fix([change], _LOST) if context.is_pure(branch.test) else None
         return Finding(message, Severity.GRAPH_BREAK, fix) if statement is block[0] else None
@@ -72,6 +88,23 @@ def graph_message(call: ast.Call, context: Context) -> Finding | None:
         return Finding(f"{message}; put it under `if not torch.compiler.is_compiling():`", Severity.GRAPH_BREAK)
     change = replace(block[index:end], "if not torch.compiler.is_compiling():\n    $body", body=block[index:end])
     return Finding(message, Severity.GRAPH_BREAK, graph_fix([change], _LOST))
+
+
+def _flag_that_is_off(test: ast.expr, context: Context) -> ast.expr | None:
+    """Such as the `DEBUG` of `x.isnan().any() and DEBUG`."""
+    parts = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else []
+    flags = (each for each in parts if isinstance(each, ast.Name) and not context.is_local(each))
+    return next((each for each in flags if [literal(value) for value in context.definitions(each)] == [False]), None)
+
+
+def _flag_first(test: ast.expr, flag: ast.expr, message: str) -> Finding | None:
+    """While the flag is off, no tensor is then read; and with it on, the message is still shown."""
+    parts = getattr(test, "values", [])
+    if parts[0] is flag:
+        return None
+    holes = {f"part{index}": each for index, each in enumerate(sorted(parts, key=lambda each: each is not flag))}
+    change = replace(test, " and ".join(f"${name}" for name in holes), **holes)
+    return Finding(message, Severity.GRAPH_BREAK, graph_fix([change], "the flag is tested first"))
 
 
 def tells_only(branch: ast.If, context: Context) -> bool:

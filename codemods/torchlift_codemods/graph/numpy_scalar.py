@@ -10,17 +10,19 @@ from torchlift.api import (
     Severity,
     call_taking,
     last_name,
+    method_call,
     parent,
     replace,
     rule,
 )
 from torchlift_codemods._shared import receiver
+from torchlift_codemods.graph._conditions import is_backed
 from torchlift_codemods.graph._syntax import builtin, graph_fix, is_scripted
 
 _IN_MATH = ("ceil", "floor", "sqrt", "log", "log2", "log10", "exp")
 
 
-@rule(ast.Call, named=["prod", "product", "finfo", *_IN_MATH], cost=Cost.HIGH)
+@rule(ast.Call, named=["prod", "product", "finfo", "unique", *_IN_MATH], cost=Cost.HIGH)
 def graph_numpy_scalar(call: ast.Call, context: Context) -> Finding | None:
     """The compiler traces NumPy's scalars as tensors, so a size or a test made from one depends on data.
 
@@ -51,6 +53,8 @@ def graph_numpy_scalar(call: ast.Call, context: Context) -> Finding | None:
     name = (context.resolve(call.func) or "").removeprefix("numpy.")
     if "." in name or not name or len(call.args) != 1 or call.keywords or is_scripted(call):
         return None
+    if name == "unique":
+        return _distinct_axes(call, context)
     taker, given = call_taking(call), call.args[0]
     whole = taker[0] if taker and builtin(taker[0], context) == "int" else None
     if not (name == "finfo" or whole or _steers(call, context)) or not context.may_be_compiled(call):
@@ -70,13 +74,37 @@ def graph_numpy_scalar(call: ast.Call, context: Context) -> Finding | None:
         changes = [replace(whole or call, "math.prod($sizes)", sizes=given)]
         fix = Fix(changes) if whole else graph_fix(changes, "the product is a Python int")
         return Finding(message, Severity.GRAPH_BREAK, fix)
-    if name not in _IN_MATH or not context.value(given).probably(Kind.NUMBER):
+    value = context.value(given)
+    # Only one number can be made an `int`, and `math` takes that in any form.
+    is_one_number = whole is not None and not (value.may_be(Kind.TENSOR | Kind.ARRAY) and is_backed(value))
+    if name not in _IN_MATH or not (value.probably(Kind.NUMBER) or is_one_number):
         return None
     is_rounded = name in ("ceil", "floor")
     template = f"float(math.{name}($x))" if is_rounded and not whole else f"math.{name}($x)"
     change = replace(whole if whole and is_rounded else call, template, x=given)
     note = "the result is a Python number, and an argument outside the domain raises where it gave NaN"
     return Finding(message, Severity.GRAPH_BREAK, graph_fix([change], note))
+
+
+def _distinct_axes(call: ast.Call, context: Context) -> Finding | None:
+    """`np.unique(axes).astype(int)` of Python's own numbers, which are then only looped over."""
+    cast, given = method_call(call), call.args[0]
+    if cast is None or cast[0] != "astype" or [last_name(each) for each in cast[1].args] != ["int"]:
+        return None
+    if not context.value(given).probably(Kind.SEQUENCE | Kind.SIZE) and context.value(given).kinds is not Kind.UNKNOWN:
+        return None
+    readers = context.readers(cast[1]) or []
+    if not readers or not all(_is_looped_over(each, context) for each in readers) or not context.may_be_compiled(call):
+        return None
+    fix = graph_fix([replace(cast[1], "sorted({int(each) for each in $given})", given=given)], "takes a flat sequence")
+    return Finding("`np.unique` is traced as a tensor, so a loop over it depends on data", Severity.GRAPH_BREAK, fix)
+
+
+def _is_looped_over(node: ast.AST, context: Context) -> bool:
+    above = parent(node)
+    if above is not None and builtin(above, context) in ("sorted", "reversed", "list", "tuple"):
+        return True
+    return isinstance(above, ast.For | ast.comprehension) and above.iter is node
 
 
 def _steers(node: ast.expr, context: Context, depth: int = 3) -> bool:

@@ -13,14 +13,16 @@ from torchlift.api import (
     Value,
     ancestors,
     call_taking,
+    find,
     last_name,
     method_call,
     parent,
     same_tree,
     vocabulary,
 )
-from torchlift_codemods._shared import receiver
+from torchlift_codemods._shared import body_around, operands, receiver
 
+_COUNTING = vocabulary.words("any sum count_nonzero numel nelement len")
 _NUMPY_ONLY = vocabulary.words("astype copy fill tobytes tofile nbytes flat")
 
 
@@ -129,3 +131,17 @@ class Operand:
             elif self.context.is_pure(self.node):
                 self._named = self.node
         return self._named
+
+
+def is_tested_for_elements(selection: ast.expr, context: Context) -> bool:
+    """Whether an earlier `if` or `assert` counts it, or the mask that it was selected by."""
+    parts = [selection]
+    for part in parts:
+        names = (each for each in find(part, ast.Name))
+        parts += [each for name in names for each in context.definitions(name) if each not in parts]
+    masks = [each.slice for part in parts for each in find(part, ast.Subscript) if context.value(each).selected]
+    selected = [each for part in parts for each in find(part, ast.Name) if context.value(each).selected]
+    tests = (each for each in find(body_around(selection), ast.stmt) if isinstance(each, ast.If | ast.Assert))
+    calls = (call for each in tests if each.lineno <= selection.lineno for call in find(each.test, ast.Call))
+    counted = [each for call in calls if last_name(call.func) in _COUNTING for each in operands(call, context)[:1]]
+    return any(same_tree(each, other) for each in counted for other in (*masks, *selected))

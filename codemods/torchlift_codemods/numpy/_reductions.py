@@ -48,11 +48,13 @@ class Reduction:
     given: dict[str, ast.expr]
     value: Value
     context: Context
+    #: Its function has made sure that it is not empty.
+    has_elements: bool = False
 
     @property
     def repeats_operand(self) -> bool:
         several = "q" in self.given and not self.context.value(self.given["q"]).only(Kind.NUMBER)
-        return self.name in ("ptp", "nanstd", "nanvar") or several or self._is_two_sided_median
+        return self.name in ("ptp", "nanstd", "nanvar") or several or self._is_median_of_selection
 
     @property
     def is_scalar(self) -> bool:
@@ -67,11 +69,11 @@ class Reduction:
     @property
     def is_quantile(self) -> bool:
         """Whether it is spelled with `quantile`, which takes no halves."""
-        return self.name.endswith(_QUANTILES) and not self._is_two_sided_median
+        return self.name.endswith(_QUANTILES)
 
     @property
-    def _is_two_sided_median(self) -> bool:
-        return self.name == "median" and self.value.selected and not self._options()
+    def _is_median_of_selection(self) -> bool:
+        return self.name == "median" and self.value.selected and not self._options() and not self.has_elements
 
     def shared(self, x: ast.expr | Code) -> Code | None:
         """The spelling that means the same for a tensor and an array, if there is one."""
@@ -177,9 +179,9 @@ class Reduction:
         return code(template, x=x, axis=axis, given=first)
 
     def _quantile(self, x: ast.expr | Code) -> Code:
-        if self._is_two_sided_median:
-            # A selection may be empty, where NumPy gives NaN and `quantile` raises. `median` takes the lower middle.
-            return code("$x.median() / 2 - (-$x).median() / 2", x=x)
+        if self._is_median_of_selection:
+            # Of nothing, NumPy gives NaN and `quantile` raises. These two leave any other median where it is.
+            x = code("torch.cat([$x.flatten(), $x.new_tensor([-torch.inf, torch.inf])])", x=x)
         how = self.given.get("method") or self.given.get("interpolation")
         if how is not None and literal(how) not in _INTERPOLATIONS:
             raise NoSpelling("method")

@@ -27,6 +27,7 @@ from torchlift_codemods.numpy._operands import (
     is_mixed,
     is_ready_for_numpy,
     is_tensor,
+    is_tested_for_elements,
     needs_array,
     numpy_name,
 )
@@ -134,7 +135,7 @@ def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
         if node is not data and literal(node) is not None and literal(node) is not False
     }
     given.pop("overwrite_input", None)
-    reduction = Reduction(name, given, value, context)
+    reduction = Reduction(name, given, value, context, value.selected and is_tested_for_elements(data, context))
     try:
         changes, presumed = _changes(call, data, reduction, is_list)
     except NoSpelling as missing:

@@ -18,6 +18,7 @@ from torchlift.rewrite.rules import FixClass
 @options.selection
 @options.inputs
 @click.option("--unsafe", is_flag=True, help="Also make the fixes that the source alone cannot prove.")
+@options.compiling("With --unsafe: also add settings of the compiler, which hold for the whole process.")
 @options.changing
 def fix(
     paths: tuple[Path, ...],
@@ -28,6 +29,7 @@ def fix(
     stdin_filename: Path | None,
     force_exclude: bool,
     unsafe: bool,
+    compiles: bool,
     repair: bool,
     diff: bool,
     verbose: bool,
@@ -43,7 +45,7 @@ def fix(
         classes.add(FixClass.UNSAFE)
     if repair:
         classes.add(FixClass.REPAIR)
-    results = workspace.rewrite_whole_groups(Policy(frozenset(classes)), jobs)
+    results = workspace.rewrite_whole_groups(Policy(frozenset(classes), sets_compiler=compiles), jobs)
     outcome = Outcome(workspace.root, results, other_errors=workspace.errors, sources=workspace.sources)
     deliver(workspace, outcome, as_diff=diff, piped=piped)
     finish(outcome, Summary(outcome, entry_limit(verbose)).of_fixing(), to_stderr=diff or piped is not None)

@@ -12,6 +12,7 @@ from torchlift.report.diff import changed_parts, text_diff
 from torchlift.report.outcome import Outcome
 from torchlift.report.places import place_in
 from torchlift.report.text import Line
+from torchlift.rewrite.registry import select_rules
 from torchlift.rewrite.results import Diagnostic
 from torchlift.source.lines import split_lines
 from torchlift.workspace import open_workspace
@@ -20,6 +21,7 @@ from torchlift.workspace import open_workspace
 @click.command()
 @options.selection
 @options.changing
+@options.compiling("Make it fast under torch.compile: list what hinders that, and with --run, time the step.")
 @options.running
 def migrate(
     paths: tuple[Path, ...],
@@ -36,13 +38,17 @@ def migrate(
 
     This runs your code, in a scratch folder. A fix that changes a result is rolled back, and an unsafe one is kept
     only once a run has confirmed it. With --run, your program is run too: what stops it is mended, and its losses
-    are compared with the original's.
+    are compared with the original's. With --compile as well, its step is compiled and timed, and only what pays
+    is kept.
     """
     from torchlift.migrate import migrator
     from torchlift.report.verdict_summary import VerdictSummary
     from torchlift.verify import Options, Verifier
 
     workspace = open_workspace(paths, select, ignore, from_torch)
+    if running["compiles"]:  # whatever is selected, since only these rules can compile the step
+        wanted = select_rules(["compile"], [*workspace.config.ignore, *ignore])
+        workspace.rules += [each for each in wanted if each not in workspace.rules]
     is_interactive = not repair and not diff and sys.stdin.isatty() and sys.stderr.isatty()
     settings = Options(**running, compiles_original=options.wants_page(reports))
     with Verifier(workspace.root, settings) as verifier, progress_bar() as progress:
@@ -50,7 +56,8 @@ def migrate(
         migration = migrator.migrate(
             workspace, verifier, repair=repair, ask=_ask if is_interactive else None, progress=progress
         )
-        environment = verifier.environment if migration.functions or migration.program else None
+        has_run = migration.functions or migration.program or (migration.survey and migration.survey.compiled)
+        environment = verifier.environment if has_run else None
     outcome = Outcome(
         workspace.root,
         migration.files,
@@ -62,6 +69,8 @@ def migrate(
         sources=workspace.sources,
         program=migration.program,
         dating=migration.dating,
+        speed=migration.speed,
+        survey=migration.survey,
     )
     deliver(workspace, outcome, as_diff=diff)
     finish(outcome, VerdictSummary(outcome, entry_limit(verbose)).of_migration(), reports, to_stderr=diff)

@@ -93,6 +93,12 @@ changing: Decorator[Any] = _together(
     click.option("--diff", is_flag=True, help="Write nothing; print a diff for `git apply`."),
     verbose,
 )
+
+
+def compiling(help: str) -> Decorator[Any]:
+    return click.option("--compile", "compiles", is_flag=True, help=help)
+
+
 python: Decorator[Any] = click.option(
     "--python", metavar="EXE", help="Run in this interpreter, not in torchlift's own."
 )
@@ -111,7 +117,11 @@ verifying: Decorator[Any] = _together(
     click.option(
         "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to run. [default: auto]"
     ),
-    click.option("--backend", metavar="NAME", help="For torch.compile. [default: inductor on a GPU, else aot_eager]"),
+    click.option(
+        "--backend",
+        metavar="NAME",
+        help="For torch.compile. [default: inductor on a GPU and for timing, else aot_eager]",
+    ),
     click.option(
         "--timeout",
         type=click.FloatRange(1),

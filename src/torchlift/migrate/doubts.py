@@ -17,9 +17,10 @@ def unconfirmed(draft: Draft, results: Results) -> list[HeldBack]:
     found = []
     for fix in (each for each in draft.fixes if each.fix_class is FixClass.UNSAFE):
         result = results.get(draft.function_of(fix))
+        needed = Proof.FUNCTION if fix.needs is Proof.COMPILED_STEP else fix.needs  # granted without a program
         shown = result.confirmations if result else []
         own = [each for each in shown if fix.origin[0] in each.lines] or shown
-        if not own or not all(_is_enough(each, fix.needs) for each in own):
+        if not own or not all(_is_enough(each, needed) for each in own):
             found.append(HeldBack(fix, _why_unconfirmed(result, own)))
     return found
 
@@ -28,7 +29,10 @@ def refused_kernels(comparison: Comparison, draft: Draft, results: Results) -> l
     found = []
     for fix in (each for each in draft.fixes if each.operator):
         if fault := comparison.check_kernel(results[draft.function_of(fix)], fix.operator):
-            found.append(HeldBack(fix, KernelRefused(fix.operator, fault)))
+            seen = (each for listed in draft.workspace.sources.observed.operators.values() for each in listed)
+            short = fix.operator.partition("::")[2]  # a wrapper has a namespace of its own
+            body = next((each.body for each in seen if each.name.partition("::")[2] == short), ())
+            found.append(HeldBack(fix, KernelRefused(fix.operator, fault, body)))
     return found
 
 

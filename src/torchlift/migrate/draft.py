@@ -50,10 +50,14 @@ class Draft:
 
     def under(self, policy: Policy, paths: Collection[Path]) -> Draft:
         """With these files rewritten again, and those whose evidence they share."""
-        busy = (path for path, file in self.files.items() if file.is_changed or file.remaining)
+        busy = (path for path, file in self.files.items() if file.is_changed or file.remaining or path in paths)
         again = [path for path in busy if not self.workspace.sources.neighbourhood(path).isdisjoint(paths)]
         files = rewrite(self.original.project, again, self.workspace.rules, policy, new_texts(self.files))
         return replace(self, policy=policy, files=self.files | files)
+
+    def granting(self, fixes: Collection[Diagnostic]) -> Draft:
+        granted = self.policy.granted | {fix.key for fix in fixes}
+        return self.under(replace(self.policy, granted=granted), {fix.path for fix in fixes})
 
     def without(self, fixes: Collection[Diagnostic]) -> Draft:
         return self.under(self._denying(fixes), {fix.path for fix in fixes})
@@ -61,7 +65,8 @@ class Draft:
     def project_without(self, fix: Diagnostic, unneeded: set[str]) -> Project:
         """Only the fix's file is rewritten, and not its `unneeded` definitions: this is asked for fix after fix."""
         same_setting = [each for each in self.files[fix.path].applied if fix.setting and each.setting == fix.setting]
-        policy, texts = self._denying([fix, *same_setting]), new_texts(self.files)
+        same_group = [each for each in self.files[fix.path].applied if fix.group and each.group == fix.group]
+        policy, texts = self._denying([fix, *same_setting, *same_group]), new_texts(self.files)
         undone = rewrite(self.original.project, [fix.path], self.workspace.rules, policy, texts, unneeded)
         return replace(self, files=self.files | undone).project
 

@@ -13,11 +13,12 @@ from torchlift.migrate.briefing import record_for_findings
 from torchlift.migrate.draft import Draft
 from torchlift.migrate.results import HeldBack, Migration
 from torchlift.migrate.revival import Revival
+from torchlift.migrate.tuning import Tuner, untried_settings
 from torchlift.rewrite.groups import Groups, explain_left_out
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import Diagnostic, Key
 from torchlift.rewrite.rules import FixClass, Proof
-from torchlift.verify import Progress, Verifier, no_progress
+from torchlift.verify import Comparison, FunctionResult, Progress, Survey, Verifier, no_progress
 from torchlift.workspace import Workspace
 
 #: Shown a repair, with the file's text before and after it; says whether to make it.
@@ -32,47 +33,89 @@ def migrate(
     ask: AskRepair | None = None,
     progress: Progress = no_progress,
 ) -> Migration:
-    revival = Revival(workspace, verifier, progress) if verifier.options.commands else None
-    draft = _first_draft(workspace, verifier, revival, repair, progress)
-    if ask is not None:
-        draft = _with_granted_repairs(draft, ask)
-    asked_for = draft.policy
-    draft, group_notes = _with_whole_groups(draft)
-    held_back: dict[Key, HeldBack] = {}
-    # No run confirmed these, but the program raises without them.
-    spared: set[Key] = set()
-    while True:
-        comparison = draft.comparison(verifier, progress)
-        results = comparison.compare(draft.units(comparison, draft.files))
-        comparison.check_added_imports([path for path, file in draft.files.items() if file.is_changed], results)
+    return _Migrator(workspace, verifier, progress).run(repair, ask)
+
+
+class _Migrator:
+    def __init__(self, workspace: Workspace, verifier: Verifier, progress: Progress) -> None:
+        self.workspace, self.verifier, self.progress = workspace, verifier, progress
+        self.revival = Revival(workspace, verifier, progress) if verifier.options.commands else None
+        has_step = self.revival and verifier.options.compiles
+        self.tuner = Tuner(verifier, Project(workspace.sources), progress) if has_step else None
+        self.survey: Survey | None = None
+        self.held_back: dict[Key, HeldBack] = {}
+        #: No run confirmed these, but the program raises without them.
+        self.spared: set[Key] = set()
+
+    def run(self, repair: bool, ask: AskRepair | None) -> Migration:
+        if self.tuner:
+            self.tuner.find_step()
+        draft = _first_draft(self.workspace, self.verifier, self.revival, repair, self.progress)
+        if ask is not None:
+            draft = _with_granted_repairs(draft, ask)
+        asked_for = draft.policy
+        draft, group_notes = _with_whole_groups(draft)
+        while True:
+            comparison = draft.comparison(self.verifier, self.progress)
+            results = comparison.compare(draft.units(comparison, draft.files))
+            comparison.check_added_imports([path for path, file in draft.files.items() if file.is_changed], results)
+            later = self._after_functions(draft, comparison, results) or self._after_program(draft)
+            later = later or self._after_compiling(draft, comparison, results)
+            if later is None:
+                break
+            draft = later
+        migration = Migration(draft.files, results, self.held_back, survey=self.survey)
+        if self.revival:
+            migration.program, migration.dating = self.revival.result(draft), self.revival.dating
+        comparison.compile(results)
+        if self.tuner:
+            tuned, migration.speed = self.tuner.finish(draft)
+            migration.move_to(tuned.files, draft.project, tuned.project)
+        migration.drop_offers()
+        explain_left_out(migration.files, group_notes, asked_for)
+        return migration
+
+    # Each of these gives the next draft, or None where this one holds.
+
+    def _after_functions(self, draft: Draft, comparison: Comparison, results: list[FunctionResult]) -> Draft | None:
         by_function = {result.key: result for result in results}
         doubted = (
-            to_blame(verifier, draft, results)
-            or [each for each in doubts.unconfirmed(draft, by_function) if each.diagnostic.key not in spared]
+            to_blame(self.verifier, draft, results)
+            or [each for each in doubts.unconfirmed(draft, by_function) if each.diagnostic.key not in self.spared]
             or doubts.refused_kernels(comparison, draft, by_function)
-            or doubts.without_gain(comparison, draft, by_function)
         )
-        if revival and not doubted:
-            if blocks := revival.stumbling_blocks(draft, held_back.values()) - spared:
-                spared |= blocks
-                held_back = {key: each for key, each in held_back.items() if key not in blocks}
-                draft = revival.redraft(replace(draft.policy, denied=draft.policy.denied - blocks))
-                continue
-            if later := revival.learnt_from(draft):
-                draft = later
-                continue
-            doubted = revival.to_blame(draft)
+        if not doubted and not self.tuner:
+            doubted = doubts.without_gain(comparison, draft, by_function)
+        return self._without(doubted, draft)
+
+    def _after_program(self, draft: Draft) -> Draft | None:
+        if self.revival is None:
+            return None
+        if blocks := self.revival.stumbling_blocks(draft, self.held_back.values()) - self.spared:
+            self.spared |= blocks
+            self.held_back = {key: each for key, each in self.held_back.items() if key not in blocks}
+            return self.revival.redraft(replace(draft.policy, denied=draft.policy.denied - blocks))
+        return self.revival.learnt_from(draft) or self._without(self.revival.to_blame(draft), draft)
+
+    def _after_compiling(self, draft: Draft, comparison: Comparison, results: list[FunctionResult]) -> Draft | None:
+        if self.revival and self.tuner:
+            if self.tuner.settle(draft, self.revival.run_of(draft)):
+                return self.revival.redraft(draft.policy)
+            without_gain = doubts.without_gain(comparison, draft, {result.key: result for result in results})
+            return self._without(self.tuner.doubts(draft, without_gain), draft)
+        if not self.verifier.options.compiles:
+            return None
+        comparison.compile(results)
+        self.survey = self.verifier.survey(draft.project, self.workspace.targets, results, self.progress)
+        settings = untried_settings(draft)
+        return draft.granting(settings) if settings else None
+
+    def _without(self, doubted: list[HeldBack], draft: Draft) -> Draft | None:
         if not doubted:
-            break
+            return None
         doubted = _with_their_groups(doubted, draft)
-        held_back |= {each.diagnostic.key: each for each in doubted}
-        draft = draft.without([each.diagnostic for each in doubted])
-    migration = Migration(draft.files, results, held_back)
-    if revival:
-        migration.program, migration.dating = revival.result(draft), revival.dating
-    comparison.compile(results)
-    explain_left_out(draft.files, group_notes, asked_for)
-    return migration
+        self.held_back |= {each.diagnostic.key: each for each in doubted}
+        return draft.without([each.diagnostic for each in doubted])
 
 
 def _first_draft(
@@ -81,7 +124,7 @@ def _first_draft(
     """After running what the user gave, and the callers of custom operators, for evidence that the source lacks."""
     classes = {FixClass.SAFE, FixClass.UNSAFE, FixClass.REPAIR} if repair else {FixClass.SAFE, FixClass.UNSAFE}
     best_proof = Proof.REAL_INPUTS if verifier.wants_recording else Proof.FUNCTION
-    policy = Policy(frozenset(classes), best_proof, mends_crashes=True)
+    policy = Policy(frozenset(classes), best_proof, mends_crashes=True, sets_compiler=verifier.options.compiles)
     if revival:
         revival.explore(policy)
     if verifier.wants_recording:
@@ -106,7 +149,7 @@ def _with_granted_repairs(draft: Draft, ask: AskRepair) -> Draft:
         if repair is None:
             return draft
         asked.add(repair.key)
-        repaired = draft.under(replace(draft.policy, granted=draft.policy.granted | {repair.key}), {repair.path})
+        repaired = draft.granting([repair])
         before, after = draft.files[repair.path].text, repaired.files[repair.path].text
         if before != after and ask(repair, before, after):
             draft = repaired

@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
 from torchlift.analysis.project.dating import Dating
+from torchlift.analysis.project.files import Project
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
-from torchlift.verify import Contest, FunctionResult, KernelFault, NoGain, ProgramResult
+from torchlift.rewrite.rules import Proof
+from torchlift.verify import (
+    Contest,
+    FunctionResult,
+    KernelFault,
+    NoGain,
+    Profile,
+    ProgramResult,
+    Race,
+    SpeedResult,
+    Survey,
+    Unmeasured,
+    follow_into,
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +37,14 @@ class SpoiltProgram:
     """With the fix, the program failed or trained otherwise."""
 
     contest: Contest
+
+
+@dataclass(frozen=True)
+class SpoiltStep:
+    """With the fix, the compiled step failed, trained otherwise, or was slower."""
+
+    profile: Profile
+    race: Race | None = None
 
 
 class Unconfirmed(Enum):
@@ -41,6 +63,8 @@ class DidNotRun:
 class KernelRefused:
     operator: str
     fault: KernelFault
+    #: The statements of the kernel that was tried.
+    draft: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,11 +72,11 @@ class HeldBack:
     """A fix that was tried and not kept."""
 
     diagnostic: Diagnostic
-    reason: RolledBack | SpoiltProgram | Unconfirmed | DidNotRun | KernelRefused | NoGain
+    reason: RolledBack | SpoiltProgram | SpoiltStep | Unconfirmed | DidNotRun | KernelRefused | NoGain
 
     @property
     def is_rolled_back(self) -> bool:
-        return isinstance(self.reason, RolledBack | SpoiltProgram)
+        return isinstance(self.reason, RolledBack | SpoiltProgram | SpoiltStep)
 
 
 @dataclass
@@ -62,3 +86,18 @@ class Migration:
     held_back: dict[Key, HeldBack]
     program: ProgramResult | None = None
     dating: Dating | None = None
+    #: With `--compile`: of the program's step, or of the modules where no program was given.
+    speed: SpeedResult | Unmeasured | None = None
+    survey: Survey | None = None
+
+    def move_to(self, files: dict[Path, FileResult], verified: Project, final: Project) -> None:
+        """To the version that has the lines for the compiler too."""
+        self.files = files
+        for result in self.functions:
+            follow_into(result, verified, final)
+
+    def drop_offers(self) -> None:
+        """What was only there to be tried on the compiler is no finding."""
+        for path, file in self.files.items():
+            findings = [each for each in file.remaining if each.needs is not Proof.COMPILED_STEP]
+            self.files[path] = replace(file, remaining=findings)

@@ -69,6 +69,9 @@ class Revival:
     def redraft(self, policy: Policy) -> Draft:
         return Draft.of(self._workspace, policy, self._options.jobs)
 
+    def run_of(self, draft: Draft) -> ProgramRun:
+        return self._trial.run_plainly(draft.project)
+
     def _widen(self, draft: Draft, failed: ProgramRun) -> bool:
         """Whether the fixes that an old rule should have stood in for get it further. If so, they stay in."""
         shared = self._shared(draft)

@@ -16,6 +16,7 @@ from torchlift.report.text import counted
 from torchlift.report.words.compiling import break_text, compile_text
 from torchlift.report.words.migration import held_back_text
 from torchlift.report.words.program import ProgramWords, command_text, facts, headline
+from torchlift.report.words.speed import speed_account
 from torchlift.report.words.verdicts import advice_text, basis_texts, example_text, input_text, note_texts, reason_text
 from torchlift.source.lines import split_lines
 from torchlift.verify import Compilation, Compiled, Environment, Extent, FunctionResult, Verdict
@@ -35,6 +36,7 @@ pre span { display: block; padding: 0 .8rem; min-width: max-content; }
 .tag { color: #fff; background: #656d76; border-radius: 1em; padding: .1em .7em; font-size: 13px; white-space: nowrap; }
 .equal, .repaired, .one-graph { background: var(--good); } .differs, .wrong { background: var(--bad); }
 .not-run, .breaks { background: var(--warn); }
+td { padding: .1rem 1.2rem .1rem 0; } tr:first-child { opacity: .7; }
 figure { margin: .8rem; } svg { max-width: 100%; } svg text { fill: currentColor; font-size: 12px; }
 svg path { fill: none; stroke: var(--line); } polyline { fill: none; stroke: currentColor; stroke-linejoin: round; }
 .old { color: #54aeff; stroke-width: 5; } .new { color: #bc4c00; stroke-width: 1.5; stroke-dasharray: 5 3; }
@@ -57,6 +59,7 @@ def html_report(outcome: Outcome) -> str:
         f"<h1>{escape(outcome.root.name)}</h1>",
         f'<p class="dim">torchlift {__version__}, {escape(_setting(outcome.environment))}</p>',
         _program(outcome),
+        _speed(outcome),
         f"<p>{counted(len(results), 'changed function')}: ",
         *(_tag(verdict.value, f"{number} {verdict.value}") for verdict, number in verdicts.items()),
         "</p>",
@@ -77,6 +80,16 @@ def _program(outcome: Outcome) -> str:
     plots = loss_plots(program.contest, ProgramWords(outcome).reference(program.contest))
     tag = _tag(program.verdict.value, program.verdict.value)
     return f"<details open><summary>{tag} {title}</summary><dl>{rows}</dl>{plots}</details>"
+
+
+def _speed(outcome: Outcome) -> str:
+    account = speed_account(outcome)
+    if account is None:
+        return ""
+    rows = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in account.table)
+    remarks = "".join(f"<p>{escape(each)}</p>" for each in account.remarks)
+    lists = "".join(_list(title, entries) for title, entries in account.lists.items())
+    return f"<h2>{escape(account.headline)}</h2><table>{rows}</table>{remarks}{lists}"
 
 
 def _setting(environment: Environment | None) -> str:

@@ -21,9 +21,16 @@ def json_report(outcome: Outcome) -> str:
         functions = [json_verdicts.function_entry(outcome, each) for each in outcome.functions]
         held_back = {key: json_verdicts.held_back_entry(each) for key, each in outcome.held_back.items()}
         program = outcome.program and json_verdicts.program_entry(outcome, outcome.program)
+    speed = modules = None
+    if outcome.speed or outcome.survey:
+        from torchlift.report import json_speed
+
+        speed, modules = json_speed.speed_entry(outcome), json_speed.module_entries(outcome)
     report = {
         "version": REPORT_FORMAT,
         "program": program,
+        "speed": speed,
+        "modules": modules,
         "findings": [
             _finding(each, outcome.place_of(each), outcome.position(each)[1]) | {"held_back": held_back.get(each.key)}
             for each in outcome.remaining

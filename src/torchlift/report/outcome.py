@@ -16,7 +16,7 @@ from torchlift.source.cells import is_notebook
 if TYPE_CHECKING:  # `check` and `fix` do not pay for loading the verifier
     from torchlift.analysis.project.dating import Dating
     from torchlift.migrate.results import HeldBack
-    from torchlift.verify import Environment, FunctionResult, ProgramResult, Remark
+    from torchlift.verify import Environment, FunctionResult, ProgramResult, Remark, SpeedResult, Survey, Unmeasured
 
 
 @dataclass
@@ -40,6 +40,9 @@ class Outcome:
     #: How the user's program went, and the PyTorch that it was taken to be written for.
     program: ProgramResult | None = None
     dating: Dating | None = None
+    #: With `--compile`: of the program's step, or of the modules where no program was given.
+    speed: SpeedResult | Unmeasured | None = None
+    survey: Survey | None = None
 
     @property
     def applied(self) -> list[Diagnostic]:

@@ -37,12 +37,14 @@ class Summary:
         yield from self._section("Left for you", self._manual(self.outcome.remaining))
         yield from self._closing()
 
-    def _section(self, title: str, entries: Sequence[str], style: str = "bold") -> Iterator[Line]:
+    def _section(
+        self, title: str, entries: Sequence[str], style: str = "bold", *, whole: bool = False
+    ) -> Iterator[Line]:
         if not entries:
             return
         yield Line()
         yield Line(f"{title} ({len(entries)})", style)
-        shown = entries if self.limit is None or len(entries) <= self.limit + 1 else entries[: self.limit]
+        shown = entries if whole or self.limit is None or len(entries) <= self.limit + 1 else entries[: self.limit]
         yield from (Line(f"  {entry}") for entry in shown)
         if len(shown) < len(entries):
             self.is_cut = True
@@ -64,6 +66,11 @@ class Summary:
         yield from self._section("Repairs of code that raised; lines as they were", list(dict.fromkeys(mended)))
         repairs = [self._made(fix) for fix in fixes if fix.fix_class is FixClass.REPAIR and not fix.mends_crash]
         yield from self._section("Repairs, which change results on purpose; lines as they were", repairs, "bold yellow")
+        settings = {(fix.path, fix.setting): fix for fix in fixes if fix.setting}.values()
+        named = [f"{shown_path(fix.path)}: `{fix.setting}`; {fix.note}" for fix in settings]
+        yield from self._section(
+            "Compiler settings, which hold for the whole process", named, "bold yellow", whole=True
+        )
         guesses = [self._made(fix) for fix in fixes if fix.needs is Proof.REAL_INPUTS]
         if not outcome.functions:
             yield from self._section(
@@ -73,6 +80,8 @@ class Summary:
     def _left(self) -> Iterator[Line]:
         remaining = self.outcome.remaining
         yield from self._waiting_repairs(remaining)
+        yield from self._waiting_settings(remaining)
+        remaining = [each for each in remaining if not each.setting]
         unsafe = [self._left_entry(each, each.note) for each in remaining if each.fix_class is FixClass.UNSAFE]
         yield from self._section("Unsafe fixes; `fix --unsafe` makes them", unsafe)
         yield from self._section("Left for you", self._manual(remaining))
@@ -80,6 +89,10 @@ class Summary:
     def _waiting_repairs(self, findings: Sequence[Diagnostic]) -> Iterator[Line]:
         repairs = [self._left_entry(each, each.message) for each in findings if each.fix_class is FixClass.REPAIR]
         return self._section("Repairs that wait for --repair, because they change results", repairs, "bold yellow")
+
+    def _waiting_settings(self, findings: Sequence[Diagnostic]) -> Iterator[Line]:
+        entries = [self._left_entry(each, f"{each.message}; `{each.setting}`") for each in findings if each.setting]
+        return self._section("Compiler settings; `migrate --compile` tries them", entries)
 
     def _manual(self, findings: Sequence[Diagnostic]) -> list[str]:
         manual = (each for each in findings if each.fix_class is FixClass.MANUAL)

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from torchlift.analysis.project.entry_points import training_command
 from torchlift.report.places import shown_path
 from torchlift.report.summary import Summary
-from torchlift.report.text import Line, counted
+from torchlift.report.text import Line, aligned, counted
 from torchlift.report.words.compiling import break_text, compile_text
 from torchlift.report.words.migration import held_back_text, remark_texts
 from torchlift.report.words.program import command_text, facts, headline
+from torchlift.report.words.speed import speed_account
 from torchlift.report.words.verdicts import advice_text, example_text, note_texts, reason_text, reason_with_input
 from torchlift.rewrite.results import Diagnostic
 from torchlift.rewrite.rules import FixClass
-from torchlift.verify import Compiled, Device, Extent, FunctionResult, Verdict
+from torchlift.verify import Compiled, Device, Extent, FunctionResult, SpeedResult, Verdict
 
 _EXAMPLES_SHOWN = 2
 
@@ -24,6 +25,7 @@ _EXAMPLES_SHOWN = 2
 class VerdictSummary(Summary):
     def of_migration(self) -> Iterator[Line]:
         yield from self._program()
+        yield from self._speed()
         yield from self._changes()
         yield from self._verdicts()
         yield from self._not_kept()
@@ -45,6 +47,17 @@ class VerdictSummary(Summary):
         yield from (Line(f"  {about:<7} {text}") for about, text in facts(self.outcome, program))
         yield Line()
 
+    def _speed(self) -> Iterator[Line]:
+        account = speed_account(self.outcome)
+        if account is None:
+            return
+        yield Line(account.headline, "bold")
+        yield from (Line(f"  {row}", is_command=True) for row in aligned(account.table))
+        yield from (Line(f"  {text}") for text in account.remarks)
+        for title, entries in account.lists.items():
+            yield from self._section(title, entries, whole=True)
+        yield Line()
+
     def _invitation(self) -> Iterator[Line]:
         """Many faults show only in a run, so verdicts on functions must not pass for one on the program."""
         if self.outcome.program or self.outcome.sources is None:
@@ -54,7 +67,10 @@ class VerdictSummary(Summary):
         yield Line("The program itself was not run. To see whether it trains, and to mend what stops it:", "bold")
         root = shown_path(self.outcome.root)
         move = f"cd {shlex.quote(root)} && " if command and root != "." else ""
-        yield Line(f"  {move}torchlift migrate --run {shlex.quote(command) if command else 'COMMAND'}", is_command=True)
+        flag = "--compile " if self.outcome.survey else ""
+        yield Line(
+            f"  {move}torchlift migrate {flag}--run {shlex.quote(command) if command else 'COMMAND'}", is_command=True
+        )
 
     def _verdicts(self) -> Iterator[Line]:
         results = self.outcome.functions
@@ -84,7 +100,8 @@ class VerdictSummary(Summary):
         yield from self._partly_run()
         found = {(each.path, each.line): each for result in results for each in result.compilation.breaks}.values()
         breaks = [f"{self.outcome.new_place(each.path, each.line)}: {break_text(each)}" for each in found]
-        yield from self._section("Graph breaks that remain", list(dict.fromkeys(breaks)))
+        if not isinstance(self.outcome.speed, SpeedResult):  # the step's own are listed, with its settings in force
+            yield from self._section("Graph breaks that remain", list(dict.fromkeys(breaks)))
 
     def _examples(self) -> Iterator[Line]:
         illustrated = [each for each in self._with(Verdict.DIFFERS) if example_text(each)]
@@ -134,6 +151,8 @@ class VerdictSummary(Summary):
         kernels = [explained(each) for each in remaining if each.operator and each.key in held]
         remaining = [each for each in remaining if not each.operator]
         yield from self._waiting_repairs(remaining)
+        yield from self._waiting_settings([each for each in remaining if each.key not in held])
+        remaining = [each for each in remaining if not each.setting or each.key in held]
         title = "Unsafe fixes that no run confirmed" if self.outcome.functions or held else "Unsafe fixes"
         unsafe = [explained(each) for each in remaining if each.fix_class is FixClass.UNSAFE]
         yield from self._section(f"{title}; `fix --unsafe` makes them", unsafe)

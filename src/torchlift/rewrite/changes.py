@@ -26,6 +26,8 @@ class Change:
     code: Code
     #: The code goes before the statement and replaces nothing.
     inserts: bool = False
+    #: What it inserts is a decorator.
+    decorates: bool = False
 
 
 class CannotFix(Exception):
@@ -50,3 +52,8 @@ def remove(statement: ast.stmt) -> Change:
 
 def insert_before(statement: ast.stmt, template: str, /, **holes: Hole) -> Change:
     return Change([statement], Code(template, holes), inserts=True)
+
+
+def decorate(function: ast.FunctionDef, template: str, /, **holes: Hole) -> Change:
+    """As the innermost decorator, since `staticmethod` and the like give nothing that another could wrap."""
+    return Change([function], Code(template, holes), inserts=True, decorates=True)

@@ -18,7 +18,8 @@ from torchlift.analysis.infer.usage import Use, is_loaded
 from torchlift.analysis.libraries.drift import Drift
 from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import self_class
-from torchlift.analysis.project.observations import Operator
+from torchlift.analysis.project.hindrances import CompilerEvidence, Hindrance, StepCall
+from torchlift.analysis.project.observations import Operator, function_key
 from torchlift.analysis.project.sightings import Sighting
 from torchlift.analysis.syntax import flow
 from torchlift.analysis.syntax.scopes import owner_of, scope_of
@@ -241,6 +242,22 @@ class Context:
     def may_be_compiled(self, node: ast.AST) -> bool:
         """Whether the node is in a `forward`, a compiled or tensor-to-tensor function, or in what those call."""
         return self._inference.compiled.covers(node)
+
+    def hindrances(self, function: Function) -> set[Hindrance]:
+        """What split this function's graph or recompiled it, when `migrate --compile` ran the program's step."""
+        return self._compiler.hindrances.get(function_key(function.body[0]), set())
+
+    def step_call(self, node: ast.Call | Function) -> StepCall | None:
+        """What the program's step runs through this call or definition, if that is the place to compile it."""
+        if isinstance(node, ast.Call):
+            calls = self._compiler.calls
+            return calls.get((*function_key(node), ast.unparse(node.func))) if calls else None
+        entries = self._compiler.entries
+        return StepCall.FUNCTION if entries and function_key(node.body[0]) in entries else None
+
+    @property
+    def _compiler(self) -> CompilerEvidence:
+        return self._inference.project.sources.observed.compiler
 
     def callee(self, call: ast.Call) -> Function | None:
         """The project function that a call runs."""

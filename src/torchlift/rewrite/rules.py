@@ -45,6 +45,8 @@ class Proof(IntEnum):
     FUNCTION = 1
     #: They ran on inputs from the user: the fix rests on what real callers pass, which a guess cannot show.
     REAL_INPUTS = 2
+    #: The program's step was compiled with and without it. `migrate --compile --run` alone makes such a fix.
+    COMPILED_STEP = 3
 
 
 class Reference(Enum):
@@ -87,7 +89,8 @@ class Fix:
     operator: str = ""
     #: It is only worth having if it removes a graph break, so `migrate` compiles with and without it.
     for_graph: bool = False
-    #: Names a compiler setting that several findings in a file may each ask for, by the same change.
+    #: Names a compiler setting that several findings in a file may each ask for, by the same change. It needs
+    #: `--compile`.
     setting: str = ""
     #: Names a change that takes several fixes, such as a definition and its calls. `migrate` keeps all or none.
     group: str = ""

@@ -46,7 +46,7 @@ def _rewritten(rule: Rule, source: str) -> FileResult:
     interpreter.allow_deep_code()
     path = Path("/example/example.py").resolve()
     project = Project(Sources(path.parent, [], {path: source}))
-    result = rewrite(project, [path], [rule], Policy(frozenset(FixClass)))[path]
+    result = rewrite(project, [path], [rule], Policy(frozenset(FixClass), sets_compiler=True))[path]
     if result.errors:
         raise AssertionError("\n".join(f"line {error.line}: {error.cause}" for error in result.errors))
     return result

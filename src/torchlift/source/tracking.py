@@ -31,6 +31,12 @@ def follow_line(line: int, old: str, new: str) -> set[int]:
     return {after.line(offset) for offset in offsets if offset is not None}
 
 
+def nearest_line(line: int, old: str, new: str) -> int:
+    """Where this line of `old` is in `new`; or, if it is gone, where the next one is that is left."""
+    later = (follow_line(each, old, new) for each in range(line, len(Lines(old).starts) + 1))
+    return min(next(filter(None, later), {line}))
+
+
 @lru_cache(maxsize=64)
 def _kept(old: str, new: str) -> list[tuple[int, int, int]]:
     """The start and end of each stretch that both have, and its start in `new`."""

@@ -5,10 +5,12 @@ in, for the types of the reasons that it puts into words.
 """
 
 from torchlift.verify.changes.units import Unit, import_changes, is_changed, unit_at
+from torchlift.verify.following import follow_into
 from torchlift.verify.inputs.sightings import line_of_spot
 from torchlift.verify.inputs.targets import Repairs
 from torchlift.verify.judge.gains import NoGain
 from torchlift.verify.judge.programs import Contest, ProgramResult, ProgramRun, Yardstick
+from torchlift.verify.judge.speed import Compiling, Hitch, Profile, Race, Side, SpeedResult, Spread, Unmeasured
 from torchlift.verify.judge.training import Agreement, Departure
 from torchlift.verify.judge.verdicts import (
     Compilation,
@@ -22,17 +24,21 @@ from torchlift.verify.judge.verdicts import (
 from torchlift.verify.kernels import KernelFault
 from torchlift.verify.run.session import Options, why_no_gpu
 from torchlift.verify.run.watching import Remark
+from torchlift.verify.step_trial import Step
+from torchlift.verify.surveying import Survey
 from torchlift.verify.two_versions import Comparison, Progress, no_progress
 from torchlift.verify.verifier import Environment, Verifier
 from torchlift.verify.whole_program import ProgramTrial, Version
 from torchlift.verify.worker.protocol.jobs import Device, Intent
-from torchlift.verify.worker.protocol.replies import OldRule
+from torchlift.verify.worker.protocol.replies import Break, OldRule
 
 __all__ = [
     "Agreement",
+    "Break",
     "Comparison",
     "Compilation",
     "Compiled",
+    "Compiling",
     "Confirmation",
     "Contest",
     "Departure",
@@ -41,22 +47,32 @@ __all__ = [
     "Extent",
     "FunctionKey",
     "FunctionResult",
+    "Hitch",
     "Intent",
     "KernelFault",
     "NoGain",
     "OldRule",
     "Options",
+    "Profile",
     "ProgramResult",
     "ProgramRun",
     "ProgramTrial",
     "Progress",
+    "Race",
     "Remark",
     "Repairs",
+    "Side",
+    "SpeedResult",
+    "Spread",
+    "Step",
+    "Survey",
     "Unit",
+    "Unmeasured",
     "Verdict",
     "Verifier",
     "Version",
     "Yardstick",
+    "follow_into",
     "import_changes",
     "is_changed",
     "line_of_spot",

@@ -54,13 +54,13 @@ def find_operators(
 def check_kernel(
     session: Session, planner: Planner, caller: FunctionKey, operator: str, calls: RecordedCalls
 ) -> KernelFault | None:
-    prepared = _prepare(session, planner, caller, calls)
+    prepared = prepare(session, planner, caller, calls)
     reply = session.run(CheckOperator(*prepared, operator)) if prepared else Opcheck(was_reached=False)
     return None if reply == Opcheck(was_reached=True) else reply
 
 
 def _operators_in(session: Session, planner: Planner, caller: FunctionKey, calls: RecordedCalls) -> list[SeenOperator]:
-    prepared = _prepare(session, planner, caller, calls)
+    prepared = prepare(session, planner, caller, calls)
     reply = session.run(DescribeOperators(*prepared)) if prepared else []
     return [] if isinstance(reply, Failure) else reply
 
@@ -80,7 +80,7 @@ def _keys_at(inference: Inference, place: Place) -> Iterator[str]:
             yield key
 
 
-def _prepare(session: Session, planner: Planner, caller: FunctionKey, calls: RecordedCalls) -> _Prepared | None:
+def prepare(session: Session, planner: Planner, caller: FunctionKey, calls: RecordedCalls) -> _Prepared | None:
     """The new version of the caller, and inputs for it. None if there are none."""
     session.start()
     (path, name), given = caller, calls.get(caller, [])

@@ -18,7 +18,7 @@ from torchlift.verify.judge.rulings import (
     rule_on_new_alone,
     rule_on_scripted,
 )
-from torchlift.verify.judge.terms import Terms, needs_numpy_adapted, sometimes_shared
+from torchlift.verify.judge.terms import Terms, needs_numpy_adapted, sometimes_shared, sometimes_written
 from torchlift.verify.run.session import Session
 from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.inputs import Scenario
@@ -167,6 +167,7 @@ class _SideBySide:
         if device is Device.CPU and needs_numpy_adapted(olds):
             self.terms = replace(self.terms, needs_numpy_adapted=True)
         terms = replace(self.terms, device=device, sometimes_shared=sometimes_shared(cases, olds))
+        terms = replace(terms, sometimes_written=sometimes_written(olds))
         all_runs = [Runs(*each) for each in zip(cases, olds, news, strict=True)]
         rulings = [rule_on(runs, terms) for runs in all_runs]
         precise: dict[int, list[Observation]] = {}

@@ -154,16 +154,20 @@ class Comparison:
         return judge_compilation(report, session.backend, locate)
 
     def _in_parallel(self, stage: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
-        results = []
-        executor = ThreadPoolExecutor(self._session.options.jobs)
-        try:
-            self._progress(stage, 0, len(tasks))
-            for future in [executor.submit(task) for task in tasks]:
-                results.append(future.result())
-                self._progress(stage, len(results), len(tasks))
-        except BaseException:
-            self._session.stop()  # or the threads would wait for their workers
-            raise
-        finally:
-            executor.shutdown(cancel_futures=True)
-        return results
+        return in_parallel(self._session, self._progress, stage, tasks)
+
+
+def in_parallel(session: Session, progress: Progress, stage: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    results = []
+    executor = ThreadPoolExecutor(session.options.jobs)
+    try:
+        progress(stage, 0, len(tasks))
+        for future in [executor.submit(task) for task in tasks]:
+            results.append(future.result())
+            progress(stage, len(results), len(tasks))
+    except BaseException:
+        session.stop()  # or the threads would wait for their workers
+        raise
+    finally:
+        executor.shutdown(cancel_futures=True)
+    return results

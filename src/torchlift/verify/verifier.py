@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.files import Project
 from torchlift.verify import kernels
+from torchlift.verify.inputs.hindrances import note_hitches
 from torchlift.verify.inputs.recordings import Recording
 from torchlift.verify.inputs.targets import Planner, Repairs
 from torchlift.verify.judge.programs import ProgramResult
 from torchlift.verify.judge.verdicts import FunctionKey, FunctionResult
 from torchlift.verify.run.session import Options, Session
 from torchlift.verify.run.watching import Listener, Remark, record
-from torchlift.verify.two_versions import Comparison, Progress, no_progress
+from torchlift.verify.step_trial import StepTrial
+from torchlift.verify.surveying import MOST_MODULES, Survey, forwards, survey_module
+from torchlift.verify.two_versions import Comparison, Progress, in_parallel, no_progress
 from torchlift.verify.whole_program import ProgramTrial
 from torchlift.verify.worker.protocol.failures import Failure
 from torchlift.verify.worker.protocol.jobs import Device, Probe
-from torchlift.verify.worker.protocol.replies import Machine, Probed, Unavailable
+from torchlift.verify.worker.protocol.replies import Break, Machine, Probed, Unavailable
 
 _BACKENDS = ("aot_eager", "inductor")
 
@@ -113,6 +117,32 @@ class Verifier:
         if self._trial is None:
             self._trial = ProgramTrial(self._session, progress, self._take_recording)
         return self._trial
+
+    def step_trial(self, progress: Progress = no_progress) -> StepTrial:
+        """For compiling and timing the step of that program."""
+        return StepTrial(self._session, progress)
+
+    def survey(
+        self, project: Project, paths: Sequence[Path], compiled: Sequence[FunctionResult], progress: Progress
+    ) -> Survey:
+        """Compiles each module in these files that can be built.
+
+        What hinders those, and the functions that are `compiled` already, is left for rules to ask.
+        """
+        inference = Inference(project)
+        planner, survey = Planner(inference, inference, {}), Survey(project)
+        keys = forwards(planner, paths)
+        keys, survey.untried = keys[:MOST_MODULES], len(keys[MOST_MODULES:])
+        if keys:
+            self._session.start()
+        tasks = [partial(survey_module, self._session, planner, key) for key in keys]
+        found = in_parallel(self._session, progress, "Compiling modules", tasks)
+        survey.compiled = list(filter(None, found))
+        survey.unbuilt = [key for key, each in zip(keys, found, strict=True) if each is None]
+        causes = [hitch.cause for each in survey.compiled for hitch in each.hitches]
+        breaks = (each.cause for result in compiled for each in result.compilation.breaks)
+        note_hitches(project, [*causes, *(each for each in breaks if isinstance(each, Break))])
+        return survey
 
     @property
     def remarks(self) -> list[Remark]:

@@ -8,6 +8,7 @@ from torchlift.analysis.infer.call_graph import CallGraph
 from torchlift.analysis.infer.evaluator import Evaluator
 from torchlift.analysis.libraries.torch_names import COMPILER_OPT_OUTS, COMPILERS
 from torchlift.analysis.project.classes import decorator_names, receiver_of
+from torchlift.analysis.project.observations import function_key
 from torchlift.analysis.syntax.scopes import parameters
 from torchlift.analysis.syntax.tree import (
     FUNCTIONS,
@@ -41,7 +42,12 @@ class Compiled:
         return self._known[function, reach]
 
     def _is_compiled(self, function: Function, reach: int) -> bool:
-        if decorator_names(function) & COMPILER_OPT_OUTS or function.name == "__init__":
+        if decorator_names(function) & COMPILER_OPT_OUTS:
+            return False
+        traced = self.evaluator.names.project.sources.observed.compiler.traced
+        if traced and function_key(function.body[0]) in traced:
+            return True
+        if function.name == "__init__":
             return False
         if self._is_entry(function):
             return True

@@ -6,9 +6,10 @@ import ast
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchlift.analysis.project.hindrances import CompilerEvidence
 from torchlift.analysis.project.sightings import Seen
 from torchlift.analysis.syntax.scopes import bound_name, scope_of
-from torchlift.analysis.syntax.tree import FUNCTIONS, ancestors
+from torchlift.analysis.syntax.tree import FUNCTIONS, ancestors, function_of, module_of
 from torchlift.analysis.values import Value
 
 TOP_LEVEL = "<module>"
@@ -36,6 +37,7 @@ class Observations:
     #: By the outside name that the project calls, or the name of the project's own custom operator.
     operators: dict[str, list[Operator]] = field(default_factory=dict)
     sightings: dict[Path, list[Seen]] = field(default_factory=dict)
+    compiler: CompilerEvidence = field(default_factory=CompilerEvidence)
 
     def of(self, binding: ast.AST) -> Value | None:
         """A parameter is seen on entry. Any other variable is seen at the end, so it must have one binding."""
@@ -45,6 +47,12 @@ class Observations:
         if not (isinstance(binding, ast.arg) or len(scope.all_bindings(name)) == 1):
             return None
         return self.variables.get((scope.module.path, qualified_name(scope.node), name))
+
+
+def function_key(node: ast.AST) -> tuple[Path, str]:
+    """Of the function that the node stands in."""
+    function = function_of(node)
+    return module_of(node).path, qualified_name(function) if function else TOP_LEVEL
 
 
 def qualified_name(node: ast.AST) -> str:

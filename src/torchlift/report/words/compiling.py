@@ -7,7 +7,15 @@ from torchlift.report.words.values import values_text
 from torchlift.verify.judge.reasons import ValuesDiffer
 from torchlift.verify.judge.verdicts import CompileReason, GraphBreak, Graphs, NotCompiled, OnlyThrough, TooSlow
 from torchlift.verify.worker.protocol.failures import Failure
-from torchlift.verify.worker.protocol.replies import Break, BreakKind, MachineFault, Probed, Unavailable
+from torchlift.verify.worker.protocol.replies import (
+    Break,
+    BreakKind,
+    MachineFault,
+    Probed,
+    Recompile,
+    RecompileKind,
+    Unavailable,
+)
 
 _CAUSES = {
     BreakKind.BRANCH: "a branch depends on a tensor's value",
@@ -23,6 +31,9 @@ _CAUSES = {
     BreakKind.BACKWARD_HOOKS: "a module has backward hooks",
     BreakKind.NO_FAKE_KERNEL: "the operator {operator} has no fake kernel, so the compiler cannot tell the shape of "
     "its result",
+    BreakKind.FOREIGN_CALL: "the compiler cannot look inside a function that is called here",
+    BreakKind.DATA_ASSIGNED: "a tensor's `.data` is replaced",
+    BreakKind.FENCE: "a function is called that is fenced off from the compiler",
     BreakKind.OTHER: "{headline}",
 }
 _REMEDIES = {
@@ -38,7 +49,17 @@ _REMEDIES = {
     BreakKind.NEW_PARAMETER: "build the layer in __init__",
     BreakKind.BACKWARD_HOOKS: "use tensor hooks, or turn on compiled autograd",
     BreakKind.NO_FAKE_KERNEL: "write one with torch.library.register_fake",
+    BreakKind.FOREIGN_CALL: "call it outside the compiled code, or wrap it in torch.library.custom_op",
+    BreakKind.DATA_ASSIGNED: "write into it with copy_, under torch.no_grad()",
+    BreakKind.FENCE: "",
     BreakKind.OTHER: "move it out of the compiled function, or mark its function with @torch.compiler.disable",
+}
+_RECOMPILES = {
+    RecompileKind.SIZE: "the size of {subject} changes; pad to a fixed size, or use torch._dynamo.mark_dynamic",
+    RecompileKind.ATTRIBUTE: "{subject} is a Python number that changes; keep it in a buffer",
+    RecompileKind.VALUE: "{subject} is a Python number that changes; pass a tensor",
+    RecompileKind.GRADIENT: "{subject} needs a gradient in some calls only",
+    RecompileKind.OTHER: "the compiler had assumed {subject}",
 }
 _CURES = {
     MachineFault.NO_CXX_COMPILER: "no C++ compiler works here; install g++, or set CXX to one",
@@ -92,6 +113,13 @@ def remedy_text(found: GraphBreak) -> str:
 
 def break_text(found: GraphBreak) -> str:
     return "; ".join(filter(None, [compile_text(found.cause), remedy_text(found)]))
+
+
+def cause_text(cause: Break | Recompile) -> str:
+    """With what a person can do about it."""
+    if isinstance(cause, Recompile):
+        return _RECOMPILES[cause.kind].format(subject=f"`{cause.subject}`" if cause.subject else "an earlier result")
+    return "; ".join(filter(None, [compile_text(cause), _REMEDIES[cause.kind]]))
 
 
 def probe_text(reply: Probed | Unavailable | Failure) -> str:

@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
-from torchlift.migrate.results import DidNotRun, HeldBack, KernelRefused, RolledBack, SpoiltProgram, Unconfirmed
+from torchlift.migrate.results import (
+    DidNotRun,
+    HeldBack,
+    KernelRefused,
+    RolledBack,
+    SpoiltProgram,
+    SpoiltStep,
+    Unconfirmed,
+)
 from torchlift.report.text import counted
 from torchlift.report.words.compiling import compile_text
 from torchlift.report.words.failures import failure_text
 from torchlift.report.words.program import spoilt_text
+from torchlift.report.words.speed import spoilt_step_text
 from torchlift.report.words.verdicts import reason_text, reason_with_input, why_not_run
 from torchlift.verify.judge.gains import NoGain, Setback
 from torchlift.verify.judge.reasons import NotRun
@@ -39,12 +48,15 @@ def held_back_text(held: HeldBack) -> str:
             return f"{result.name} differs: {reason_with_input(result)}"
         case SpoiltProgram(contest):
             return spoilt_text(contest)
+        case SpoiltStep():
+            return spoilt_step_text(reason)
         case Unconfirmed():
             return _UNCONFIRMED[reason]
         case DidNotRun(result):
             return why_not_run(result.reason) if isinstance(result.reason, NotRun) else reason_text(result)
-        case KernelRefused(operator, fault):
-            return f"the fake kernel for {operator} was not kept: {_kernel_fault(fault)}"
+        case KernelRefused(operator, fault, draft):
+            tried = f". The draft was `{'; '.join(draft)}`" if draft else ""
+            return f"the fake kernel for {operator} was not kept: {_kernel_fault(fault)}{tried}"
         case NoGain(setback, compiled):
             return _SETBACKS[setback].format(reason=compile_text(compiled))
 

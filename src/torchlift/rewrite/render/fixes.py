@@ -59,7 +59,11 @@ class _Renderer:
     def add(self, change: Change) -> None:
         first = change.nodes[0]
         start, end = self.span(change.nodes)
-        if isinstance(first, ast.stmt):
+        if change.decorates and isinstance(first, ast.FunctionDef):
+            lines = self.module.lines
+            start = lines.offset(first.lineno, first.col_offset)
+            text = f"@{self._nested(change.code, first).text}{lines.newline(start)}{lines.indentation(start)}"
+        elif isinstance(first, ast.stmt):
             text = self._statements(change)
         else:
             text, start, end = self._expression(first, change.code)

@@ -26,14 +26,14 @@ def note_needs(
 ) -> None:
     """`project` is the version that ran. Without the `fatal` rules, it raises somewhere later."""
     for need in needed:
-        if node := _node_at(project, need.spot, need.operands.operation):
+        if node := node_at(project, need.spot, need.operands.operation):
             is_mixed = NotNeeded(need.rule, need.spot) in not_needed
             sighting = Sighting(need.raises or need.rule in fatal, is_mixed=is_mixed, **asdict(need.operands))
             _note(project, node, Drift[need.rule.name], sighting)
 
 
 def note_error(project: Project, raised: Raised) -> None:
-    if raised.spots and (node := _node_at(project, raised.spots[0], "")):
+    if raised.spots and (node := node_at(project, raised.spots[0], "")):
         _note(project, node, None, Sighting(error=raised.error))
 
 
@@ -52,7 +52,7 @@ def line_of_spot(project: Project, spot: Spot) -> tuple[Module, int] | None:
     return None
 
 
-def _node_at(project: Project, spot: Spot, operation: str) -> ast.AST | None:
+def node_at(project: Project, spot: Spot, operation: str) -> ast.AST | None:
     place = line_of_spot(project, spot)
     if place is None:
         return None

@@ -38,7 +38,9 @@ def judge_compilation(
         return Compilation(Compiled.UNAVAILABLE, report, backend)
     if isinstance(report, Failure):
         return Compilation(reason=NotCompiled.NEEDS_GPU if _asks_for_gpu(report) else report)
-    result = Compilation(backend=backend, raises=isinstance(report.modes[Mode.DEFAULT].record, Failure))
+    default = report.modes[Mode.DEFAULT]
+    raises = isinstance(default.record, Failure)
+    result = Compilation(backend=backend, raises=raises, graphs=default.graphs, recompiles=default.recompiles)
     reasons = {}
     for mode, run in report.modes.items():
         result.modes[mode], reasons[mode] = _judge_run(report.eager, run)

@@ -26,6 +26,10 @@ class NoGain:
     #: What compiling said, with the edit.
     reason: CompileReason | None = None
 
+    @property
+    def does_harm(self) -> bool:
+        return self.setback in (Setback.NOW_WRONG, Setback.NOW_RAISES)
+
 
 def why_no_gain(before: Compilation, after: Compilation, path: Path, old_text: str, new_text: str) -> NoGain | None:
     """None if a break is gone, in either mode, and nothing got worse. The texts are those of the edited file."""
@@ -45,8 +49,10 @@ def why_no_gain(before: Compilation, after: Compilation, path: Path, old_text: s
     return NoGain(Setback.NO_BREAK_GONE)
 
 
-def _count(compilation: Compilation) -> int:
-    return sum(each.mode is Mode.DEFAULT for each in compilation.breaks)
+def _count(compilation: Compilation) -> tuple[int, int, int]:
+    """Of two versions with as many breaks, the one that has them at its edge computes in fewer graphs."""
+    breaks = sum(each.mode is Mode.DEFAULT for each in compilation.breaks)
+    return breaks, compilation.graphs, len(compilation.recompiles)
 
 
 def _first_break_moved(before: Compilation, after: Compilation, path: Path, old_text: str, new_text: str) -> bool:

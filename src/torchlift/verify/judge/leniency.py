@@ -38,6 +38,8 @@ class Leniency:
     unstable: Collection[Where] = ()
     #: Where the original shares memory on some ordinary inputs only.
     sometimes_shared: Collection[Where] = ()
+    #: The module's own tensors that the original writes to on some inputs, so that nobody can count on the rest.
+    sometimes_written: Collection[Where] = ()
     #: The input is not contiguous, so only a caller that made it so could expect the same of the result.
     has_odd_strides: bool = False
     #: No backward pass can be waiting for what is written.
@@ -70,7 +72,7 @@ class Leniency:
                 return Caveat.NO_LONGER_SHARED
             case Trait.SHARES if self.may_write and (old.traits[trait], new.traits[trait]) == (None, where):
                 return Caveat.WRITE_COUNTS  # written into, where it was given new memory
-            case Trait.IS_WRITTEN if self.may_write:
+            case Trait.IS_WRITTEN if self.may_write or where in self.sometimes_written:
                 return Caveat.WRITE_COUNTS
         return None
 

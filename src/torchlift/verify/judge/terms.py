@@ -38,6 +38,7 @@ class Terms:
     #: The callers were run, and none sees how the result is held.
     callers_agree: bool = False
     sometimes_shared: frozenset[Where] = frozenset()
+    sometimes_written: frozenset[Where] = frozenset()
     #: On the CPU, NumPy refuses some of the tensors that the original hands it.
     needs_numpy_adapted: bool = False
 
@@ -56,6 +57,7 @@ def leniency_for(scenario: Scenario, old: Observation, new: Observation, terms: 
         may_widen=terms.needs_numpy_adapted and "int" in (style.dtype or ""),
         traits=_unshown_traits(old, new, terms),
         sometimes_shared=terms.sometimes_shared,
+        sometimes_written=terms.sometimes_written,
         has_odd_strides=style.layout is not Layout.CONTIGUOUS,
         may_write=terms.is_fragment or terms.is_between_steps or is_initialiser,
         result_form=terms.callers_agree,
@@ -136,6 +138,18 @@ def sometimes_shared(cases: Sequence[Scenario], olds: Sequence[Record]) -> froze
         if where.part in (Part.RESULT, Part.SECOND_RESULT)
         and isinstance(leaf, Numbers)
         and leaf.traits.get(Trait.SHARES) is None
+    )
+
+
+def sometimes_written(olds: Sequence[Record]) -> frozenset[Where]:
+    """Those that need no gradient, such as running statistics."""
+    return frozenset(
+        where
+        for old in olds
+        if isinstance(old, Observation)
+        for where, leaf in old.values.items()
+        if where.part is Part.SELF and isinstance(leaf, Numbers)
+        if leaf.traits.get(Trait.IS_WRITTEN) and not leaf.traits.get(Trait.REQUIRES_GRAD)
     )
 
 

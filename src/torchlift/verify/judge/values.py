@@ -62,6 +62,8 @@ class _Comparer:
         """The first in which the two differ."""
         if old is None or new is None:
             return Aspect.PRESENCE
+        if self.leniency.numbers and where.steps.endswith("._buffers.keys()"):
+            return None  # a number may be kept in one; the keys of a checkpoint are compared apart
         if isinstance(old, Opaque) and where.part is Part.RESULT:
             self.found.caveats.add(Caveat.OPAQUE)
         if isinstance(old, Composite) and isinstance(new, Composite) and self.leniency.frees_form(where):

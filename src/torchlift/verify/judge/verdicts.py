@@ -9,7 +9,7 @@ from pathlib import Path
 from torchlift.verify.judge.reasons import Advice, Basis, Counterexample, Differs, Note, Reason, ValuesDiffer
 from torchlift.verify.worker.protocol.failures import Failure
 from torchlift.verify.worker.protocol.jobs import Device
-from torchlift.verify.worker.protocol.replies import Break, Mode, Unavailable
+from torchlift.verify.worker.protocol.replies import Break, Mode, Recompile, Unavailable
 
 #: A file, and the qualified name of a function in it.
 FunctionKey = tuple[Path, str]
@@ -86,6 +86,9 @@ class Compilation:
     breaks: list[GraphBreak] = field(default_factory=list)
     #: Even the default mode, which may split the graph, fails.
     raises: bool = False
+    #: In the default mode: the graphs of the first call, and why a later call still recompiled.
+    graphs: int = 0
+    recompiles: tuple[Recompile, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -51,15 +51,21 @@ class Unprotected:
 
 
 class Bench:
-    """There is one at a time, always at the same path, and what an earlier one's commands wrote is gone."""
+    """There is one at a time, always at the same path, and what an earlier one's commands wrote is gone.
 
-    def __init__(self, session: Session, project: Project, *, on_old_torch: bool = False) -> None:
-        self.session, self._project = session, project
+    One that `compiles` has a path of its own, so that two can take turns, and an empty cache for the compiler.
+    """
+
+    def __init__(
+        self, session: Session, project: Project, *, on_old_torch: bool = False, compiles: bool = False
+    ) -> None:
+        self.session, self._project, self._compiles = session, project, compiles
         self.python = (session.old_pool if on_old_torch else session.new_pool).python
         self.files = frozenset(path.relative_to(session.root).as_posix() for path in project.sources.paths)
         self._folder = Path(tempfile.mkdtemp(prefix="runs-", dir=session.scratch))
         # The usual temporary folder may be the project's parent, in which Landlock allows nothing new.
-        self._temporary, home = session.scratch / "tmp", session.scratch / "command"
+        place = self._folder if compiles else session.scratch
+        self._temporary, home = place / "tmp", place / "command"
         remove(home)
         self._temporary.mkdir(exist_ok=True)
         may_link = session.command_protection.method is not Method.NONE
@@ -77,6 +83,9 @@ class Bench:
 
     def counterpart(self, path: Path) -> Path:
         return self._mirror.counterpart(path.resolve())
+
+    def clear(self) -> None:
+        remove(self._folder)
 
     def new_folder(self) -> Path:
         """For what one command reports. It outlasts the copy."""
@@ -127,6 +136,7 @@ class Bench:
             (programs / name).write_text(script, "utf-8")
             (programs / name).chmod(0o755)
         imports = (str(self.counterpart(Path(each))) if os.path.isabs(each) else each for each in _import_path())
+        caches = {name: str(self._temporary / name) for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")}
         return {
             "PYTHONHASHSEED": "0",
             "MPLBACKEND": "Agg",
@@ -135,7 +145,7 @@ class Bench:
             "TMPDIR": str(self._temporary),
             "PYTHONPATH": os.pathsep.join([str(folder), *imports]),
             "PYTHONDONTWRITEBYTECODE": "1",
-            "TORCHDYNAMO_DISABLE": "1",
+            **(caches if self._compiles else {"TORCHDYNAMO_DISABLE": "1"}),
         }
 
 

@@ -17,7 +17,7 @@ Part = TypeVar("Part")
 
 
 def with_lines_moved(reply: T, moves: Mapping[Place, Place]) -> T:
-    return cast(T, _with_each(reply, Place, lambda place: moves.get(place, place)))
+    return cast(T, with_each(reply, Place, lambda place: moves.get(place, place)))
 
 
 def with_cells_named(reply: T, sources: Mapping[str, str]) -> T:
@@ -30,17 +30,17 @@ def with_cells_named(reply: T, sources: Mapping[str, str]) -> T:
         cell, line = locate(notebooks[failure.place.file], failure.place.line)
         return replace(failure, place=Place(failure.place.file.removesuffix(".py"), line), cell=cell)
 
-    return _with_each(reply, Failure, in_cell) if notebooks else reply
+    return with_each(reply, Failure, in_cell) if notebooks else reply
 
 
-def _with_each(value: Any, kind: type[Part], change: Callable[[Part], Part]) -> Any:
+def with_each(value: Any, kind: type[Part], change: Callable[[Part], Part]) -> Any:
     if isinstance(value, Numbers | Spec):  # they name no place, and a network has thousands
         return value
     if is_dataclass(value) and not isinstance(value, type):
-        parts = {each.name: _with_each(getattr(value, each.name), kind, change) for each in fields(value)}
+        parts = {each.name: with_each(getattr(value, each.name), kind, change) for each in fields(value)}
         value = replace(value, **parts)
     elif type(value) in (list, tuple, frozenset):
-        value = type(value)(_with_each(item, kind, change) for item in value)
+        value = type(value)(with_each(item, kind, change) for item in value)
     elif isinstance(value, dict):
-        value = {key: _with_each(item, kind, change) for key, item in value.items()}
+        value = {key: with_each(item, kind, change) for key, item in value.items()}
     return change(value) if isinstance(value, kind) else value

@@ -58,6 +58,8 @@ class Options:
     memory_bytes: int = 6 * 2**30
     #: Also compile the original, to count its graph breaks.
     compiles_original: bool = False
+    #: The user means to compile: the program's step is measured, and settings of the compiler may be added.
+    compiles: bool = False
 
 
 class Session:

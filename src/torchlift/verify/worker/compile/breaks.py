@@ -1,15 +1,20 @@
-"""Reads Dynamo's message about a graph break. Dynamo gives its reasons only as text, and they end here."""
+"""Reads Dynamo's log of graph breaks and recompilations. It gives its reasons only as text, and they end here."""
 
 from __future__ import annotations
 
+import logging
 import os
 import re
+from typing import Callable
+
+import torch
 
 from ..protocol.failures import Place
-from ..protocol.replies import Break, BreakKind
+from ..protocol.replies import Break, BreakKind, Recompile, RecompileKind
 
 #: The first that matches counts.
 _KINDS = [
+    (r"compiler\.disable", BreakKind.FENCE),
     (r"Data-dependent (branching|assertion)|Could not guard on data-dependent", BreakKind.BRANCH),
     (r"extract specialized integer|Tensor\.item\(\)|Tensor\.tolist\(\)|Data dependent operator", BreakKind.VALUE_READ),
     (r"Dynamic shape operator|[Dd]ynamic output shape", BreakKind.DYNAMIC_SHAPE),
@@ -24,20 +29,78 @@ _KINDS = [
     (r"requires_grad", BreakKind.REQUIRES_GRAD),
     (r"nn\.Parameter\(\)", BreakKind.NEW_PARAMETER),
     (r"backwards? hooks", BreakKind.BACKWARD_HOOKS),
+    (r"set_data|tensor data attribute", BreakKind.DATA_ASSIGNED),
+    (r"marked as skipped", BreakKind.FOREIGN_CALL),
 ]
 _NO_FAKE_KERNEL = r"unsupported operator: (\w+)\.(\w+)|(\w+)(?:::|\.)(\w+).{0,60}(?:fake impl|[Mm]eta kernel)"
+#: Lines that come before the reason itself.
+_PREAMBLE = re.compile(r"Graph break .*in user code|Graph Break Reason: (Encountered graph break|Failed to handle)")
+_GUARDS = [
+    (r"tensor '(.+)' (?:size|stride|rank) mismatch|(\w[\w.\[\]']*)\.size\(\)", RecompileKind.SIZE),
+    (r"tensor '(.+)' requires_grad mismatch", RecompileKind.GRADIENT),
+    (r"^(self\.\S+) == -?[\d.]+", RecompileKind.ATTRIBUTE),
+    (r"^([^\s(]+) == -?[\d.]+", RecompileKind.VALUE),
+]
+
+
+class DynamoLog(logging.Handler):
+    """While it is entered. Dynamo's counters miss some breaks; its log has them all."""
+
+    def __init__(self, project: str, listener: Callable[[Break | Recompile], None]) -> None:
+        super().__init__()
+        self.project, self.listener = project, listener
+
+    def __enter__(self) -> None:
+        torch._logging.set_logs(graph_breaks=True, recompiles=True)
+        logging.getLogger("torch._dynamo").addHandler(self)
+
+    def __exit__(self, *_: object) -> None:
+        logging.getLogger("torch._dynamo").removeHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name.endswith("__recompiles"):
+            self.listener(read_recompile(record.getMessage(), self.project))
+        elif record.name.endswith("__graph_breaks"):
+            found = read_break(record.getMessage(), self.project)
+            if found.place or "due to duplicate" not in record.getMessage():  # a repeat has no traceback
+                self.listener(found)
 
 
 def read_break(message: str, project: str) -> Break:
-    lines = [line.strip() for line in message.split("\n") if line.strip()]
-    explained = next((index for index, line in enumerate(lines) if line.startswith("Explanation:")), 1)
+    lines = [line.strip() for line in message.split("\n") if line.strip() and not _PREAMBLE.match(line)]
+    own = next((index for index, line in enumerate(lines) if line.startswith("*** While")), len(lines))
+    explained = next((index for index, line in enumerate(lines[:own]) if line.startswith("Explanation:")), 1)
     start = max(explained - 1, 0)
     headline = re.sub(r"^(Graph Break Reason|Reason|\w*Unsupported|UserError): *", "", lines[start])[:160]
     explanation = " ".join(lines[start : explained + 1])
     operator = _custom_operator(message)
     kinds = (kind for pattern, kind in _KINDS if re.search(pattern, explanation))
     kind = BreakKind.NO_FAKE_KERNEL if operator else next(kinds, BreakKind.OTHER)
-    return Break(kind, _place(message, project), headline, explanation, operator)
+    return Break(kind, _place(message, project), headline, explanation, operator, "Skipping the function" in message)
+
+
+def read_recompile(message: str, project: str) -> Recompile:
+    first, *rest = message.split("\n")
+    guard = next((line.split(": ", 1)[-1] for line in rest if line.lstrip().startswith("- ")), "")
+    test = guard.split("  # ")[0].strip()
+    place = _guarded_line(guard, project) or _place(first, project)
+    for pattern, kind in _GUARDS:
+        found = re.search(pattern, test)
+        if found:
+            subject = next(filter(None, found.groups()))
+            subject = re.sub(r"\._(?:modules|buffers|parameters)\['(\w+)'\]", r".\1", subject)
+            # What a graph break left on Python's stack has no name.
+            return Recompile(kind, place, "" if subject.startswith("___stack") else subject)
+    return Recompile(RecompileKind.OTHER, place, test[:160])
+
+
+def _guarded_line(guard: str, project: str) -> Place | None:
+    """Dynamo cuts the start off this path."""
+    found = re.search(r"# (\S+\.(?:py|ipynb)):(\d+) in ", guard)
+    parts = found.group(1).split(os.sep) if found else []
+    names = ("/".join(parts[start:]) for start in range(len(parts)))
+    name = next((each for each in names if each[:1] != "/" and os.path.isfile(os.path.join(project, each))), None)
+    return Place(name, int(found.group(2))) if found and name and os.path.basename(project) in parts else None
 
 
 def _custom_operator(message: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import logging
+import itertools
 import os
 import re
 from functools import lru_cache, partial
@@ -18,51 +18,25 @@ from ..observe.subject import CALL_SECONDS, Subject, full_precision, seed
 from ..protocol.failures import Failure
 from ..protocol.inputs import Scenario
 from ..protocol.jobs import Compile, Probe
-from ..protocol.replies import CompiledRun, CompileReport, MachineFault, Mode, Observation, Probed, Record, Unavailable
+from ..protocol.replies import (
+    Break,
+    CompiledRun,
+    CompileReport,
+    Mode,
+    Observation,
+    Probed,
+    Recompile,
+    Record,
+    Unavailable,
+)
 from ..protocol.snapshots import Part, Snapshot, Where
 from ..sandbox.failures import failure_of
-from .breaks import read_break
+from .backend import CountingBackend, draw_as_eager, machine_fault, switched_off
+from .breaks import DynamoLog, read_break
 
-#: By what torch's exception says.
-_MACHINE_FAULTS = {
-    "InvalidCxxCompiler": MachineFault.NO_CXX_COMPILER,
-    "TritonMissing": MachineFault.TRITON_MISSING,
-    "GPUTooOldForTriton": MachineFault.GPU_TOO_OLD,
-    "Cannot find a working triton": MachineFault.TRITON_BROKEN,
-    "Python.h": MachineFault.NO_PYTHON_HEADERS,
-    "Failed to find C compiler": MachineFault.NO_C_COMPILER,
-    "Dynamo is not supported": MachineFault.PYTHON_UNSUPPORTED,
-}
 _BACKEND_FAILED = re.compile(r"^BackendCompilerFailed: backend=.* raised:\n")
-_ENVIRONMENT_SWITCHES = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
-
-
-class CountingBackend:
-    def __init__(self, name: str) -> None:
-        self.inner = torch._dynamo.lookup_backend(name)
-        self.graphs = self.runs = 0
-
-    def __call__(self, graph: Any, inputs: Any) -> Callable[..., Any]:
-        compiled = self.inner(graph, inputs)
-        self.graphs += 1
-
-        def run(*arguments: Any) -> Any:
-            self.runs += 1
-            return compiled(*arguments)
-
-        return run
-
-
-class _BreakLog(logging.Handler):
-    """Dynamo's counters miss some breaks; its log has them all."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.messages: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.name.endswith("__graph_breaks"):
-            self.messages.append(record.getMessage())
+#: A counter recompiles in each call. State that the first call sets up recompiles only in the second.
+_CALLS = 3
 
 
 @lru_cache(maxsize=None)
@@ -74,31 +48,17 @@ def warm_up() -> None:
         inspect.getmodule(inspect.currentframe())  # its first search resolves the path of every module
 
 
-def _switched_off() -> Unavailable | None:
-    if not hasattr(torch, "_dynamo"):
-        return Unavailable(MachineFault.TORCH_TOO_OLD, str(torch.__version__))
-    switches = (name for name in _ENVIRONMENT_SWITCHES if os.environ.get(name) == "1")
-    return next((Unavailable(MachineFault.SWITCHED_OFF, name) for name in switches), None)
-
-
-def _machine_fault(error: BaseException) -> Unavailable | None:
-    text = f"{error!r} {error} {getattr(error, 'inner_exception', '')!r}"
-    return next((Unavailable(fault) for sign, fault in _MACHINE_FAULTS.items() if sign in text), None)
-
-
 def _configure(backend: str) -> None:
     full_precision()
     torch._dynamo.config.suppress_errors = False
+    draw_as_eager(backend)
     if backend == "inductor":
-        from torch._inductor import config
-
-        config.fallback_random = True  # or its draws would differ from eager's
-        config.compile_threads = 1
+        torch._inductor.config.compile_threads = 1
 
 
 def probe(task: Probe) -> Probed | Unavailable | Failure:
     """The function is pointwise, since a lone matmul compiles without any toolchain."""
-    unavailable = _switched_off()
+    unavailable = switched_off()
     if unavailable:
         return unavailable
     try:
@@ -106,52 +66,73 @@ def probe(task: Probe) -> Probed | Unavailable | Failure:
         backend, x = CountingBackend(task.backend), torch.linspace(0, 1, 64, device=task.device.value)
         result = torch.compile(lambda x: x.sin() * 2 + 1, backend=backend, fullgraph=True)(x)
     except Exception as error:
-        return _machine_fault(error) or failure_of(error, project=os.devnull)
+        return machine_fault(error) or failure_of(error, project=os.devnull)
     if not backend.runs:
         return Probed.NOT_COMPILED
     return Probed.WORKS if torch.allclose(result, x.sin() * 2 + 1) else Probed.WRONG
 
 
 def compile_report(subject: Subject, task: Compile) -> CompileReport | Unavailable | Failure:
-    unavailable = _switched_off()
+    unavailable = switched_off()
     if unavailable:
         return unavailable
     _configure(task.backend)
-    torch._logging.set_logs(graph_breaks=True)
-    for scenario in task.scenarios:
+    for scenario, calls in itertools.product(task.scenarios, (_CALLS, 1)):
         try:
-            eager = _observe(subject, scenario, lambda function: function, CALL_SECONDS)
+            eager = _observe(subject, scenario, calls, None, lambda: None)
         except BaseException as error:
             failure = subject.failure(error)
             continue
-        return CompileReport(eager, {mode: _compiled_run(subject, scenario, task.backend, mode) for mode in Mode})
+        runs = {mode: _compiled_run(subject, scenario, calls, task.backend, mode) for mode in task.modes}
+        return CompileReport(eager, runs)
     return failure
 
 
-def _observe(subject: Subject, scenario: Scenario, wrap: Callable[[Any], Any], seconds: float) -> Observation:
+def _observe(
+    subject: Subject, scenario: Scenario, calls: int, compile_: Any, after_call: Callable[[], None]
+) -> Observation:
+    """Only a module is called more than once."""
     values: Snapshot = {}
     torch._dynamo.reset()
-    with subject.guard.limited(seconds):
+    with subject.guard.limited(subject.limits.compile_seconds if compile_ else CALL_SECONDS):
         seed(0, subject.device)
-        call = subject.prepare(subject.builder(scenario.recipe, scenario.style))
-        function = wrap(call.function)
+        builder = subject.builder(scenario.recipe, scenario.style)
+        call = subject.prepare(builder)
+        function = compile_(call.function) if compile_ else call.function
         watch = DrawWatch(subject.device)
         take(values, Where(Part.RESULT), call(function))
         drew = watch.used(watch.next_draws())
         take(values, Where(Part.ALL_ARGUMENTS), [call.positional, call.named])
+        after_call()
+        # Code under `is_compiling()` runs nowhere else, and the state that it leaves shows only in later calls.
+        for number in range(1, calls if isinstance(call.owner, torch.nn.Module) else 1):
+            builder.call = number
+            call = subject.prepare(builder)
+            take(values, Where(Part.LATER, "result", call=number + 1), call(function))
+            take(values, Where(Part.LATER, "self", ".state_dict()", number + 1), dict(call.owner.state_dict()))
+            after_call()
     return Observation(values, drew=drew)
 
 
-def _compiled_run(subject: Subject, scenario: Scenario, backend_name: str, mode: Mode) -> CompiledRun:
-    backend, log, unavailable = CountingBackend(backend_name), _BreakLog(), None
+def _compiled_run(subject: Subject, scenario: Scenario, calls: int, backend_name: str, mode: Mode) -> CompiledRun:
+    backend, unavailable = CountingBackend(backend_name), None
     compiled = partial(subject.compile, backend=backend, fullgraph=mode is Mode.FULLGRAPH)
-    logging.getLogger("torch._dynamo").addHandler(log)
+    logged: list[Break | Recompile] = []
+    #: The graphs made, and the length of the log, after each call.
+    counts: list[tuple[int, int]] = []
+
+    def count() -> None:
+        counts.append((backend.graphs, len(logged)))
+
     try:
-        record: Record = _observe(subject, scenario, compiled, subject.limits.compile_seconds)
+        with DynamoLog(subject.project, logged.append):
+            record: Record = _observe(subject, scenario, calls, compiled, count)
     except BaseException as error:
-        record, unavailable = subject.failure(error), _machine_fault(error)
-        log.messages = [_BACKEND_FAILED.sub("", f"{type(error).__name__}: {error}")]
-    finally:
-        logging.getLogger("torch._dynamo").removeHandler(log)
-    breaks = dict.fromkeys(read_break(message, subject.project) for message in log.messages)
-    return CompiledRun(record, tuple(breaks), backend.graphs, backend.runs, unavailable)
+        record, unavailable = subject.failure(error), machine_fault(error)
+        logged[:] = [read_break(_BACKEND_FAILED.sub("", f"{type(error).__name__}: {error}"), subject.project)]
+        count()
+    breaks = {each.place or each: each for each in reversed(logged) if isinstance(each, Break)}
+    in_last_call = logged[counts[-2][1] :] if counts[1:] else []
+    recompiles = tuple(dict.fromkeys(each for each in in_last_call if isinstance(each, Recompile)))
+    in_order = tuple(sorted(breaks.values(), key=logged.index))
+    return CompiledRun(record, in_order, counts[0][0], backend.runs, unavailable, recompiles)

@@ -34,6 +34,14 @@ def fake_body(samples: list[Sample]) -> list[str]:
 
 
 def _new_tensor(outputs: Any, sizes: list[str], arguments: list[dict[str, Any]], tensors: list[str]) -> str:
+    """The compiler lays its code out for the strides that the kernel gives, and `nonzero`'s are a transpose's."""
+    largest = max(outputs, key=lambda each: each.numel())
+    order = sorted(range(largest.dim()), key=lambda dim: -largest.stride(dim))
+    if not largest.is_contiguous() and all(each.permute(order).is_contiguous() for each in outputs):
+        dense = _new_tensor(
+            [each.permute(order) for each in outputs], [sizes[dim] for dim in order], arguments, tensors
+        )
+        return f"{dense}.permute({', '.join(str(order.index(dim)) for dim in range(len(order)))})"
     shape = f"({sizes[0]},)" if len(sizes) == 1 else f"({', '.join(sizes)})"
     alike = (name for name in tensors if all(o.dtype == given[name].dtype for o, given in zip(outputs, arguments)))
     model = next(alike, None)

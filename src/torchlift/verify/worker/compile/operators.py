@@ -18,6 +18,8 @@ from .fake_kernels import Sample, fake_body
 
 _BUILT_IN = ("aten", "prim", "prims", "profiler", "quantized", "c10d")
 _SAMPLES_CHECKED = 4
+#: A size that a threshold decides may stay the same over a wide range of values.
+_SCALES = (0.1, 10, 0, -1, 1000)
 
 
 class _Watcher(FunctionMode):  # type: ignore[misc]
@@ -81,12 +83,14 @@ def check_operator(subject: Subject, task: CheckOperator) -> Opcheck:
     if operator is None:
         return Opcheck(was_reached=False)
     every = [*samples[operator], *_resized(operator, samples[operator][0][0])]
-    by_size = {str([each.shape for each in tensors_in(result)]): given for given, result in every}
+    # `opcheck` takes an argument with a NaN, which equals nothing, for one that the operator wrote to.
+    finite = [sample for sample in every if all(each.isfinite().all() for each in tensors_in(sample[0]))]
+    by_size = {str([each.shape for each in tensors_in(result)]): given for given, result in finite}
     try:
         for given in list(by_size.values())[:_SAMPLES_CHECKED]:
             torch.library.opcheck(operator, *_split(operator, given))
-    except Exception as error:
-        return Opcheck(was_reached=True, failure=subject.failure(error))
+    except Exception as error:  # its own message only points at its cause
+        return Opcheck(was_reached=True, failure=subject.failure(error.__cause__ or error))
     return Opcheck(was_reached=True)
 
 
@@ -126,7 +130,7 @@ def _resized(operator: Any, given: dict[str, Any]) -> Iterator[Sample]:
     """Calls with one size or number changed at a time, to tell what each size of the result follows."""
     tensors = {name: value for name, value in given.items() if isinstance(value, torch.Tensor)}
     floating = {name: value for name, value in tensors.items() if value.is_floating_point()}
-    changes: list[dict[str, Any]] = [{name: value * scale for name, value in floating.items()} for scale in (0.1, 10)]
+    changes: list[dict[str, Any]] = [{name: value * scale for name, value in floating.items()} for scale in _SCALES]
     changes.append({name: value.double() for name, value in floating.items()})
     # Native kernels may not check their sizes, so tensors only grow, and those that match grow together.
     for dim, size in sorted(

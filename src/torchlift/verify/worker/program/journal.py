@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 
 from ..protocol import wire
 from ..protocol.programs import Happening, Spot, WatcherSettings
+from ..protocol.speed import Measurement
 
 #: What IPython calls the code of a cell.
 _CELL = re.compile(r"<ipython-input-|.*[/\\]ipykernel_\d+[/\\]")
@@ -21,15 +22,15 @@ class Journal:
     def __init__(self, settings: WatcherSettings) -> None:
         self.settings = settings
         self._names: dict[str, str | None] = {}
-        self._said: set[Happening] = set()
+        self._said: set[Happening | Measurement] = set()
 
-    def say(self, happening: Happening) -> None:
+    def say(self, happening: Happening | Measurement) -> None:
         """At once, since the command may be stopped at any moment."""
         path = os.path.join(self.settings.folder, f"{os.getpid()}.journal")
         with contextlib.suppress(OSError), open(path, "ab") as file:
             wire.send(file, happening)
 
-    def say_once(self, happening: Happening) -> None:
+    def say_once(self, happening: Happening | Measurement) -> None:
         if happening not in self._said:
             self._said.add(happening)
             self.say(happening)

@@ -54,7 +54,7 @@ class Steps:
 
         @functools.wraps(real)
         def call(*arguments: Any, **options: Any) -> Any:
-            if activity in self._is_inside:
+            if activity in self._is_inside or self._is_ignored():
                 return real(*arguments, **options)
             self._is_inside.add(activity)
             try:
@@ -64,11 +64,14 @@ class Steps:
 
         return call
 
+    def _is_ignored(self) -> bool:
+        """Whether this pass or step is not the program's own."""
+        return False
+
     def _backward(self, run: Callable[[], Any], given: Any) -> Any:
         limit, step = self.journal.settings.steps, self.count
         if limit is not None and step >= limit:  # only now, so that all which follows the last step has run
-            self.journal.say(Signal.ENOUGH)
-            threading.Event().wait()
+            self._stop()
         result = run()
         self.passes += 1
         self._passes_in_step += 1
@@ -93,7 +96,14 @@ class Steps:
     def _note_progress(self, earlier: int) -> None:
         if self.count != earlier:
             self._passes_in_step = 0
-            self.journal.say(Counted(self.count))
+            self._step_done()
+
+    def _step_done(self) -> None:
+        self.journal.say(Counted(self.count))
+
+    def _stop(self) -> None:
+        self.journal.say(Signal.ENOUGH)
+        threading.Event().wait()
 
 
 def _gradient_norm(parameters: list[Any]) -> float:

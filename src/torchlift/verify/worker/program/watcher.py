@@ -15,9 +15,13 @@ from .journal import Journal
 def start(settings_file: str) -> None:
     with open(settings_file, "rb") as file:
         journal = Journal(wire.receive(file))
+    watch(journal, lambda: _watch_torch(journal))
+
+
+def watch(journal: Journal, once_torch_is_imported: Callable[[], None]) -> None:
     errors.install(journal)
     random.seed(0)
-    actions = {"numpy.random": _seed_numpy, "torch": lambda _: _watch_torch(journal)}
+    actions = {"numpy.random": _seed_numpy, "torch": lambda _: once_torch_is_imported()}
     sys.meta_path.insert(0, _AfterImport(actions))
 
 

@@ -8,7 +8,7 @@ from typing import Dict, FrozenSet, Generic, List, TypeVar, Union
 
 from .inputs import Hints, Recipe, Scenario
 from .rehearsals import Rehearsal
-from .replies import CompileReport, Machine, OldRule, Opcheck, Probed, Record, SeenOperator, Spelled, Unavailable
+from .replies import CompileReport, Machine, Mode, OldRule, Opcheck, Probed, Record, SeenOperator, Spelled, Unavailable
 
 #: The file that a fragment's lines belong to.
 FRAGMENT_FILE = "<fragment>"
@@ -154,6 +154,7 @@ class Compile(ProgramTask[Union[CompileReport, Unavailable]]):
 
     scenarios: list[Scenario]
     backend: str
+    modes: tuple[Mode, ...] = tuple(Mode)
 
 
 @dataclass(frozen=True)

@@ -163,6 +163,9 @@ class BreakKind(Enum):
     NEW_PARAMETER = auto()
     BACKWARD_HOOKS = auto()
     NO_FAKE_KERNEL = auto()
+    FOREIGN_CALL = auto()
+    DATA_ASSIGNED = auto()
+    FENCE = auto()
     OTHER = auto()
 
 
@@ -175,16 +178,38 @@ class Break:
     explanation: str = ""
     #: The custom operator that has no fake kernel.
     operator: str = ""
+    #: Dynamo could not resume after it, as in a loop, and runs the whole function uncompiled.
+    gives_up: bool = False
+
+
+class RecompileKind(Enum):
+    SIZE = auto()
+    #: An attribute that holds a Python number.
+    ATTRIBUTE = auto()
+    VALUE = auto()
+    GRADIENT = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True)
+class Recompile:
+    kind: RecompileKind
+    #: The line that depends on what changed, or else where its function starts.
+    place: Place | None
+    #: What changed, in the user's own names. Of an unknown kind: the guard that failed.
+    subject: str
 
 
 @dataclass(frozen=True)
 class CompiledRun:
     record: Record
     breaks: tuple[Break, ...] = ()
-    #: How many graphs were compiled, and how often one was run.
+    #: How many graphs the first call compiled, and how often one was run.
     graphs: int = 0
     runs: int = 0
     unavailable: Unavailable | None = None
+    #: In the later calls.
+    recompiles: tuple[Recompile, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What only `migrate --compile --run` can offer: it compiles the program's step with and without each of these."""

@@ -1,0 +1,75 @@
+"""The rules that answer what the compiler met in a run of the step."""
+
+import pytest
+
+from helpers import ROOT, project_of, source
+from torchlift.api import FixClass, Hindrance, Proof, StepCall
+from torchlift.rewrite.engine import rewrite
+from torchlift.rewrite.policy import Policy
+from torchlift.rewrite.registry import select_rules
+
+PATH = ROOT / "a.py"
+ALL = Policy(frozenset(FixClass), Proof.COMPILED_STEP, sets_compiler=True)
+FUNCTION = "import torch\n\n\ndef f(x):\n    return x\n"
+
+
+def rewritten(text, policy=ALL, **evidence):
+    project = project_of({"a.py": source(text)})
+    vars(project.sources.observed.compiler).update(evidence)
+    result = rewrite(project, [PATH], select_rules(["compile"]), policy)[PATH]
+    assert result.errors == []
+    return result
+
+
+@pytest.mark.parametrize(
+    ("hindrance", "line"),
+    [
+        (Hindrance.VALUE_READ, "torch._dynamo.config.capture_scalar_outputs = True\n\n\ndef"),
+        (Hindrance.DYNAMIC_SHAPE, "torch._dynamo.config.capture_dynamic_output_shape_ops = True\n\n\ndef"),
+        (Hindrance.CHANGING_SIZE, "torch._dynamo.config.assume_static_by_default = False\n\n\ndef"),
+        (Hindrance.CHANGING_ATTRIBUTE, "torch._dynamo.config.allow_unspec_int_on_nn_module = True\n\n\ndef"),
+        (Hindrance.UNTRACEABLE, "@torch.compiler.disable\ndef"),
+        (Hindrance.GIVEN_UP, "@torch.compiler.disable\ndef"),
+    ],
+)
+def test_each_hindrance_has_its_lever_which_no_ordinary_policy_pulls(hindrance, line):
+    hindrances = {(PATH, "f"): {hindrance}}
+    assert rewritten(FUNCTION, hindrances=hindrances).text == FUNCTION.replace("def", line)
+    assert not rewritten(FUNCTION, Policy(frozenset(FixClass), sets_compiler=True), hindrances=hindrances).is_changed
+    assert rewritten(FUNCTION).remaining == []
+
+
+def test_settings_stand_together():
+    text = rewritten(FUNCTION, hindrances={(PATH, "f"): {Hindrance.VALUE_READ, Hindrance.DYNAMIC_SHAPE}}).text
+    assert "_ops = True\ntorch._dynamo.config.capture_scalar_outputs = True\n\n\ndef" in text
+
+
+def test_a_decorator_goes_inside_the_others_and_brings_its_import():
+    text = "class A:\r\n    @staticmethod\r\n    def f(x):\r\n        return x\r\n"
+    result = rewritten(text, entries={(PATH, "A.f")}).text
+    assert result.startswith("import torch\r\n")
+    assert "    @staticmethod\r\n    @torch.compile\r\n    def f(x):\r\n" in result
+
+
+LOOPS = """
+import torch
+
+
+def train(self, nets, batches):
+    for net in nets:
+        for x in batches:
+            loss = net(x) + self.head(x) + self.head(-x)
+"""
+
+
+def test_a_module_is_compiled_once_before_the_outermost_loop_that_keeps_it():
+    calls = {(PATH, "train", name): StepCall.MODULE for name in ("net", "self.head")}
+    assert rewritten(LOOPS, calls=calls).text == source(LOOPS).replace(
+        "    for net in nets:\n", "    self.head.compile()\n    for net in nets:\n        net.compile()\n"
+    )
+
+
+def test_the_loop_calls_a_compiled_twin_of_one_of_torchs_own_modules():
+    text = rewritten(LOOPS, calls={(PATH, "train", "self.head"): StepCall.CONTAINER}).text
+    assert "    compiled_head = torch.compile(self.head)\n    for net" in text
+    assert "net(x) + compiled_head(x) + compiled_head(-x)" in text
