@@ -1,4 +1,4 @@
-"""Graph breaks in Hugging Face models, before and after `torchlift fix --unsafe --select graph`.
+"""Graph breaks in Hugging Face models, before and after `torchlift fix --unsafe --compile --select graph`.
 
 usage: unshare --net python benchmarks/transformers_breaks.py SITE_PACKAGES
 
@@ -77,7 +77,9 @@ def main(installed: Path) -> None:
         copy = shutil.copytree(installed / "transformers", Path(scratch, "transformers"))
         targets = [*(f"models/{family}/modeling_{family}.py" for family in MODELS), *SHARED]
         torchlift = [sys.executable, "-m", "torchlift"]
-        subprocess.run([*torchlift, "fix", "--unsafe", "--select", "graph", *targets], cwd=copy, capture_output=True)
+        subprocess.run(
+            [*torchlift, "fix", "--unsafe", "--compile", "--select", "graph", *targets], cwd=copy, capture_output=True
+        )
         left = subprocess.run(
             [*torchlift, "check", "--select", "graph", "--format", "json", *targets], cwd=copy, capture_output=True
         )

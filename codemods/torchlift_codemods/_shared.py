@@ -17,7 +17,6 @@ from torchlift.api import (
     ancestors,
     function_of,
     last_name,
-    parent,
     replace,
 )
 
@@ -42,13 +41,6 @@ def is_sure(value: Value) -> bool:
 def is_constant(value: Value) -> bool:
     """Whether it cannot carry a gradient. An integer dtype that only the project's calls show is not enough."""
     return not value.grad and (is_sure(value) or not value.is_discrete)
-
-
-def is_in_module(node: ast.AST, context: Context) -> bool:
-    """Whether the node stands in a method of an `nn.Module`."""
-    function = function_of(node)
-    owner = parent(function) if function else None
-    return isinstance(owner, ast.ClassDef) and any(name.startswith("torch.nn") for name in context.base_classes(owner))
 
 
 def is_in_forward(node: ast.AST, context: Context, depth: int = 3) -> bool:
@@ -90,10 +82,6 @@ def all_arguments(call: ast.Call) -> list[ast.expr | ast.keyword]:
 
 def with_argument(call: ast.Call, argument: str) -> Change:
     return replace(call, f"$function($given, {argument})", function=call.func, given=all_arguments(call))
-
-
-def has_unpacking(call: ast.Call) -> bool:
-    return any(each.arg is None for each in call.keywords) or any(isinstance(each, ast.Starred) for each in call.args)
 
 
 def operands(call: ast.Call, context: Context) -> list[ast.expr]:

@@ -86,6 +86,10 @@ def test_a_constant_can_be_written_into_a_graph(steps, grad):
     [
         ("x > 0", "bool", None),
         ("(x > 0).sum()", "int64", 0),
+        ("(x > 0).sum(**options)", "int64", None),
+        ("np.random.rand(*x.shape)", None, None),
+        ("np.mean(np.zeros(3), **options)", None, None),
+        ("np.zeros(3).sum(**options)", None, None),
         ("x * 0.5", "floating", None),
         ("x * 2", None, None),
         ("x.view(2, -1).long()[0]", "int64", 1),

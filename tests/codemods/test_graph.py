@@ -303,7 +303,9 @@ def test_a_decorators_wrapper_is_compiled_with_what_it_wraps(decorated, expected
 
 def test_an_inner_test_that_the_arm_changes_is_not_made_up_front():
     body = "on = False\nif x.sum() > 0:\n    on = True\n    if on:\n        x = x * 2\nreturn x.sin()"
-    assert findings(function_of(body)) == [("graph-branch", "manual")]
+    old, new = both_versions(body)
+    for x in (torch.ones(2), -torch.ones(2)):
+        assert torch.equal(new(x), old(x)) and torch.equal(graphs_of(new, x)[1](x), old(x))
 
 
 @pytest.mark.parametrize(("options", "count"), [("4, 4, batch_first=True", 1), ("4, 4", 0)])

@@ -116,7 +116,7 @@ class Ramp(nn.Module):
 
     def forward(self, x):
         self.calls += 1
-        return x * (self.calls / 10)
+        return x.tanh() * (self.calls / 10)
 """
 
 
@@ -171,3 +171,29 @@ def test_the_median_of_a_selection_is_padded_only_where_it_may_be_empty():
     body = "def f(x: torch.Tensor):\n    x = x.float()\n    valid = x > 0\n    {}\n    return x * np.median(x[valid])\n"
     assert "x[valid].quantile(0.5)" in fixed(body.format("assert valid.any()"))
     assert both_versions(body.format("pass"), "f")[1](-torch.ones(2)).isnan().all()
+
+
+TABLES = """
+class Rotary(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.short, self.long = torch.ones(2), None
+
+    def forward(self, positions):
+        length = positions.max() + 1
+        if length > 4:
+            if self.long is None:
+                self.long = torch.full((2,), {value})
+            self.register_buffer("table", self.long, persistent=False)
+        else:
+            self.register_buffer("table", self.short, persistent=False)
+        return positions[:, None] * self.table
+"""
+
+
+def test_a_buffer_that_is_one_of_two_tables_is_picked_in_the_graph_unless_a_table_depends_on_the_input():
+    old, new = (kind() for kind in both_versions(TABLES.format(value="0.5"), "Rotary"))
+    compiled = whole(new)
+    for positions in (torch.arange(3), torch.arange(3) * 9, torch.arange(3)):
+        torch.testing.assert_close((compiled(positions), new.table), (old(positions), old.table))
+    assert "is_compiling" not in fixed(TABLES.format(value="1 / length"))

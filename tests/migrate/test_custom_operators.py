@@ -39,11 +39,21 @@ OPERATORS = {
         def f(x: torch.Tensor, y: torch.Tensor):
             return twice(x.detach()) + 1
     """,
+    "edges.py": """
+        import torch
+        library = torch.library.Library("edges", "DEF")
+        library.define("near(Tensor x) -> (Tensor, Tensor)")
+        library.impl("near", lambda x: ((x > 0).nonzero().t().contiguous(), (x > 0).nonzero()), "CPU")
+
+        def f(x: torch.Tensor, y: torch.Tensor):
+            by_column, by_row = torch.ops.edges.near(x.detach())
+            return by_column.sum(1) + by_row.sum(0)
+    """,
     "strided.py": """
         import torch
         library = torch.library.Library("strided", "DEF")
         library.define("flip(Tensor x) -> Tensor")
-        library.impl("flip", lambda x: x.clone().t(), "CPU")
+        library.impl("flip", lambda x: x.repeat(1, 2)[:, ::2], "CPU")
 
         def f(x: torch.Tensor, y: torch.Tensor):
             return torch.ops.strided.flip(x.detach()) + 1
@@ -69,7 +79,7 @@ def migration(tmp_path_factory):
     return folder, json.loads((folder / "r.json").read_text())
 
 
-@pytest.mark.parametrize("name", ["plain", "composite", "decorated"])
+@pytest.mark.parametrize("name", ["plain", "composite", "decorated", "edges"])
 def test_the_caller_compiles_at_other_sizes(migration, name):
     assert compiles(migration[0], name)
 
@@ -86,6 +96,9 @@ def test_a_kernel_that_fails_opcheck_is_not_kept(migration):
     assert (
         finding["line"] == 7 and "strided::flip" in finding["message"] and "opcheck" in finding["held_back"]["reason"]
     )
+    reason = finding["held_back"]["reason"]
+    assert "stride" in reason.lower().replace("strided", "") and "scroll up" not in reason
+    assert "The draft was `return x.new_empty(" in reason
 
 
 def test_the_librarys_own_kernel_wins(migration, tmp_path):

@@ -57,7 +57,7 @@ class Trial:
         lines = [number for number, line in enumerate(text.split("\n"), 1) if BRANCH in line or SELECTION in line]
         hitches = [Hitch(Break(BreakKind.OTHER, Place("a.py", line), "")) for line in lines[: self.graphs(text) - 1]]
         run = ProgramRun(Ending.FAILED, last_line="no kernel") if self.fails(text) else TRAINS
-        return Profile(project, run, self.graphs(text), hitches, operators=10)
+        return Profile(project, run, self.graphs(text), hitches, {(self.path, "loss")}, operators=10)
 
     def race(self, before, after, _reference):
         laps = (

@@ -282,7 +282,7 @@ PATTERNS = [
                 self.calls += 1
                 return $ramp
         """,
-        ramp=["x * (self.calls / 10)", "x + self.calls", "x * 2 if self.calls > 1 else x"],
+        ramp=["x.tanh() * (self.calls / 10)", "x + self.calls", "x * 2 if self.calls > 1 else x"],
     ),
     Pattern(
         "graph-branch",

@@ -1,8 +1,8 @@
 import ast
 
-from torchlift.api import Change, Context, Finding, Fix, Severity, keyword, literal, replace, rule
+from torchlift.api import Change, Context, Finding, Fix, Severity, is_unpacking, keyword, literal, replace, rule
 from torchlift_codemods._origins import origins, stopped_with
-from torchlift_codemods._shared import all_arguments, has_unpacking
+from torchlift_codemods._shared import all_arguments
 from torchlift_codemods.api._fallbacks import unless_guarded
 
 _JOINERS = ("stack", "vstack", "hstack", "dstack", "column_stack")
@@ -24,7 +24,7 @@ def api_array_call(call: ast.Call, context: Context) -> Finding | None:
             return x * np.asarray(rows, np.float32).sum()
     """
     library, _, name = (context.resolve(call.func) or "").partition(".")
-    if library != "numpy" or not call.args or has_unpacking(call):
+    if library != "numpy" or not call.args or is_unpacking(call):
         return None
     if name == "array":
         return _uncopied(call)

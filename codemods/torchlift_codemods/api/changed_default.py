@@ -1,8 +1,8 @@
 import ast
 
-from torchlift.api import Context, Cost, Drift, Finding, Fix, keyword, last_name, literal, rule
+from torchlift.api import Context, Cost, Drift, Finding, Fix, is_unpacking, keyword, last_name, literal, rule
 from torchlift_codemods._drift import Restoration
-from torchlift_codemods._shared import has_unpacking, with_argument
+from torchlift_codemods._shared import with_argument
 from torchlift_codemods.api._division import division
 
 _RESIZERS = ("torch.nn.functional.interpolate", "torch.nn.functional.upsample", "torch.nn.Upsample")
@@ -51,7 +51,7 @@ def api_changed_default(node: ast.Call | ast.BinOp | ast.AugAssign, context: Con
     if not isinstance(node, ast.Call) or last_name(node.func) in ("div", "div_"):
         return division(node, context)
     name = context.resolve(node.func) or ""
-    if has_unpacking(node):
+    if is_unpacking(node):
         return None
     if name in _SAMPLERS and len(node.args) <= _SAMPLERS[name] and not keyword(node, "align_corners"):
         if context.from_torch is not None and context.from_torch >= (1, 3):

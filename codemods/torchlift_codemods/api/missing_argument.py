@@ -1,8 +1,8 @@
 import ast
 
-from torchlift.api import Context, Finding, Fix, Kind, Severity, keyword, rule
+from torchlift.api import Context, Finding, Fix, Kind, Severity, is_unpacking, keyword, rule
 from torchlift_codemods._origins import stopped_with
-from torchlift_codemods._shared import has_unpacking, with_argument
+from torchlift_codemods._shared import with_argument
 from torchlift_codemods.api._fallbacks import unless_guarded
 
 
@@ -21,7 +21,7 @@ def api_missing_argument(call: ast.Call, context: Context) -> Finding | None:
             return scores.float().flatten().softmax(0).multinomial(num_samples=1)
     """
     name = context.resolve(call.func)
-    if has_unpacking(call):
+    if is_unpacking(call):
         return None
     if name in ("yaml.load", "yaml.load_all") and len(call.args) < 2 and not keyword(call, "Loader"):
         fix = Fix([with_argument(call, "Loader=yaml.FullLoader")], modules=["yaml"])

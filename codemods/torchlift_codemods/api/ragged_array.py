@@ -1,8 +1,8 @@
 import ast
 
-from torchlift.api import Context, Finding, Fix, FixClass, Kind, Severity, keyword, rule
+from torchlift.api import Context, Finding, Fix, FixClass, Kind, Severity, is_unpacking, keyword, rule
 from torchlift_codemods._origins import stopped_with
-from torchlift_codemods._shared import has_unpacking, is_sure, with_argument
+from torchlift_codemods._shared import is_sure, with_argument
 
 _BUILDERS = ("array", "asarray", "asanyarray")
 
@@ -20,7 +20,7 @@ def api_ragged_array(call: ast.Call, context: Context) -> Finding | None:
         def lengths(x: torch.Tensor):
             return x * len(np.array([[1, 2], [3]], dtype=object))
     """
-    if len(call.args) != 1 or keyword(call, "dtype") or has_unpacking(call):
+    if len(call.args) != 1 or keyword(call, "dtype") or is_unpacking(call):
         return None
     if (context.resolve(call.func) or "").removeprefix("numpy.") not in _BUILDERS:
         return None

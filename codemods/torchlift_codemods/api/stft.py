@@ -6,6 +6,7 @@ from torchlift.api import (
     Fix,
     FixClass,
     Severity,
+    is_unpacking,
     keyword,
     last_name,
     literal,
@@ -14,7 +15,7 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods._origins import origins, stopped_with
-from torchlift_codemods._shared import all_arguments, has_unpacking
+from torchlift_codemods._shared import all_arguments
 from torchlift_codemods.api._calls import is_tensor_method
 from torchlift_codemods.api._fallbacks import unless_guarded
 
@@ -81,7 +82,7 @@ def _gives_pairs(call: ast.Call, signal: ast.expr, context: Context) -> bool:
         return literal(stated) is False
     if stopped_with(call, "return_complex", context):
         return True
-    return len(call.args) < 9 and not has_unpacking(call) and not _looks_complex(signal, context)
+    return len(call.args) < 9 and not is_unpacking(call) and not _looks_complex(signal, context)
 
 
 def _inverse(call: ast.Call, spectrum: ast.expr, context: Context) -> Finding | None:

@@ -62,3 +62,8 @@ def is_scripted(node: ast.AST) -> bool:
 def graph_fix(changes: Sequence[Change], note: str, setting: str = "") -> Fix:
     """A fix that `migrate` keeps only where the whole function agrees, gradients too, and a break is gone."""
     return Fix(changes, FixClass.UNSAFE, note, Proof.FUNCTION, for_graph=True, setting=setting)
+
+
+def guard_fix(changes: Sequence[Change], note: str) -> Fix:
+    """A graph fix that leaves eager runs as they were, so that its statements need not run in their function."""
+    return Fix(changes, FixClass.UNSAFE, note, for_graph=True)

@@ -29,6 +29,7 @@ from torchlift_codemods.graph._conditions import (
     same_draw,
     with_draw,
 )
+from torchlift_codemods.graph._setters import picked_buffer
 from torchlift_codemods.graph._state import undone_unless_due
 from torchlift_codemods.graph._syntax import graph_fix, is_scripted
 from torchlift_codemods.graph._where import Poisoned, Selection, Unfit, rewritten
@@ -36,6 +37,7 @@ from torchlift_codemods.graph.check import raises_only
 from torchlift_codemods.graph.message import tells_only
 
 _BOTH_RUN = "both arms now run"
+_PICKED = "eager runs are as before; once compiled, what either arm keeps for later is made at once"
 _UNDONE = "eager runs are as before; once compiled, the arm runs in every call, and its writes are undone"
 _COND = (
     "eager runs are as before; once compiled, the arm not taken gets zero gradients, and the arms must give one dtype"
@@ -197,6 +199,8 @@ def _without_where(
         return graph_fix(by_cond, _COND)
     if isinstance(branch, ast.If) and reads_tensor(test, context):
         scalar = condition if is_scalar_test(test, context) else code("$test.squeeze()", test=condition)
+        if test is branch.test and (picked := picked_buffer(branch, scalar, context)):
+            return graph_fix([replace(branch, picked)], _PICKED)
         if undone := undone_unless_due(branch, scalar, context):
             return graph_fix([replace(branch, undone)], _UNDONE)
     return None

@@ -3,7 +3,7 @@ import ast
 from torchlift.api import Code, Context, Cost, Finding, Severity, ancestors, code, find, replace, rule
 from torchlift_codemods.graph._conditions import as_tensor, is_tensor, reads_tensor
 from torchlift_codemods.graph._messages import is_message
-from torchlift_codemods.graph._syntax import graph_fix, is_scripted
+from torchlift_codemods.graph._syntax import guard_fix, is_scripted
 
 _NOTE = "once compiled, a failure is a RuntimeError with a fixed message, and on a GPU it ends the process"
 
@@ -48,7 +48,7 @@ def graph_check(node: ast.Assert | ast.If, context: Context) -> Finding | None:
     if rewritten is None:
         advice = "put it under `if not torch.compiler.is_compiling():`, or use `torch._assert_async`"
         return Finding(f"{message}; {advice}", Severity.GRAPH_BREAK)
-    return Finding(message, Severity.GRAPH_BREAK, graph_fix([replace(node, rewritten)], _NOTE))
+    return Finding(message, Severity.GRAPH_BREAK, guard_fix([replace(node, rewritten)], _NOTE))
 
 
 def raises_only(branch: ast.If, context: Context) -> bool:

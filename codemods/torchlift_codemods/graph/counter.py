@@ -39,7 +39,7 @@ def graph_counter(node: ast.Assign | ast.AugAssign, context: Context) -> Finding
 
             def forward(self, x):
                 self.seen += 1
-                return x * (self.seen / (self.seen + 100))
+                return x.tanh() * (self.seen / (self.seen + 100))
     After (repair):
         class Warm(nn.Module):
             def __init__(self):
@@ -48,7 +48,7 @@ def graph_counter(node: ast.Assign | ast.AugAssign, context: Context) -> Finding
 
             def forward(self, x):
                 self.seen += 1
-                return x * (self.seen.double() / (self.seen.double() + 100))
+                return x.tanh() * (self.seen.double() / (self.seen.double() + 100))
 
     Reports:
         class Alternating(nn.Module):
@@ -112,7 +112,7 @@ def _as_tensor(step: ast.AugAssign, counter: ast.Attribute, context: Context) ->
         adapted = adaptations(read, context) if function_of(read) is function_of(step) else None
         if adapted is None or adapted.steers or isinstance(parent(read), ast.Assign):
             return None
-        if any(context.value(each).rank == 0 or context.value(each).is_discrete for each in adapted.partners.values()):
+        if any(each.rank == 0 or not each.is_floating for each in map(context.value, adapted.partners.values())):
             return None  # a float64 would widen it
         # Python divides in doubles.
         changes += [replace(read, "$count.double()", count=read), *adapted.changes]

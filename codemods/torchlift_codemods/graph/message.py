@@ -19,7 +19,7 @@ from torchlift_codemods._shared import all_arguments
 from torchlift_codemods.graph._conditions import reads_tensor
 from torchlift_codemods.graph._messages import LEVELS, is_message, message_function
 from torchlift_codemods.graph._settings import setting_fix
-from torchlift_codemods.graph._syntax import graph_fix, is_scripted
+from torchlift_codemods.graph._syntax import guard_fix, is_scripted
 
 _LOST = "the message is no longer shown once the function is compiled"
 
@@ -72,7 +72,7 @@ def graph_message(call: ast.Call, context: Context) -> Finding | None:
         if flag and statement is block[0] and context.is_pure(branch.test):
             return _flag_first(branch.test, flag, message)
         change = replace(branch.test, "not torch.compiler.is_compiling() and $test", test=branch.test)
-        fix = graph_fix([change], _LOST) if context.is_pure(branch.test) else None
+        fix = guard_fix([change], _LOST) if context.is_pure(branch.test) else None
         return Finding(message, Severity.GRAPH_BREAK, fix) if statement is block[0] else None
     if _can_wait(statement, context):
         setting = f"reorderable_logging_functions.add({ast.unparse(call.func)})"
@@ -87,7 +87,7 @@ def graph_message(call: ast.Call, context: Context) -> Finding | None:
     if not all(_only_reads(each, context) for each in block[index:end]):
         return Finding(f"{message}; put it under `if not torch.compiler.is_compiling():`", Severity.GRAPH_BREAK)
     change = replace(block[index:end], "if not torch.compiler.is_compiling():\n    $body", body=block[index:end])
-    return Finding(message, Severity.GRAPH_BREAK, graph_fix([change], _LOST))
+    return Finding(message, Severity.GRAPH_BREAK, guard_fix([change], _LOST))
 
 
 def _flag_that_is_off(test: ast.expr, context: Context) -> ast.expr | None:
@@ -104,7 +104,7 @@ def _flag_first(test: ast.expr, flag: ast.expr, message: str) -> Finding | None:
         return None
     holes = {f"part{index}": each for index, each in enumerate(sorted(parts, key=lambda each: each is not flag))}
     change = replace(test, " and ".join(f"${name}" for name in holes), **holes)
-    return Finding(message, Severity.GRAPH_BREAK, graph_fix([change], "the flag is tested first"))
+    return Finding(message, Severity.GRAPH_BREAK, guard_fix([change], "the flag is tested first"))
 
 
 def tells_only(branch: ast.If, context: Context) -> bool:

@@ -18,7 +18,7 @@ from torchlift.api import (
 )
 from torchlift_codemods._shared import all_arguments, body_around, is_backward
 from torchlift_codemods.graph._gradients import carries_gradient, gradient_sources
-from torchlift_codemods.graph._syntax import graph_fix, is_scripted, operation
+from torchlift_codemods.graph._syntax import graph_fix, guard_fix, is_scripted, operation
 
 _FACTORIES = vocabulary.FACTORIES | vocabulary.LIKE_FACTORIES | vocabulary.NEW_FACTORIES
 
@@ -56,15 +56,26 @@ def graph_requires_grad(node: ast.Call | ast.Assign, context: Context) -> Findin
 
     Before:
         def error(x: torch.Tensor, target: torch.Tensor):
-            target.requires_grad = False
             total = torch.zeros(1, requires_grad=True)
             return total + (x - target).abs().mean()
     After (unsafe):
         def error(x: torch.Tensor, target: torch.Tensor):
-            if target.requires_grad:
-                target.requires_grad = False
             total = torch.zeros(1, requires_grad=not torch.compiler.is_compiling())
             return total + (x - target).abs().mean()
+
+    The compiler can test the flag, so switching it off needs no break where it is off already.
+
+    Before:
+        def error(x: torch.Tensor, counts: torch.Tensor):
+            target = counts.detach().log1p()
+            target.requires_grad = False
+            return (x - target).abs().mean()
+    After (unsafe):
+        def error(x: torch.Tensor, counts: torch.Tensor):
+            target = counts.detach().log1p()
+            if target.requires_grad:
+                target.requires_grad = False
+            return (x - target).abs().mean()
 
     Reports:
         def slope(x: torch.Tensor):
@@ -89,18 +100,17 @@ def graph_requires_grad(node: ast.Call | ast.Assign, context: Context) -> Findin
             message, Severity.GRAPH_BREAK, graph_fix([change], "with every weight frozen, the result needs no gradient")
         )
     note = "once compiled, the result needs a gradient only if another operand does"
-    return Finding(message, Severity.GRAPH_BREAK, graph_fix([replace(flag, "not torch.compiler.is_compiling()")], note))
+    return Finding(message, Severity.GRAPH_BREAK, guard_fix([replace(flag, "not torch.compiler.is_compiling()")], note))
 
 
 def _switched_off(statement: ast.Assign, context: Context) -> Finding | None:
-    """The compiler can test the flag, and a target seldom has it."""
     match statement:
         case ast.Assign([ast.Attribute(ast.Name() as tensor, "requires_grad")], ast.Constant(False)):
             is_tested = last_name(getattr(parent(statement), "test", statement)) == "requires_grad"
             if is_tested or not context.value(tensor).may_be(Kind.TENSOR) or not context.may_be_compiled(statement):
                 return None
             change = replace(statement, "if $x.requires_grad:\n    $body", x=tensor, body=[statement])
-            fix = graph_fix([change], "a tensor that has the flag still breaks the graph")
+            fix = guard_fix([change], "a tensor that has the flag still breaks the graph")
             return Finding("setting `requires_grad` breaks the graph", Severity.GRAPH_BREAK, fix)
     return None
 

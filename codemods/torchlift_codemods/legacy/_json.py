@@ -4,9 +4,21 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.api import Context, Drift, Finding, Kind, contains, keyword, last_name, method_call, parent, replace
+from torchlift.api import (
+    Context,
+    Drift,
+    Finding,
+    Kind,
+    contains,
+    is_unpacking,
+    keyword,
+    last_name,
+    method_call,
+    parent,
+    replace,
+)
 from torchlift_codemods._drift import Restoration, seen_here_or_at_twin
-from torchlift_codemods._shared import has_unpacking, with_argument
+from torchlift_codemods._shared import with_argument
 from torchlift_codemods.legacy._scalars import is_scalar_tensor
 
 _MESSAGE = "JSON cannot hold a tensor; before PyTorch 0.4 this was a Python number"
@@ -14,7 +26,7 @@ _PLAIN = Kind.NUMBER | Kind.STRING | Kind.NONE
 
 
 def dumped_tensors(call: ast.Call, context: Context) -> Finding | None:
-    if context.resolve(call.func) not in ("json.dump", "json.dumps") or not call.args or has_unpacking(call):
+    if context.resolve(call.func) not in ("json.dump", "json.dumps") or not call.args or is_unpacking(call):
         return None
     sighting = seen_here_or_at_twin(call, Drift.NUMBER_IN_JSON, context)
     if keyword(call, "default") or keyword(call, "cls"):

@@ -10,6 +10,7 @@ from torchlift.api import (
     Kind,
     call_taking,
     dotted,
+    is_unpacking,
     keyword,
     last_name,
     literal,
@@ -17,7 +18,7 @@ from torchlift.api import (
     parent,
     vocabulary,
 )
-from torchlift_codemods._shared import has_unpacking, operands
+from torchlift_codemods._shared import operands
 
 NAMES = vocabulary.words("sum mean prod std var norm max min median mode kthvalue")
 _PAIRS = vocabulary.PICKING_REDUCTIONS | {"kthvalue"}
@@ -44,7 +45,7 @@ class Reduction:
 
 def reduction_of(call: ast.Call, context: Context) -> Reduction | None:
     name = last_name(call.func)
-    if name not in NAMES or has_unpacking(call) or context.resolve(call.func) not in (None, f"torch.{name}"):
+    if name not in NAMES or is_unpacking(call) or context.resolve(call.func) not in (None, f"torch.{name}"):
         return None
     given, place = operands(call, context), 2 if name in ("norm", "kthvalue") else 1
     dim = given[place] if place < len(given) else keyword(call, "dim")

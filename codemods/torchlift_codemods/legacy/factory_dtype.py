@@ -1,9 +1,21 @@
 import ast
 
-from torchlift.api import Context, Drift, Finding, call_taking, keyword, literal, method_call, parent, rule, vocabulary
+from torchlift.api import (
+    Context,
+    Drift,
+    Finding,
+    call_taking,
+    is_unpacking,
+    keyword,
+    literal,
+    method_call,
+    parent,
+    rule,
+    vocabulary,
+)
 from torchlift_codemods._drift import Restoration, seen_here_or_at_twin
 from torchlift_codemods._flow import carriers
-from torchlift_codemods._shared import has_unpacking, with_argument
+from torchlift_codemods._shared import with_argument
 from torchlift_codemods.legacy._losses import BINARY, loss_of
 
 _DRIFTS = {"torch.full": Drift.FLOAT_FULL, "torch.arange": Drift.FLOAT_ARANGE}
@@ -28,7 +40,7 @@ def legacy_factory_dtype(call: ast.Call, context: Context) -> Finding | None:
             return x[torch.arange(len(x)), torch.full((len(x),), 0)]
     """
     name = context.resolve(call.func) or ""
-    if name not in _DRIFTS or keyword(call, "dtype") or keyword(call, "out") or has_unpacking(call):
+    if name not in _DRIFTS or keyword(call, "dtype") or keyword(call, "out") or is_unpacking(call):
         return None
     repair = Restoration(_DRIFTS[name], [with_argument(call, "dtype=torch.float32")], "it gives floats again")
     message = f"`{name}` gives integers here, where it gave floats"

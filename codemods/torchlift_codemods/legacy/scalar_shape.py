@@ -9,6 +9,7 @@ from torchlift.api import (
     Kind,
     Sighting,
     dotted,
+    is_unpacking,
     keyword,
     last_name,
     literal,
@@ -18,7 +19,7 @@ from torchlift.api import (
 )
 from torchlift_codemods._drift import Restoration, seen_here_or_at_twin
 from torchlift_codemods._layers import usual_rank
-from torchlift_codemods._shared import has_unpacking, is_sure, operands, receiver
+from torchlift_codemods._shared import is_sure, operands, receiver
 from torchlift_codemods.legacy._losses import CLASSIFYING, loss_of, loss_operands
 
 _MESSAGE = "this raises on a scalar, which had the shape `(1,)` before PyTorch 0.4"
@@ -100,7 +101,7 @@ def _as_seen(call: ast.Call, sighting: Sighting, context: Context) -> list[Chang
     given = [*operands(call, context), *(each.value for each in call.keywords)]
     if any(_is_widened(each) for each in given) or last_name(call.func) in ("stack", "numel"):
         return None if _is_mended(call, sighting, context) else _widened(call, sighting, context)
-    if has_unpacking(call):
+    if is_unpacking(call):
         return []
     if sighting.operation == "cat" and context.resolve(call.func) == "torch.cat" and call.args:
         if not sighting.is_mixed and not any(sighting.shapes) and _joins_first_dimension(call):

@@ -14,6 +14,7 @@ from torchlift.rewrite.rules import Proof
 from torchlift.source.tracking import follow_line
 from torchlift.verify import (
     Compiling,
+    FunctionKey,
     NoGain,
     Profile,
     ProgramRun,
@@ -81,7 +82,9 @@ class Tuner:
         else:
             compiling = Compiling.ADDED if race.compiling_pays else Compiling.NOT_ADDED
         final = draft.granting([*levers, *(_lines(draft) if compiling is Compiling.ADDED else [])])
-        return final, SpeedResult(self._trial.backend, race, compiling, self._starts_from_repairs)
+        return final, SpeedResult(
+            self._trial.backend, race, compiling, self._starts_from_repairs, self._step.calls_left_out
+        )
 
     def _spoiling(self, draft: Draft) -> list[HeldBack]:
         """The rewrites with which the compiled step raises, or trains otherwise."""
@@ -126,8 +129,9 @@ class Tuner:
         chosen: list[Diagnostic] = []
         best = self._count(draft, chosen)
         tried: set[frozenset[Key]] = set()
+        hitched = set(best.functions)
         while True:
-            offered = self._offered(draft, chosen)
+            offered = self._offered(draft, chosen, hitched)
             settings = [each for each in offered if each.setting]
             pairs = [[first, second] for index, first in enumerate(settings) for second in settings[index + 1 :]]
             choices = ([*chosen, *more] for more in (*([each] for each in offered), *pairs))
@@ -136,14 +140,16 @@ class Tuner:
                 self._levers = chosen
                 return chosen
             tried.add(_keys(choice))
-            if (profile := self._count(draft, choice)).improves_on(best):
-                chosen, best = choice, profile
+            profile = self._count(draft, choice)
+            if profile.improves_on(best):
+                chosen, best, hitched = choice, profile, set()
+            hitched |= profile.functions
 
-    def _offered(self, draft: Draft, chosen: list[Diagnostic]) -> list[Diagnostic]:
-        """Settings come first, and each from one file only."""
+    def _offered(self, draft: Draft, chosen: list[Diagnostic], hitched: set[FunctionKey]) -> list[Diagnostic]:
+        """For those functions. Settings come first, and each from one file only."""
         offered: dict[object, Diagnostic] = {}
         made = {each.setting for each in (*draft.fixes, *chosen) if each.setting}
-        for each in _levers(draft):
+        for each in (each for each in _levers(draft) if draft.function_of(each) in hitched):
             if each.setting not in made and each.key not in self._refused | _keys(chosen):
                 offered.setdefault(each.setting or each.key, each)
         return sorted(offered.values(), key=lambda each: not each.setting)

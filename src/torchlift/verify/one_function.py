@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 
 from torchlift.analysis.project.observations import TOP_LEVEL
-from torchlift.analysis.syntax.tree import FUNCTIONS
+from torchlift.analysis.syntax.tree import FUNCTIONS, find
 from torchlift.source.cells import is_notebook, locate
 from torchlift.verify.callers import differing_caller, is_about_form, is_unseen_by_callers
-from torchlift.verify.changes.coverage import Requirement, removals, requirements, turns_elsewhere
+from torchlift.verify.changes.coverage import Requirement, is_only_compiled, removals, requirements, turns_elsewhere
 from torchlift.verify.changes.entries import likely_callers
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.changes.slicing import is_training_loop
@@ -291,6 +292,9 @@ class _FunctionCheck:
         result, counted = self.result, self.counted
         result.verdict = Verdict.REPAIRED if any(each.is_repaired for each in counted) else Verdict.EQUAL
         result.extent = result.extent or Extent.FUNCTION
+        changed = (each for hunk in self.hunks for node in hunk.new for each in find(node, ast.stmt))
+        if any(map(is_only_compiled, changed)):
+            result.notes.add(Caveat.ONLY_COMPILED)
         if any(each.agreed_new for each in counted):
             result.largest_error = max(each.largest_error for each in counted)
         if result.extent is Extent.FRAGMENTS:

@@ -30,6 +30,8 @@ _Texts = tuple[tuple[Path, bytes], ...]
 @dataclass(frozen=True)
 class Step:
     is_compiled_by_program: bool
+    #: The text of its calls that no line could compile.
+    calls_left_out: tuple[str, ...] = ()
 
 
 class StepTrial:
@@ -56,13 +58,12 @@ class StepTrial:
             return None
         self._steps = min(self._steps, found.run.steps)
         entries, compiles = found.reported(Entry), bool(found.reported(Notice))
-        hindrances.note_step(project, entries, needs_line=not compiles)
-        return Step(compiles)
+        return Step(compiles, tuple(hindrances.note_step(project, entries, needs_line=not compiles)))
 
     def count(self, project: Project, reference: Project) -> Profile:
         """Leaves what hindered the compiler for rules to ask. Losses are compared with the reference's eager ones."""
         profile = self._checked(self._profile(project, Purpose.COUNT, "Asking the compiler"), reference)
-        hindrances.note_hitches(project, [each.cause for each in profile.hitches])
+        profile.functions = hindrances.note_hitches(project, [each.cause for each in profile.hitches])
         return profile
 
     def race(self, before: Project, after: Project, reference: Project) -> Race:

@@ -70,4 +70,4 @@ def survey_module(session: Session, planner: Planner, key: FunctionKey) -> Surve
     run = report.modes[Mode.DEFAULT] if isinstance(report, CompileReport) else None
     if run is None or isinstance(run.record, Failure):
         return None
-    return Surveyed(key, run.graphs, [*hitches_of(run.breaks, []), *(Hitch(each, 1) for each in run.recompiles)])
+    return Surveyed(key, run.graphs, [*hitches_of(run.breaks, []), *map(Hitch, run.recompiles)])

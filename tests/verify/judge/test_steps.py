@@ -15,7 +15,7 @@ GROWS = Recompile(RecompileKind.SIZE, HERE, "x")
 
 
 def profile(graphs, breaks, operators, ending=Ending.STOPPED):
-    return Profile(None, ProgramRun(ending), graphs, [Hitch(BREAK)] * breaks, operators)
+    return Profile(None, ProgramRun(ending), graphs, [Hitch(BREAK)] * breaks, operators=operators)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from torchlift.analysis.infer.arithmetic import elementwise, stacked
 from torchlift.analysis.infer.evaluator import Evaluator
 from torchlift.analysis.infer.torch_calls import TorchCall
 from torchlift.analysis.libraries import vocabulary
-from torchlift.analysis.syntax.tree import argument, keyword, last_name, literal
+from torchlift.analysis.syntax.tree import argument, is_unpacking, keyword, last_name, literal
 from torchlift.analysis.values import ARRAY, NUMBER, OBJECT, UNKNOWN, Certainty, Kind, Value, sequence
 
 _SAMPLED_DTYPES = {"choice": None, "randint": "integer", "random_integers": "integer", "binomial": "integer"}
@@ -22,6 +22,8 @@ def array_method(call: TorchCall, name: str, receiver: Value) -> Value:
     if name not in vocabulary.ARRAY_METHODS:
         return UNKNOWN
     if name in vocabulary.NUMPY_REDUCTIONS:
+        if is_unpacking(call.node):
+            return UNKNOWN.but(grad=False)
         return _numpy_reduction(name, receiver, call.given(0, "axis"))
     result = call.method("clone" if name == "copy" else name, receiver)
     return result.but(kinds=Kind.ARRAY, grad=False) if result.is_tensor else result
@@ -30,6 +32,8 @@ def array_method(call: TorchCall, name: str, receiver: Value) -> Value:
 def numpy_call(evaluator: Evaluator, name: str, call: ast.Call) -> Value:
     given = [evaluator.value(node) for node in call.args]
     first = given[0] if given else UNKNOWN
+    if is_unpacking(call) and (name in vocabulary.NUMPY_REDUCTIONS or name.startswith("random.")):
+        return UNKNOWN.but(grad=False)  # an axis or a size may be among what is unpacked
     if name in vocabulary.NUMPY_ELEMENTWISE and given:
         operands = [stacked(each) if each.only(Kind.SEQUENCE) else each for each in given if each.kinds != Kind.NONE]
         floating = name in vocabulary.FLOAT_ELEMENTWISE or name in ("divide", "fabs")

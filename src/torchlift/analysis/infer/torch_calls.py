@@ -11,7 +11,7 @@ from torchlift.analysis.infer.tensor_types import TensorType, tensor_type
 from torchlift.analysis.libraries import vocabulary
 from torchlift.analysis.libraries.op_info import Form, Gives, Keeps, OpInfo
 from torchlift.analysis.libraries.operators import OPERATORS
-from torchlift.analysis.syntax.tree import keyword, literal
+from torchlift.analysis.syntax.tree import is_unpacking, keyword, literal
 from torchlift.analysis.values import (
     ARRAY,
     BOOL,
@@ -289,6 +289,9 @@ class TorchCall:
                 return self._elementwise(OPERATORS["maximum"], receiver)
             if self.arguments:
                 return UNKNOWN
+        if dim is None and is_unpacking(self.node):  # a dimension may be among what is unpacked
+            anyway = _as_reduced(receiver.but(rank=None, permuted=False, selected=False), op.gives)
+            return UNKNOWN if op.form is Form.PICKING else anyway
         if name == "mode" and dim is None:  # it then works along the last dimension
             values = receiver.but(rank=None, permuted=False, selected=False)
             return tuple_of(values, _with_dtype(values, "int64"))

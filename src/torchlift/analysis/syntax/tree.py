@@ -293,6 +293,11 @@ def keyword(call: ast.Call, name: str) -> ast.expr | None:
     return next((given.value for given in call.keywords if given.arg == name), None)
 
 
+def is_unpacking(call: ast.Call) -> bool:
+    """Whether it has a `*` or a `**`, so that an argument which is not written may still be given."""
+    return any(each.arg is None for each in call.keywords) or any(isinstance(each, ast.Starred) for each in call.args)
+
+
 def argument(call: ast.Call, index: int, *names: str) -> ast.expr | None:
     """An argument given by position or under one of the names."""
     if index < len(call.args) and not any(isinstance(given, ast.Starred) for given in call.args[: index + 1]):

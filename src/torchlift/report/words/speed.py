@@ -11,6 +11,7 @@ from torchlift.report.outcome import Outcome
 from torchlift.report.places import Place
 from torchlift.report.text import counted
 from torchlift.report.words.compiling import cause_text, compile_text
+from torchlift.report.words.program import departure_text
 from torchlift.source.tracking import nearest_line
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.judge.speed import (
@@ -105,6 +106,8 @@ def _remarks(speed: SpeedResult) -> Iterator[str]:
         yield f"The original cannot be compiled: {fault_text(before.profile)}."
     if after.untimed:
         yield f"Its last step could not be repeated: {after.untimed.error}."
+    if speed.calls_left_out:
+        yield f"No line could compile these calls, which are not timed: {', '.join(speed.calls_left_out)}."
     if speed.starts_from_repairs:
         yield "The original does not train, so `before` has every fix but those for the compiler."
     if after.laps:
@@ -118,7 +121,7 @@ def fault_text(profile: Profile) -> str:
     if profile.run.has_failed:
         return f"it raises {profile.run.raised.error if profile.run.raised else profile.run.last_line}"
     if profile.departure:
-        return f"from step {profile.departure.step} on, it trains otherwise than eagerly"
+        return f"it trains otherwise than eagerly: {departure_text(profile.departure)}"
     return "compiling took too long; raise --timeout"
 
 
@@ -180,7 +183,7 @@ def hitch_place(outcome: Outcome, ran: Project, hitch: Hitch, *, is_new: bool) -
 def _cost(hitch: Hitch) -> str:
     parts = []
     if isinstance(hitch.cause, Recompile):
-        parts.append(counted(hitch.graphs, "recompilation") if hitch.seconds else "it recompiles in each call")
+        parts.append(counted(hitch.graphs, "recompilation") if hitch.graphs else "it recompiles in each call")
     elif hitch.graphs:
         parts.append(f"{counted(hitch.graphs, 'graph')} cut short")
     if hitch.seconds >= 0.1:

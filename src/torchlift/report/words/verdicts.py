@@ -55,6 +55,7 @@ _CAVEATS = {
     Caveat.CUDA_ON_CPU: "CUDA calls were mapped to the CPU",
     Caveat.SIMULATED_GPU: "placement was checked on a simulated GPU",
     Caveat.GPU_ARM_NOT_RUN: "a statement that the original had for the GPU did not run",
+    Caveat.ONLY_COMPILED: "what stands under `is_compiling()` is tested only by compiling, on one input",
     Caveat.INHERITED: "the original differs from the old PyTorch's result too",
 }
 _LIBERTIES = {

@@ -159,14 +159,15 @@ def _mark(node: ast.expr) -> int:
 
 def _is_traced(statement: ast.stmt) -> bool:
     is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    return not is_text and not isinstance(statement, _LEAVES_NO_TRACE) and not _is_compiled_check(statement)
+    return not is_text and not isinstance(statement, _LEAVES_NO_TRACE) and not is_only_compiled(statement)
 
 
-def _is_compiled_check(statement: ast.stmt) -> bool:
-    """An assertion that runs only when compiled gives no value; compiling is what tests it."""
-    match parent(statement):
-        case ast.If(ast.Call(test), [ast.Expr(ast.Call(check)) as only]) if only is statement:
-            return (last_name(test), last_name(check)) == ("is_compiling", "_assert_async")
+def is_only_compiled(statement: ast.stmt) -> bool:
+    """Whether it stands under `if is_compiling():`, so that compiling is what tests it."""
+    for node in (statement, *ancestors(statement)):
+        match parent(node):
+            case ast.If(ast.Call(test), body) if node in body and last_name(test) == "is_compiling":
+                return True
     return False
 
 

@@ -29,9 +29,12 @@ _HINDRANCES = {
 }
 
 
-def note_step(project: Project, entries: Iterable[Entry], *, needs_line: bool) -> None:
-    """A module is compiled before its loop, where there is one. Anything else is compiled where it is defined."""
-    evidence = project.sources.observed.compiler
+def note_step(project: Project, entries: Iterable[Entry], *, needs_line: bool) -> list[str]:
+    """A module is compiled before its loop, where there is one. Anything else is compiled where it is defined.
+
+    Gives the calls for which there is neither place.
+    """
+    evidence, left_out = project.sources.observed.compiler, []
     for entry in entries:
         evidence.traced.update(filter(None, (key_at(project, each) for each in entry.reached)))
         call, definition = node_at(project, entry.spot, ""), key_at(project, entry.definition)
@@ -41,15 +44,22 @@ def note_step(project: Project, entries: Iterable[Entry], *, needs_line: bool) -
             evidence.calls[(*function_key(call), ast.unparse(call.func))] = StepCall[entry.callee.name]
         elif definition:
             evidence.entries.add(definition)
+        else:
+            left_out.append(ast.unparse(call.func))
+    return list(dict.fromkeys(left_out))
 
 
-def note_hitches(project: Project, causes: Iterable[Break | Recompile]) -> None:
+def note_hitches(project: Project, causes: Iterable[Break | Recompile]) -> set[tuple[Path, str]]:
+    """Gives the functions that they are in."""
+    functions = set()
     for cause in causes:
         if key := key_at(project, cause.place):
+            functions.add(key)
             noted = project.sources.observed.compiler.hindrances.setdefault(key, set())
             noted.update(filter(None, [_HINDRANCES.get(cause.kind)]))
             if isinstance(cause, Break) and cause.gives_up:
                 noted.add(Hindrance.GIVEN_UP)
+    return functions
 
 
 def key_at(project: Project, place: Place | None) -> tuple[Path, str] | None:

@@ -230,6 +230,7 @@ class Caveat(Enum):
     CUDA_ON_CPU = auto()
     SIMULATED_GPU = auto()
     GPU_ARM_NOT_RUN = auto()
+    ONLY_COMPILED = auto()
     INHERITED = auto()
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from torchlift.analysis.project.files import Project
 from torchlift.verify.judge.programs import ProgramRun
 from torchlift.verify.judge.training import Departure
+from torchlift.verify.judge.verdicts import FunctionKey
 from torchlift.verify.worker.protocol.replies import Break, BreakKind, Recompile, Unavailable
 from torchlift.verify.worker.protocol.speed import GraphMade, Lap, NotRepeatable, StepDone
 
@@ -40,6 +41,8 @@ class Profile:
     run: ProgramRun
     graphs: int = 0
     hitches: list[Hitch] = field(default_factory=list)
+    #: Those that the hitches are in.
+    functions: set[FunctionKey] = field(default_factory=set)
     #: The tensor operations that ran inside graphs, in the last step.
     operators: int = 0
     first_step_seconds: float | None = None
@@ -199,3 +202,4 @@ class SpeedResult:
     compiling: Compiling
     #: The original does not train, so `before` has all the fixes but those for the compiler.
     starts_from_repairs: bool = False
+    calls_left_out: tuple[str, ...] = ()

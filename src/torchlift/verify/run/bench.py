@@ -37,6 +37,8 @@ for module, settings in {modules!r}:
 #: What `python` means in the command, which may have set a `PYTHONPATH` without our folder.
 _PYTHON = '#!/bin/sh\nPYTHONPATH={folder}${{PYTHONPATH:+:$PYTHONPATH}} exec {python} "$@"\n'
 _RUN_NOTEBOOK = "import sys; from torchlift_worker.program import notebook; notebook.run(*sys.argv[1:])"
+#: glibc otherwise adapts these to a process's past, which makes two processes of one program differ by a tenth.
+_STEADY_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 _BARE_SCRIPT = re.compile(r"\s*\w[\w./-]*\.py(\s|$)")
 _INTERPRETER = re.compile(r"\s*\S*/python[\d.]*(?=\s)")
 
@@ -140,6 +142,7 @@ class Bench:
         return {
             "PYTHONHASHSEED": "0",
             "MPLBACKEND": "Agg",
+            **(_STEADY_MALLOC if self._compiles else {}),
             **os.environ,
             "PATH": os.pathsep.join([str(programs), os.environ.get("PATH", os.defpath)]),
             "TMPDIR": str(self._temporary),

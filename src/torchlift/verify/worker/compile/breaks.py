@@ -22,7 +22,7 @@ _KINDS = [
     (r"pack_padded_sequence|pack_sequence", BreakKind.PACKED_SEQUENCE),
     (r"Random\.\w+|numpy\.random|np\.random", BreakKind.PYTHON_RANDOM),
     (
-        r"builtin `print`|builtin operator `print`|logging\.Logger|_warnings\.warn|reorder a debugging",
+        r"builtin `print`|builtin operator `print`|logging\.Logger|builtin `_warnings\.warn|reorder a debugging",
         BreakKind.LOGGING,
     ),
     (r"numpy function|ndarray", BreakKind.NUMPY),
@@ -38,7 +38,7 @@ _PREAMBLE = re.compile(r"Graph break .*in user code|Graph Break Reason: (Encount
 _GUARDS = [
     (r"tensor '(.+)' (?:size|stride|rank) mismatch|(\w[\w.\[\]']*)\.size\(\)", RecompileKind.SIZE),
     (r"tensor '(.+)' requires_grad mismatch", RecompileKind.GRADIENT),
-    (r"^(self\.\S+) == -?[\d.]+", RecompileKind.ATTRIBUTE),
+    (r"^([^\s(]+\.\w+) == -?[\d.]+", RecompileKind.ATTRIBUTE),
     (r"^([^\s(]+) == -?[\d.]+", RecompileKind.VALUE),
 ]
 
@@ -76,6 +76,9 @@ def read_break(message: str, project: str) -> Break:
     operator = _custom_operator(message)
     kinds = (kind for pattern, kind in _KINDS if re.search(pattern, explanation))
     kind = BreakKind.NO_FAKE_KERNEL if operator else next(kinds, BreakKind.OTHER)
+    at = re.search(r"in user code at (.+):\d+", message)
+    if at and not at.group(1).startswith(project + os.sep) and kind in (BreakKind.LOGGING, BreakKind.OTHER):
+        kind = BreakKind.FOREIGN_CALL  # the library's own business, which the user cannot edit
     return Break(kind, _place(message, project), headline, explanation, operator, "Skipping the function" in message)
 
 
@@ -89,6 +92,7 @@ def read_recompile(message: str, project: str) -> Recompile:
         if found:
             subject = next(filter(None, found.groups()))
             subject = re.sub(r"\._(?:modules|buffers|parameters)\['(\w+)'\]", r".\1", subject)
+            subject = re.sub(r"^[GL]\['(\w+)'\]", r"\1", subject)
             # What a graph break left on Python's stack has no name.
             return Recompile(kind, place, "" if subject.startswith("___stack") else subject)
     return Recompile(RecompileKind.OTHER, place, test[:160])

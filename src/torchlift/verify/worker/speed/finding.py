@@ -98,6 +98,7 @@ class StepFinder(Steps):
             if len(numbers.intersection(candidate.nodes)) >= _LEAST_NODES:
                 self.journal.say_once(candidate.entry)
         self._calls.clear()  # all of them hold this pass
+        sys.setprofile(self._on_event)  # a program may make no module
         return super()._backward(run, given)
 
     def _step_done(self) -> None:

@@ -98,6 +98,11 @@ class StepMeter(Steps):
         if not self.is_repeating:
             self.journal.say(found)
 
+    def _outermost(self, activity: str, real: Any, watch: Callable[..., Any]) -> Callable[..., Any]:
+        """A program may compile its backward pass too, and Dynamo must not trace our part of that."""
+        untraced: Callable[..., Any] = torch.compiler.disable(super()._outermost(activity, real, watch))
+        return untraced
+
     def _is_ignored(self) -> bool:
         """Compiling runs backward passes of its own."""
         return self.is_repeating or torch._guards.TracingContext.try_get() is not None
