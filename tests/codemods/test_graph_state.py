@@ -108,6 +108,19 @@ def test_a_log_stays_where_it_would_get_another_number_or_be_missed(then):
     assert "graph-logged-item" in dict(findings(body.replace(then, "x = x.sin()") + "    return x * 2\n"))
 
 
+def test_a_log_that_moves_leaves_the_other_comments_where_they_are():
+    body = """
+    def f(x: torch.Tensor, sizes: list):
+        size = x.mean()
+        sizes.append(size.item())
+        # The turn.
+        x = x.sin()  # in radians
+        return x
+    """
+    moved = "    sizes.append(size.item())\n"
+    assert fixed(body) == source(body).replace(moved, "").replace("    return", f"{moved}    return")
+
+
 COUNTER = """
 class Ramp(nn.Module):
     def __init__(self):

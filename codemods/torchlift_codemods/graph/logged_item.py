@@ -1,16 +1,19 @@
 import ast
 
 from torchlift.api import (
+    Code,
     Context,
     Cost,
     Finding,
     Kind,
     Severity,
+    code,
     dotted,
     find,
     function_of,
     last_name,
     parent,
+    remove,
     replace,
     rule,
 )
@@ -56,17 +59,26 @@ def graph_logged_item(end: ast.Return, context: Context) -> Finding | None:
     rest = [each for each in block if each not in logs]
     if not any(_computes(each, context) for each in rest) or not all(_can_wait(each, block, context) for each in logs):
         return None
-    holes = {f"step{index}": [each] for index, each in enumerate([*rest[:-1], *logs])}
-    lines = [f"${name}" for name in holes]
+    moved = {f"log{index}": _copy_of(each) for index, each in enumerate(logs)}
+    lines = [each.template.replace("$", f"${name}_") for name, each in moved.items()]
+    holes = {f"{name}_{key}": hole for name, each in moved.items() for key, hole in each.holes.items()}
     if _computes(end, context):
         name = context.unused_name(["result"], end)
-        lines.insert(len(rest) - 1, f"{name} = $value")
-        lines.append(f"return {name}")
+        lines = [f"{name} = $value", *lines, f"return {name}"]
     else:
         lines.append("return $value")
-    change = replace(block, "\n".join(lines), value=end.value, **holes)
-    fix = graph_fix([change], "where the rest raises, nothing is logged")
+    changes = [*map(remove, logs), replace(end, "\n".join(lines), value=end.value, **holes)]
+    fix = graph_fix(changes, "where the rest raises, nothing is logged")
     return Finding("reading a number for a log splits the graph here", Severity.GRAPH_BREAK, fix, at=logs[0])
+
+
+def _copy_of(log: ast.stmt) -> Code:
+    """From its parts, since the statement itself is removed."""
+    match log:
+        case ast.Expr(ast.Call(function) as call):
+            return code("$function($given)", function=function, given=all_arguments(call))
+    assert isinstance(log, ast.Assign)
+    return code("$target = $number", target=log.targets[0], number=log.value)
 
 
 def _computes(statement: ast.stmt, context: Context) -> bool:

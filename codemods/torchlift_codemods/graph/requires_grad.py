@@ -16,6 +16,7 @@ from torchlift.api import (
     statement_of,
     vocabulary,
 )
+from torchlift_codemods._origins import origins
 from torchlift_codemods._shared import all_arguments, body_around, is_backward
 from torchlift_codemods.graph._gradients import carries_gradient, gradient_sources
 from torchlift_codemods.graph._syntax import graph_fix, guard_fix, is_scripted, operation
@@ -139,7 +140,8 @@ def _comes_from_a_layer(operands: list[ast.expr], context: Context) -> bool:
         called = operation(node, context)
         sources = list(gradient_sources(called.operands if called else [node], context).values())
         layers = (each for each in find(node, ast.Call) if context.value(each.func).only(Kind.MODULE))
-        if any(layers) or any(isinstance(each, ast.Attribute) for each in sources):
+        stored = (made for each in sources if isinstance(each, ast.Attribute) for made in origins(each, context))
+        if any(layers) or any(last_name(getattr(each, "func", each)) == "Parameter" for each in stored):
             return True
         bindings = (each for source in sources if isinstance(source, ast.Name) for each in context.bindings(source))
         assigned = (statement_of(each) for each in bindings if isinstance(each, ast.Name))

@@ -81,12 +81,15 @@ class _Migrator:
         by_function = {result.key: result for result in results}
         doubted = (
             to_blame(self.verifier, draft, results)
-            or [each for each in doubts.unconfirmed(draft, by_function) if each.diagnostic.key not in self.spared]
+            or [each for each in doubts.unconfirmed(draft, by_function) if not self._is_spared(each.diagnostic, draft)]
             or doubts.refused_kernels(comparison, draft, by_function)
         )
         if not doubted and not self.tuner:
             doubted = doubts.without_gain(comparison, draft, by_function)
         return self._without(doubted, draft)
+
+    def _is_spared(self, fix: Diagnostic, draft: Draft) -> bool:
+        return fix.key in self.spared or (self.tuner is not None and self.tuner.can_confirm(fix, draft))
 
     def _after_program(self, draft: Draft) -> Draft | None:
         if self.revival is None:

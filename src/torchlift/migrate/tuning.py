@@ -63,6 +63,10 @@ class Tuner:
             self._unmeasured = Unmeasured.NO_STEP
         return False
 
+    def can_confirm(self, fix: Diagnostic, draft: Draft) -> bool:
+        """A guard that leaves eager runs alone needs no run of its function: it stays only if the step needs it."""
+        return fix.for_graph and fix.needs is Proof.STATEMENTS and self._is_in_step(fix, draft)
+
     def doubts(self, draft: Draft, without_gain: list[HeldBack]) -> list[HeldBack]:
         """`without_gain` are the fixes that removed no break from their own functions. The step may need them."""
         if self._unmeasured:
@@ -141,7 +145,7 @@ class Tuner:
                 return chosen
             tried.add(_keys(choice))
             profile = self._count(draft, choice)
-            if profile.improves_on(best):
+            if profile.improves_on(best) and not profile.only_delays(best):
                 chosen, best, hitched = choice, profile, set()
             hitched |= profile.functions
 

@@ -52,6 +52,7 @@ def _side(outcome: Outcome, side: Side, *, is_new: bool) -> dict[str, Any]:
         **_timing("eager", side.eager),
         **_timing("compiled", side.compiled),
         "first_step_seconds": profile.first_step_seconds,
+        "warm_up_seconds": profile.warm_up_seconds,
         "first_eager_step_seconds": side.first_eager_seconds,
         "error": None if profile.works else fault_text(profile),
         "causes": [_cause(outcome, profile.project, each, is_new=is_new) for each in profile.hitches],

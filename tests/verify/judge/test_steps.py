@@ -33,6 +33,12 @@ def test_fewer_graphs_are_better_only_with_the_work_still_inside_them(new, old, 
     assert new.improves_on(old) is is_better
 
 
+def test_a_long_wait_for_the_compiler_is_worth_it_only_for_more_work_inside_graphs():
+    quick, slow, fuller = profile(3, 2, 100), profile(2, 2, 100), profile(1, 0, 200)
+    quick.warm_up_seconds, slow.warm_up_seconds, fuller.warm_up_seconds = 10, 30, 30
+    assert slow.only_delays(quick) and not fuller.only_delays(quick) and not quick.only_delays(slow)
+
+
 def test_a_line_counts_once_with_all_the_graphs_that_are_owed_to_it():
     again = Break(BreakKind.OTHER, HERE, "in a loop", gives_up=True)
     graphs = [GraphMade(0, 1.0, HERE, None), GraphMade(0, 2.0, HERE, None), GraphMade(0, 4.0, None, None)]

@@ -34,6 +34,7 @@ _CAUSES = {
     BreakKind.FOREIGN_CALL: "the compiler cannot look inside a function that is called here",
     BreakKind.DATA_ASSIGNED: "a tensor's `.data` is replaced",
     BreakKind.FENCE: "a function is called that is fenced off from the compiler",
+    BreakKind.BACKEND: "the backend could not compile the graph that ends here",
     BreakKind.OTHER: "{headline}",
 }
 _REMEDIES = {
@@ -52,6 +53,7 @@ _REMEDIES = {
     BreakKind.FOREIGN_CALL: "call it outside the compiled code, or wrap it in torch.library.custom_op",
     BreakKind.DATA_ASSIGNED: "write into it with copy_, under torch.no_grad()",
     BreakKind.FENCE: "",
+    BreakKind.BACKEND: "look for a tensor that is used as a size before it",
     BreakKind.OTHER: "move it out of the compiled function, or mark its function with @torch.compiler.disable",
 }
 _RECOMPILES = {

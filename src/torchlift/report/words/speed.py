@@ -58,7 +58,7 @@ def speed_account(outcome: Outcome) -> Account | None:
 
 def _of_step(outcome: Outcome, speed: SpeedResult) -> Account:
     before, after = speed.race.before, speed.race.after
-    headings = ["", "graphs", "breaks", "recompiles", "eager step", "compiled step", "first step"]
+    headings = ["", "graphs", "breaks", "recompiles", "eager step", "compiled step", "first step", "warm-up"]
     table = [headings, _row("before", before), _row("now", after)]
     lists = {
         "What hindered the compiler; lines as they were": _entries(outcome, before.profile, is_new=False),
@@ -96,9 +96,9 @@ def _remarks(speed: SpeedResult) -> Iterator[str]:
         )
     if race.is_timed and before.laps != after.laps:
         yield f"Against the original compiled, it is {_times(ratio(before.compiled, after.compiled))} as fast."
-    if speed.compiling is Compiling.ADDED and after.profile.first_step_seconds:
+    if speed.compiling is Compiling.ADDED and after.profile.warm_up_seconds:
         saved = Spread.of(after.eager).median - Spread.of(after.compiled).median
-        yield f"The first step's wait is made up for after about {after.profile.first_step_seconds / saved:,.0f} steps."
+        yield f"The warm-up is made up for after about {round(after.profile.warm_up_seconds / saved, -1):,.0f} steps."
     if after.profile.is_unsettled:
         steps = after.profile.run.steps
         yield f"It still recompiled in step {steps}, so the time may not hold; more --steps show whether it settles."
@@ -138,8 +138,8 @@ def spoilt_step_text(reason: SpoiltStep) -> str:
 def _row(title: str, side: Side) -> list[str]:
     profile = side.profile
     counts = [str(each) for each in (profile.graphs, profile.breaks, profile.recompiles)]
-    first = f"{profile.first_step_seconds:.3g} s" if profile.first_step_seconds else "-"
-    return [title, *counts, _duration(side.eager), _duration(side.compiled), first]
+    waits = [f"{each:.3g} s" if each else "-" for each in (profile.first_step_seconds, profile.warm_up_seconds)]
+    return [title, *counts, _duration(side.eager), _duration(side.compiled), *waits]
 
 
 def _duration(seconds: Sequence[float]) -> str:

@@ -46,6 +46,8 @@ class Profile:
     #: The tensor operations that ran inside graphs, in the last step.
     operators: int = 0
     first_step_seconds: float | None = None
+    #: Of all its steps, and so of all its compiling.
+    warm_up_seconds: float | None = None
     device: str = ""
     #: Its last step still recompiled.
     is_unsettled: bool = False
@@ -79,6 +81,11 @@ class Profile:
             self.breaks < other.breaks and self.operators > other.operators * 1.1
         )
 
+    def only_delays(self, other: Profile) -> bool:
+        """Whether its steps take much longer to compile, with no more of their work inside graphs."""
+        is_late = (self.warm_up_seconds or 0) > (other.warm_up_seconds or 0) * 1.3 + 1
+        return is_late and other.works and self.operators <= other.operators * 1.1
+
     @property
     def _unfenced(self) -> int:
         return sum(isinstance(each.cause, Break) and each.cause.kind is not BreakKind.FENCE for each in self.hitches)
@@ -91,6 +98,7 @@ def profile_of(
     if steps:
         profile.operators, profile.device = steps[-1].operators, steps[-1].device
         profile.first_step_seconds = steps[0].seconds
+        profile.warm_up_seconds = sum(each.seconds for each in steps)
         profile.is_unsettled = len(steps) > 2 and any(each.because and each.step == len(steps) - 1 for each in graphs)
     return profile
 

@@ -30,6 +30,7 @@ _KINDS = [
     (r"nn\.Parameter\(\)", BreakKind.NEW_PARAMETER),
     (r"backwards? hooks", BreakKind.BACKWARD_HOOKS),
     (r"set_data|tensor data attribute", BreakKind.DATA_ASSIGNED),
+    (r"Backend compiler exception", BreakKind.BACKEND),
     (r"marked as skipped", BreakKind.FOREIGN_CALL),
 ]
 _NO_FAKE_KERNEL = r"unsupported operator: (\w+)\.(\w+)|(\w+)(?:::|\.)(\w+).{0,60}(?:fake impl|[Mm]eta kernel)"
@@ -60,7 +61,7 @@ class DynamoLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.name.endswith("__recompiles"):
             self.listener(read_recompile(record.getMessage(), self.project))
-        elif record.name.endswith("__graph_breaks"):
+        elif record.name.endswith("__graph_breaks") and "WON'T CONVERT" not in record.getMessage():  # told already
             found = read_break(record.getMessage(), self.project)
             if found.place or "due to duplicate" not in record.getMessage():  # a repeat has no traceback
                 self.listener(found)
@@ -71,7 +72,8 @@ def read_break(message: str, project: str) -> Break:
     own = next((index for index, line in enumerate(lines) if line.startswith("*** While")), len(lines))
     explained = next((index for index, line in enumerate(lines[:own]) if line.startswith("Explanation:")), 1)
     start = max(explained - 1, 0)
-    headline = re.sub(r"^(Graph Break Reason|Reason|\w*Unsupported|UserError): *", "", lines[start])[:160]
+    headline = re.sub(r"^(Graph Break Reason|Reason|\w*Unsupported|UserError): *", "", lines[start])
+    headline = headline.replace(project + os.sep, "")[:160]
     explanation = " ".join(lines[start : explained + 1])
     operator = _custom_operator(message)
     kinds = (kind for pattern, kind in _KINDS if re.search(pattern, explanation))

@@ -166,6 +166,7 @@ class BreakKind(Enum):
     FOREIGN_CALL = auto()
     DATA_ASSIGNED = auto()
     FENCE = auto()
+    BACKEND = auto()
     OTHER = auto()
 
 
