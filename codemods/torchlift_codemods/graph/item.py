@@ -121,10 +121,8 @@ def _is_logged_last(number: ast.expr) -> bool:
     statement = statement_of(number)
     block = block_of(statement)
     later = block[block.index(statement) : -1]
-    ends = (
-        isinstance(block[-1], ast.Return) and not any(find(block[-1], ast.Call)) and not any(find(block[-1], ast.BinOp))
-    )
-    return ends and bool(later) and all(map(log_of, later))
+    computes = any(find(block[-1], ast.Call)) or any(find(block[-1], ast.BinOp))
+    return isinstance(block[-1], ast.Return) and not computes and bool(later) and all(map(log_of, later))
 
 
 def _may_be_negative_power(node: ast.expr) -> bool:

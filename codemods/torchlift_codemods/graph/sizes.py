@@ -22,7 +22,7 @@ from torchlift.api import (
 from torchlift_codemods.graph._syntax import graph_fix, is_scripted
 
 _MAKERS = ("torch.tensor", "torch.as_tensor", "torch.LongTensor")
-_REDUCERS = {"sum": "sum", "prod": "math.prod", "max": "max", "min": "min"}
+_REDUCERS = {"sum": "sum", "prod": "math.prod"}
 
 
 @rule(ast.Assign, if_text=r"\.tolist\(\)|\.item\(\)", cost=Cost.HIGH)
@@ -96,22 +96,20 @@ def _depth(given: ast.expr, context: Context) -> int | None:
 def _read_back(sizes: ast.expr, depth: int) -> tuple[ast.Call, str] | None:
     """The call that reads numbers from it, and the same for a list."""
     first = method_call(sizes)
-    second = method_call(first[1]) if first else None
-    if first and first[0] == "tolist":
-        is_unpacked = _is_only_unpacked(first[1], depth)
-        return first[1], "$sizes" if is_unpacked else "list($sizes)" if depth == 1 else "[list(row) for row in $sizes]"
-    if not first or not second or first[0] not in _REDUCERS:
+    if first is None:
         return None
-    reducer, given = (
-        _REDUCERS[first[0]],
-        [*first[1].args, *(each.value for each in first[1].keywords if each.arg == "dim")],
-    )
-    if len(given) != len(first[1].args) + len(first[1].keywords):
+    method, call = first
+    if method == "tolist":
+        copy = "list($sizes)" if depth == 1 else "[list(row) for row in $sizes]"
+        return call, "$sizes" if _is_only_unpacked(call, depth) else copy
+    second = method_call(call)
+    if second is None or method not in _REDUCERS or any(each.arg != "dim" for each in call.keywords):
         return None
-    if second[0] == "item" and depth == 1 and not given:
-        return second[1], f"{reducer}($sizes)"
-    if second[0] == "tolist" and depth == 2 and [literal(each) for each in given] in ([1], [-1]):
-        return second[1], f"[{reducer}(row) for row in $sizes]"
+    dimensions = [literal(each) for each in (*call.args, *(each.value for each in call.keywords))]
+    if second[0] == "item" and depth == 1 and not dimensions:
+        return second[1], f"{_REDUCERS[method]}($sizes)"
+    if second[0] == "tolist" and depth == 2 and dimensions in ([1], [-1]):
+        return second[1], f"[{_REDUCERS[method]}(row) for row in $sizes]"
     return None
 
 

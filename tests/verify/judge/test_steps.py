@@ -4,6 +4,7 @@ import pytest
 
 from torchlift.verify.judge.programs import Ending, ProgramRun
 from torchlift.verify.judge.speed import Hitch, Profile, Race, Side, hitches_of, is_slower, profile_of
+from torchlift.verify.judge.training import Departure, Quantity
 from torchlift.verify.worker.compile.breaks import read_recompile
 from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.replies import Break, BreakKind, Recompile, RecompileKind
@@ -37,6 +38,13 @@ def test_a_long_wait_for_the_compiler_is_worth_it_only_for_more_work_inside_grap
     quick, slow, fuller = profile(3, 2, 100), profile(2, 2, 100), profile(1, 0, 200)
     quick.warm_up_seconds, slow.warm_up_seconds, fuller.warm_up_seconds = 10, 30, 30
     assert slow.only_delays(quick) and not fuller.only_delays(quick) and not quick.only_delays(slow)
+
+
+def test_a_step_that_raised_once_compiled_must_not_come_to_train_otherwise():
+    raises, departs = Side(profile(3, 2, 0, Ending.FAILED)), Side(profile(1, 0, 100))
+    departs.profile.departure = Departure(1, Quantity.LOSS)
+    assert Race(raises, departs).is_setback
+    assert not Race(raises, raises).is_setback and not Race(departs, departs).is_setback
 
 
 def test_a_line_counts_once_with_all_the_graphs_that_are_owed_to_it():

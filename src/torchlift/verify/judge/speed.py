@@ -13,7 +13,7 @@ from torchlift.analysis.project.files import Project
 from torchlift.verify.judge.programs import ProgramRun
 from torchlift.verify.judge.training import Departure
 from torchlift.verify.judge.verdicts import FunctionKey
-from torchlift.verify.worker.protocol.replies import Break, BreakKind, Recompile, Unavailable
+from torchlift.verify.worker.protocol.replies import Break, Recompile, Unavailable
 from torchlift.verify.worker.protocol.speed import GraphMade, Lap, NotRepeatable, StepDone
 
 #: The first that can switch compiling off and on in a running program.
@@ -76,19 +76,14 @@ class Profile:
         """A break in a loop leaves no graph at all, so fewer graphs alone prove nothing."""
         if not self.works or not other.works:
             return self.works
-        has_fewer = self.graphs < other.graphs or (self.graphs == other.graphs and self._unfenced < other._unfenced)
-        return (has_fewer and self.operators >= other.operators * 0.9) or (
-            self.breaks < other.breaks and self.operators > other.operators * 1.1
-        )
+        if (self.graphs, self.breaks) < (other.graphs, other.breaks) and self.operators >= other.operators * 0.9:
+            return True
+        return self.breaks < other.breaks and self.operators > other.operators * 1.1
 
     def only_delays(self, other: Profile) -> bool:
         """Whether its steps take much longer to compile, with no more of their work inside graphs."""
         is_late = (self.warm_up_seconds or 0) > (other.warm_up_seconds or 0) * 1.3 + 1
         return is_late and other.works and self.operators <= other.operators * 1.1
-
-    @property
-    def _unfenced(self) -> int:
-        return sum(isinstance(each.cause, Break) and each.cause.kind is not BreakKind.FENCE for each in self.hitches)
 
 
 def profile_of(
@@ -182,6 +177,8 @@ class Race:
         """Whether the result is worse: compiled, or as it will run where compiling does not pay."""
         if self.before.profile.works and not self.after.profile.works:
             return True
+        if self.after.profile.departure and not self.before.profile.departure:
+            return True  # an error that becomes a wrong result is no gain
         if not self.is_timed:
             return False
         is_slower_compiled = self.before.profile.works and is_slower(self.after.compiled, self.before.compiled)
