@@ -1,4 +1,6 @@
 import os
+import sys
+import sysconfig
 
 import pytest
 
@@ -9,6 +11,14 @@ def pytest_configure():
     """Most tests call the engine with no front before it."""
     interpreter.allow_deep_code()
     _keep_to_one_core()
+    _leave_the_environment()
+
+
+def _leave_the_environment():
+    """So that a test gives the same result whether or not the virtual environment is active."""
+    if sys.prefix != sys.base_prefix:
+        folders = [each for each in os.get_exec_path() if each != sysconfig.get_path("scripts")]
+        os.environ["PATH"] = os.pathsep.join(folders)
 
 
 def _keep_to_one_core():

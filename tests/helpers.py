@@ -1,6 +1,7 @@
 """Runs the engine, the verifier and the command on text."""
 
 import ast
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -21,6 +22,8 @@ from torchlift.verify import Options, Verifier
 
 ROOT = Path("/project").resolve()
 REPOSITORY = Path(__file__).resolve().parent.parent
+#: For a command line. The `python` on the PATH need not have torch.
+PYTHON = shlex.quote(sys.executable)
 IMPORTS = "import numpy as np\nimport torch\nfrom torch import nn\nfrom torch.autograd import Variable\n\n"
 SAFE = frozenset({FixClass.SAFE})
 EVERYTHING = frozenset(FixClass) - {FixClass.MANUAL}

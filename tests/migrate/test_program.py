@@ -3,19 +3,17 @@
 import ast
 import json
 import os
-import shlex
 import sys
 
 import pytest
 
-from helpers import run, run_process, source, write_files
+from helpers import PYTHON, run, run_process, source, write_files
 from torchlift.api import Finding, Fix, replace, rule
 from torchlift.migrate.migrator import migrate
 from torchlift.report.words.migration import held_back_text
 from torchlift.verify import Options, Verdict, Verifier
 from torchlift.workspace import open_workspace
 
-PYTHON = shlex.quote(sys.executable)
 #: It gets its tensors in ways that no reading of the source can follow.
 OLD = source(
     """

@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from helpers import run, source, write_files
+from helpers import PYTHON, run, source, write_files
 from torchlift.verify.run.stepping import SteppedRun
 from torchlift.verify.worker.protocol.speed import Lap
 
@@ -63,7 +63,7 @@ def migrated(tmp_path_factory):
             laps.append(real(stepped))
         return Lap(eager=2.0, compiled=1.0)
 
-    arguments = ["--compile", "--run", "python train.py", "--backend", "aot_eager", "--ignore", "compile-fence"]
+    arguments = ["--compile", "--run", f"{PYTHON} train.py", "--backend", "aot_eager", "--ignore", "compile-fence"]
     with mock.patch.object(SteppedRun, "lap", lap), pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         result = run("migrate", *arguments, "--report", "report.json", "--report", "report.html")

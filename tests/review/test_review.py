@@ -10,7 +10,7 @@ import pexpect
 import pyflakes.checker
 import pytest
 
-from helpers import IMPORTS, run, write_files
+from helpers import IMPORTS, PYTHON, run, write_files
 
 THREE = """\
 import torch
@@ -224,6 +224,6 @@ def test_a_recorded_run_unlocks_a_fix_and_gives_it_real_inputs(here):
     script = "import importlib\ngetattr(importlib.import_module('a'), 'tab' + 'le')([1.0, 2.0])\n"
     write_files(here, {"train.py": script})
     library = "import torch\ndef table(values):\n    return torch.FloatTensor(values)\n"
-    text, result = reviewed(here, library, "vy", "--run", f"{shlex.quote(sys.executable)} train.py", "--device", "cpu")
+    text, result = reviewed(here, library, "vy", "--run", f"{PYTHON} train.py", "--device", "cpu")
     assert "torch.tensor(values, dtype=torch.float32)" in text
     assert "Recorded 1 call" in result.stdout and "table: equal" in result.stdout and "made up" not in result.stdout

@@ -2,12 +2,10 @@
 
 import json
 import os
-import shlex
-import sys
 
 import pytest
 
-from helpers import IMPORTS, run_process, source, write_files
+from helpers import IMPORTS, PYTHON, run_process, source, write_files
 
 LIBRARY = IMPORTS + source(
     """
@@ -49,7 +47,7 @@ def test_a_training_command_is_recorded_stopped_and_kept_from_the_project(tmp_pa
     loop = "while True:\n    model(torch.ones(2, 7)).sum().backward()\n    torch.save(model.state_dict(), 'best.pt')\n"
     checkpoint = b"precious" * 2**18
     project = write_files(tmp_path / "p", {"library.py": LIBRARY, "train.py": CALLS + loop, "best.pt": checkpoint})
-    result, functions = migrated(project, "--run", f"{shlex.quote(sys.executable)} train.py", "--steps", 3)
+    result, functions = migrated(project, "--run", f"{PYTHON} train.py", "--steps", 3)
     assert "was stopped" in result.stdout and (project / "best.pt").read_bytes() == checkpoint
     assert "torch.tensor(values, dtype=torch.float32)" in (project / "library.py").read_text()
     assert (functions["Picky.forward"]["verdict"], functions["Picky.forward"]["scope"]) == ("equal", "function")

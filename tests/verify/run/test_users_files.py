@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import IMPORTS, run, run_process, source, verify_files, write_files
+from helpers import IMPORTS, PYTHON, run, run_process, source, verify_files, write_files
 from torchlift.report.words.verdicts import reason_text
 from torchlift.verify import Extent
 from torchlift.verify.run import mirror, session
@@ -20,7 +20,6 @@ from torchlift.verify.run.protection import Method, best_protection, paths_to_pr
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the methods are Linux's")
 
-PYTHON = shlex.quote(sys.executable)
 METHODS = [Method.OVERLAY, Method.READ_ONLY, Method.LANDLOCK]
 LARGE = b"precious" * 1000
 DAMAGE = """
