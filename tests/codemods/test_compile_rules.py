@@ -1,8 +1,9 @@
 """The rules that answer what the compiler met in a run of the step."""
 
 import pytest
+import torch
 
-from helpers import ROOT, project_of, source
+from helpers import ROOT, load, project_of, source
 from torchlift.api import FixClass, Hindrance, Proof, StepCall
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
@@ -73,3 +74,11 @@ def test_the_loop_calls_a_compiled_twin_of_one_of_torchs_own_modules():
     text = rewritten(LOOPS, calls={(PATH, "train", "self.head"): StepCall.CONTAINER}).text
     assert "    compiled_head = torch.compile(self.head)\n    for net" in text
     assert "net(x) + compiled_head(x) + compiled_head(-x)" in text
+
+
+def test_a_range_as_an_index_becomes_a_tensor_only_where_sizes_change():
+    text = "import torch\n\n\ndef f(x: torch.Tensor, labels):\n    return x[range(len(x)), labels]\n"
+    result = rewritten(text, hindrances={(PATH, "f"): {Hindrance.CHANGING_SIZE}}).text
+    assert "x[torch.arange(len(x), device=x.device), labels]" in result
+    assert load(result.replace("torch._dynamo.config.", ""))["f"](torch.eye(3), [0, 2, 2]).tolist() == [1, 0, 1]
+    assert "range(len(x))," in rewritten(text, hindrances={(PATH, "f"): {Hindrance.VALUE_READ}}).text

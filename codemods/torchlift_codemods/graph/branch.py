@@ -177,7 +177,7 @@ def _fix(branch: ast.If | ast.IfExp, test: ast.expr, condition: Code | None, con
     if condition is None:
         return _split(branch, context) if isinstance(branch, ast.If) else None
     name = condition_name(test, statement_of(branch), context)
-    scalar = condition if is_scalar_test(test, context) else code("$test.squeeze()", test=condition)
+    scalar = _without_dimensions(test, condition, context)
     selection = Selection(test, context, code(name))
     try:
         changes = [*_with_where(branch, selection, scalar, name), *selection.inner]
@@ -192,13 +192,17 @@ def _fix(branch: ast.If | ast.IfExp, test: ast.expr, condition: Code | None, con
     return changed(fix, kind=FixClass.REPAIR, note=f"{note}; {fix.note}", reference=Reference.NUMBER_AS_TENSOR)
 
 
+def _without_dimensions(test: ast.expr, condition: Code, context: Context) -> Code:
+    return condition if is_scalar_test(test, context) else code("$test.squeeze()", test=condition)
+
+
 def _without_where(
     branch: ast.If | ast.IfExp, test: ast.expr, condition: Code, name: str, context: Context
 ) -> Fix | None:
     if by_cond := _with_cond(branch, condition, name, context):
         return graph_fix(by_cond, _COND)
     if isinstance(branch, ast.If) and reads_tensor(test, context):
-        scalar = condition if is_scalar_test(test, context) else code("$test.squeeze()", test=condition)
+        scalar = _without_dimensions(test, condition, context)
         if test is branch.test and (picked := picked_buffer(branch, scalar, context)):
             return graph_fix([replace(branch, picked)], _PICKED)
         if undone := undone_unless_due(branch, scalar, context):

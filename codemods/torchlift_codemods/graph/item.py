@@ -80,13 +80,10 @@ def graph_item(call: ast.Call, context: Context) -> Finding | None:
     if adapted is not None and _computes_the_same(number, adapted, context):
         fix = graph_fix([replace(number, tensor), *adapted.changes], "the number is now a 0-dim tensor")
         return Finding(message, Severity.GRAPH_BREAK, fix)
-    if adapted is not None and adapted.steers and _is_count(number, context):
-        # Only a branch is worth this for a count, whose fractions would otherwise be float32.
-        if changes := _in_doubles(number, adapted, context):
-            return Finding(message, Severity.GRAPH_BREAK, graph_fix(changes, "the number is now a float64 tensor"))
-    if adapted is not None and not adapted.steers:
-        if not _needs_math(number, adapted, context):
-            return captured_scalar(message, call, context)
+    if adapted is not None and not adapted.steers and not _needs_math(number, adapted, context):
+        return captured_scalar(message, call, context)
+    # Of the numbers that decide a branch, only a count is worth this: its fractions would otherwise be float32.
+    if adapted is not None and (not adapted.steers or _is_count(number, context)):
         if changes := _in_doubles(number, adapted, context):
             return Finding(message, Severity.GRAPH_BREAK, graph_fix(changes, "the number is now a float64 tensor"))
     if context.project_has("capture_scalar_outputs") and not (adapted and adapted.steers):

@@ -40,7 +40,8 @@ class Tuner:
         self._unmeasured: Unmeasured | None = None
         #: None until they have been chosen.
         self._levers: list[Diagnostic] | None = None
-        self._refused: set[Key] = set()
+        #: The last draft that `_plain` was asked about, and its answer.
+        self._last_plain: tuple[Draft, Draft] | None = None
 
     def find_step(self) -> None:
         """Before any rule runs, as rules treat all that the step reaches as compiled."""
@@ -120,7 +121,6 @@ class Tuner:
             rewrites = self._rewrites(draft)
             circles = (each for each in (levers, [*levers, *rewrites]) if each and not is_setback_without(each))
             culprits = fewest(next(circles, []), is_setback_without)
-            self._refused |= {each.key for each in culprits}
             self._levers = [each for each in levers if each not in culprits]
             if not culprits or set(culprits) & set(rewrites):
                 return [HeldBack(fix, SpoiltStep(race.after.profile, race)) for fix in culprits if fix in rewrites]
@@ -154,7 +154,7 @@ class Tuner:
         offered: dict[object, Diagnostic] = {}
         made = {each.setting for each in (*draft.fixes, *chosen) if each.setting}
         for each in (each for each in _levers(draft) if draft.function_of(each) in hitched):
-            if each.setting not in made and each.key not in self._refused | _keys(chosen):
+            if each.setting not in made and each.key not in _keys(chosen):
                 offered.setdefault(each.setting or each.key, each)
         return sorted(offered.values(), key=lambda each: not each.setting)
 
@@ -168,8 +168,11 @@ class Tuner:
 
     def _plain(self, draft: Draft) -> Draft:
         """Without the rewrites that are only for the compiler."""
-        groups = draft.policy.denied_groups | {fix.group for fix in draft.fixes if fix.for_graph and fix.group}
-        return draft.under(replace(draft.policy, for_graph=False, denied_groups=groups), draft.files)
+        if self._last_plain is None or self._last_plain[0] is not draft:
+            groups = draft.policy.denied_groups | {fix.group for fix in draft.fixes if fix.for_graph and fix.group}
+            policy = replace(draft.policy, for_graph=False, denied_groups=groups)
+            self._last_plain = draft, draft.under(policy, draft.files)
+        return self._last_plain[1]
 
     def _rewrites(self, draft: Draft) -> list[Diagnostic]:
         return [fix for fix in draft.fixes if fix.for_graph and (fix.setting or self._is_in_step(fix, draft))]

@@ -12,16 +12,14 @@ from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.observations import Operator
 from torchlift.analysis.syntax.tree import find
 from torchlift.verify.changes.naming import path_from_worker
-from torchlift.verify.changes.units import functions, whole_unit
+from torchlift.verify.changes.units import functions
 from torchlift.verify.inputs.recordings import RecordedCalls
-from torchlift.verify.inputs.scenarios import ordinary_scenarios
 from torchlift.verify.inputs.targets import Planner
 from torchlift.verify.judge.verdicts import CompileReason, FunctionKey
+from torchlift.verify.preparing import prepare
 from torchlift.verify.run.session import Session
-from torchlift.verify.side_by_side import ATTEMPTS
 from torchlift.verify.worker.protocol.failures import Failure, Place
-from torchlift.verify.worker.protocol.inputs import Scenario
-from torchlift.verify.worker.protocol.jobs import CheckOperator, Conditions, DescribeOperators, Device, Program, Search
+from torchlift.verify.worker.protocol.jobs import CheckOperator, DescribeOperators
 from torchlift.verify.worker.protocol.replies import Opcheck, SeenOperator
 
 _SIGNS = ("ops", "custom_op", "torch_")
@@ -34,7 +32,6 @@ class StillNotCompiled:
 
 
 KernelFault = Opcheck | StillNotCompiled | Failure
-_Prepared = tuple[Program, Conditions, list[Scenario]]
 
 
 def find_operators(
@@ -78,19 +75,3 @@ def _keys_at(inference: Inference, place: Place) -> Iterator[str]:
     for call in module.nodes(ast.Call) if module else ():
         if call.lineno <= place.line <= (call.end_lineno or 0) and (key := operator_key(inference, call)):
             yield key
-
-
-def prepare(session: Session, planner: Planner, caller: FunctionKey, calls: RecordedCalls) -> _Prepared | None:
-    """The new version of the caller, and inputs for it. None if there are none."""
-    session.start()
-    (path, name), given = caller, calls.get(caller, [])
-    target = planner.function(
-        whole_unit(planner.old.project.load(path), planner.new.project.load(path), name), name, given
-    )
-    if target is None:
-        return None
-    program = target.unmarked
-    conditions = Conditions(session.device, maps_cuda=program.mentions_cuda and session.device is Device.CPU)
-    recipes = session.run(Search(program, conditions, ATTEMPTS))
-    cases = given if isinstance(recipes, Failure) else [*given, *ordinary_scenarios(recipes, program.hints)]
-    return (program, conditions, cases) if cases else None

@@ -84,6 +84,7 @@ class _SideBySide:
             is_between_steps=target.focus.is_between_steps,
             has_random_fill=bool(_RANDOM_FILL.search(new_text)),
             callers_agree=target.callers_agree,
+            own_state=target.own_state,
         )
         self.evidence = Evidence()
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.requirements import parse_version
+from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.inputs import hindrances
 from torchlift.verify.judge.speed import OLDEST_TORCH, Profile, Race, Side, profile_of
 from torchlift.verify.judge.training import Departure, compare_training
@@ -64,6 +65,8 @@ class StepTrial:
         """Leaves what hindered the compiler for rules to ask. Losses are compared with the reference's eager ones."""
         profile = self._checked(self._profile(project, Purpose.COUNT, "Asking the compiler"), reference)
         profile.functions = hindrances.note_hitches(project, [each.cause for each in profile.hitches])
+        places = filter(None, (each.cause.place for each in profile.hitches))
+        profile.lines = {(path_from_worker(project.sources.root, each.file), each.line) for each in places}
         return profile
 
     def race(self, before: Project, after: Project, reference: Project) -> Race:

@@ -10,10 +10,11 @@ from pathlib import Path
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.syntax.tree import find, last_name, parent
 from torchlift.verify.changes.units import functions
+from torchlift.verify.inputs.scenarios import to_compile
 from torchlift.verify.inputs.targets import Planner
 from torchlift.verify.judge.speed import Hitch, hitches_of
 from torchlift.verify.judge.verdicts import FunctionKey
-from torchlift.verify.kernels import prepare
+from torchlift.verify.preparing import prepare
 from torchlift.verify.run.session import Session
 from torchlift.verify.worker.protocol.failures import Failure
 from torchlift.verify.worker.protocol.jobs import Compile
@@ -64,9 +65,8 @@ def survey_module(session: Session, planner: Planner, key: FunctionKey) -> Surve
     if prepared is None:
         return None
     program, conditions, cases = prepared
-    with_gradients_first = sorted(cases[:2], key=lambda each: not each.style.has_grad)
     # Breaks are Dynamo's doing, so no backend need do any work.
-    report = session.run(Compile(program, conditions, with_gradients_first, "eager", (Mode.DEFAULT,)))
+    report = session.run(Compile(program, conditions, to_compile(cases), "eager", (Mode.DEFAULT,)))
     run = report.modes[Mode.DEFAULT] if isinstance(report, CompileReport) else None
     if run is None or isinstance(run.record, Failure):
         return None

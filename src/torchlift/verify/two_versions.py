@@ -16,6 +16,7 @@ from torchlift.verify.added_imports import failing_imports
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.changes.units import Unit, changed_units, functions, import_changes, whole_unit
 from torchlift.verify.inputs.recordings import RecordedCalls
+from torchlift.verify.inputs.scenarios import to_compile
 from torchlift.verify.inputs.targets import Planner
 from torchlift.verify.judge.compiling import judge_compilation
 from torchlift.verify.judge.gains import NoGain, Setback, why_no_gain
@@ -30,6 +31,7 @@ from torchlift.verify.judge.verdicts import (
     Verdict,
 )
 from torchlift.verify.one_function import WholeRun, verify_function
+from torchlift.verify.own_state import attribute_that_became_tensor, methods_that_touch
 from torchlift.verify.run.session import Session
 from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.jobs import Compile, Conditions, Program
@@ -71,9 +73,28 @@ class Comparison:
 
     def compare(self, units: Sequence[Unit], *, gives_examples: bool = False) -> list[FunctionResult]:
         """Eager against eager. A difference is shrunk and written as code, if `gives_examples`."""
+        return self._compare(self._planner, units, gives_examples)
+
+    def excuse_own_state(self, units: Sequence[Unit], results: Sequence[FunctionResult]) -> list[FunctionResult]:
+        """The results again, but equal where numbers became tensors that only their own class sees."""
+        given = {(unit.path, unit.name): unit for unit in units}
+        names = {each.key: name for each in results if (name := attribute_that_became_tensor(each))}
+        planner, touching = self._planner.allowing(frozenset(names.values())), set(names)
+        for key, name in names.items():
+            methods = methods_that_touch(planner, given[key], name)
+            if methods is None:
+                return list(results)
+            touching |= methods
+        again = [unit for key in sorted(touching) if (unit := given.get(key) or self.whole(key))]
+        second = self._compare(planner, again, gives_examples=False)
+        if len(again) < len(touching) or any(each.verdict is not Verdict.EQUAL for each in second):
+            return list(results)
+        return list({each.key: each for each in (*results, *second)}.values())
+
+    def _compare(self, planner: Planner, units: Sequence[Unit], gives_examples: bool) -> list[FunctionResult]:
         if units:
             self._session.start()
-        verify = partial(verify_function, self._session, self._planner, gives_example=gives_examples)
+        verify = partial(verify_function, self._session, planner, gives_example=gives_examples)
         tasks = [partial(verify, unit, self._calls) for unit in units]
         outcomes = self._in_parallel("Comparing", tasks)
         self._whole_runs |= {result: run for result, run in outcomes if run is not None}
@@ -149,8 +170,7 @@ class Comparison:
             return (path_from_worker(session.root, place.file), place.line) if place else (result.path, result.line)
 
         session = self._session
-        with_gradients_first = sorted(run.scenarios[:2], key=lambda each: not each.style.has_grad)
-        report = session.run(Compile(program, Conditions(session.device), with_gradients_first, session.backend))
+        report = session.run(Compile(program, Conditions(session.device), to_compile(run.scenarios), session.backend))
         return judge_compilation(report, session.backend, locate)
 
     def _in_parallel(self, stage: str, tasks: Sequence[Callable[[], T]]) -> list[T]:

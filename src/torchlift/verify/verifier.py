@@ -99,7 +99,7 @@ class Verifier:
             self.record(new, wanted)
             old.sources.observed.variables = self._recording.variables
             comparison = self.between(old, new, progress=progress)
-        results = comparison.compare(units, gives_examples=True)
+        results = comparison.excuse_own_state(units, comparison.compare(units, gives_examples=True))
         comparison.compile(results)
         if only is None:
             comparison.check_imports(paths, results)

@@ -114,7 +114,7 @@ def remedy_text(found: GraphBreak) -> str:
 
 
 def break_text(found: GraphBreak) -> str:
-    return "; ".join(filter(None, [compile_text(found.cause), remedy_text(found)]))
+    return cause_text(found.cause) if isinstance(found.cause, Break) else compile_text(found.cause)
 
 
 def cause_text(cause: Break | Recompile) -> str:

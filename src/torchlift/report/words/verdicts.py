@@ -50,6 +50,7 @@ _CAVEATS = {
     Caveat.CALLERS_AGREE: "its result has another type, strides or memory, which none of its callers here sees",
     Caveat.OTHER_STRIDES: "a result that kept the strides of an input that is not contiguous now has others",
     Caveat.NO_LONGER_SHARED: "a result that was its input on some values only is now always a new tensor",
+    Caveat.STATE_AS_TENSOR: "an attribute's number is now a tensor, as exact as float32; only its own class reads it",
     Caveat.WRITE_COUNTS: "autograd now counts a write, so a backward pass that saved the old value would raise",
     Caveat.OPAQUE: "an object in the result shows nothing of what it holds, so only its type was compared",
     Caveat.CUDA_ON_CPU: "CUDA calls were mapped to the CPU",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -313,3 +313,8 @@ def with_one_turn(scenario: Scenario) -> Scenario:
     staging = scenario.recipe[STAGING]
     assert isinstance(staging, Staging)
     return replace(scenario, recipe={**scenario.recipe, STAGING: replace(staging, turns=1)})
+
+
+def to_compile(cases: Sequence[Scenario]) -> list[Scenario]:
+    """The compiler takes the first that runs. With gradients, it also traces the backward pass."""
+    return sorted(cases[:2], key=lambda each: not each.style.has_grad)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import copy
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -53,6 +54,8 @@ class Target:
     unmarked_old: Program | None = None
     #: Its callers were run, and none sees how its result is held.
     callers_agree: bool = False
+    #: The attributes that may hold tensors where they held numbers.
+    own_state: frozenset[str] = frozenset()
 
     @property
     def is_fragment(self) -> bool:
@@ -82,6 +85,8 @@ class Planner:
     def __init__(self, old: Inference, new: Inference, repairs: Repairs) -> None:
         self.old, self.new = old, new
         self.repairs = repairs
+        #: See `Target.own_state`.
+        self.own_state: frozenset[str] = frozenset()
         self.root = new.project.sources.root
         self._lock = threading.RLock()
         self._scripts: dict[Path, Target | None] = {}
@@ -89,6 +94,11 @@ class Planner:
     def towards(self, other: Project) -> Planner:
         """For another new version. It shares the original's analysis, so it too is used under this one's lock."""
         return Planner(self.old, Inference(other), {})
+
+    def allowing(self, own_state: frozenset[str]) -> Planner:
+        lenient = copy.copy(self)
+        lenient.own_state = own_state
+        return lenient
 
     @contextlib.contextmanager
     def working_on(self, path: Path) -> Iterator[None]:
@@ -156,6 +166,7 @@ class Planner:
             unneeded,
             focus_on_function(self.old, unit, before),
             old,
+            own_state=self.own_state,
         )
 
     def _marked(self, program: Program, path: Path, hunks: Sequence[Hunk], kept: Slice, *, is_old: bool) -> Program:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -29,6 +30,8 @@ class Leniency:
     byte_masks: bool = False
     #: A Python number may become a tensor.
     numbers: bool = False
+    #: Or only one in these attributes.
+    own_state: Collection[str] = ()
     #: A NumPy value may.
     arrays: bool = False
     #: What NumPy made of integers may be float64 where it was float32.
@@ -55,6 +58,9 @@ class Leniency:
         if trait is Trait.REQUIRES_GRAD and where.part is Part.HANDED_ON and where.name.endswith(_DETACHING):
             return True
         return trait in self.traits or (trait in FORM and where.part in _FORMLESS_PARTS)
+
+    def is_own_state(self, where: Where) -> bool:
+        return any(re.match(rf"\.{name}\b", where.steps) for name in self.own_state)
 
     def frees_form(self, where: Where) -> bool:
         return self.result_form and where.part in (Part.RESULT, Part.SECOND_RESULT, Part.LATER)

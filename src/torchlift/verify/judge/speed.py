@@ -43,6 +43,7 @@ class Profile:
     hitches: list[Hitch] = field(default_factory=list)
     #: Those that the hitches are in.
     functions: set[FunctionKey] = field(default_factory=set)
+    lines: set[tuple[Path, int]] = field(default_factory=set)
     #: The tensor operations that ran inside graphs, in the last step.
     operators: int = 0
     first_step_seconds: float | None = None
@@ -62,11 +63,6 @@ class Profile:
     @property
     def recompiles(self) -> int:
         return sum(each.graphs for each in self.hitches if isinstance(each.cause, Recompile))
-
-    @property
-    def lines(self) -> set[tuple[Path, int]]:
-        places = filter(None, (each.cause.place for each in self.hitches))
-        return {(self.project.sources.root / each.file, each.line) for each in places}
 
     @property
     def works(self) -> bool:

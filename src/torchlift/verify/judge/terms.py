@@ -37,6 +37,7 @@ class Terms:
     has_random_fill: bool = False
     #: The callers were run, and none sees how the result is held.
     callers_agree: bool = False
+    own_state: frozenset[str] = frozenset()
     sometimes_shared: frozenset[Where] = frozenset()
     sometimes_written: frozenset[Where] = frozenset()
     #: On the CPU, NumPy refuses some of the tensors that the original hands it.
@@ -53,6 +54,7 @@ def leniency_for(scenario: Scenario, old: Observation, new: Observation, terms: 
         values=may_draw_otherwise(scenario, old, new, terms),
         byte_masks=terms.is_fragment,
         numbers=bool(intents & {Intent.NUMBER_AS_TENSOR, Intent.TORCH_DRAWS}),
+        own_state=terms.own_state,
         arrays=terms.is_fragment or terms.needs_numpy_adapted or OldRule.NUMPY in old.old_rules,
         may_widen=terms.needs_numpy_adapted and "int" in (style.dtype or ""),
         traits=_unshown_traits(old, new, terms),

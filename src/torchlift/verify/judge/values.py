@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -14,6 +15,7 @@ from torchlift.verify.worker.protocol.snapshots import (
     Composite,
     Holder,
     Leaf,
+    Literal,
     Numbers,
     Opaque,
     Part,
@@ -22,6 +24,8 @@ from torchlift.verify.worker.protocol.snapshots import (
     Trait,
     Where,
 )
+
+_BUFFERS = "._buffers.keys()"
 
 
 @dataclass
@@ -46,7 +50,7 @@ def contrast(old: Snapshot, new: Snapshot, leniency: Leniency, precise: Sequence
     if replaced:
         comparer.found.caveats.add(Caveat.FUNCTION_REPLACED)
     for where in {**old, **new}:
-        if where not in leniency.unstable and where not in replaced:
+        if where not in leniency.unstable and where not in replaced and not _lists_former_numbers(where, old, new):
             before, after = old.get(where), new.get(where)
             if aspect := comparer.aspect(where, before, after):
                 comparer.found.differences.append(ValuesDiffer(where, aspect, before, after))
@@ -62,16 +66,18 @@ class _Comparer:
         """The first in which the two differ."""
         if old is None or new is None:
             return Aspect.PRESENCE
-        if self.leniency.numbers and where.steps.endswith("._buffers.keys()"):
-            return None  # a number may be kept in one; the keys of a checkpoint are compared apart
         if isinstance(old, Opaque) and where.part is Part.RESULT:
             self.found.caveats.add(Caveat.OPAQUE)
         if isinstance(old, Composite) and isinstance(new, Composite) and self.leniency.frees_form(where):
             old = replace(old, same_as=new.same_as)
         if not isinstance(old, Numbers) or not isinstance(new, Numbers):
             return None if self._is_alike(old, new) else Aspect.KIND
-        if self.leniency.numbers and (old.holder, new.holder) == (Holder.NUMBER, Holder.TENSOR) and not new.shape:
-            return self._element(where, old, new)
+        if became_tensor(old, new):
+            if self.leniency.numbers:
+                return self._element(where, old, new)
+            if self.leniency.is_own_state(where) and not new.traits[Trait.REQUIRES_GRAD]:
+                self.found.caveats.add(Caveat.STATE_AS_TENSOR)
+                return self._element(where, old, new)
         return self._form(where, old, new) or self._element(where, old, new) or self._trait(where, old, new)
 
     def _is_alike(self, old: Leaf, new: Leaf) -> bool:
@@ -81,13 +87,13 @@ class _Comparer:
 
     def _form(self, where: Where, old: Numbers, new: Numbers) -> Aspect | None:
         is_free = self.leniency.frees_form(where)
-        became_tensor = (old.holder, new.holder) == (Holder.ARRAY, Holder.TENSOR) and (self.leniency.arrays or is_free)
-        if became_tensor:
+        was_array = (old.holder, new.holder) == (Holder.ARRAY, Holder.TENSOR) and (self.leniency.arrays or is_free)
+        if was_array:
             self.found.caveats.add(Caveat.BECAME_TENSOR)
         if is_free and (old.holder, old.dtype) != (new.holder, new.dtype):
             self.found.caveats.add(Caveat.CALLERS_AGREE)
         is_scalar_of_any_kind = (self.leniency.dtypes or is_free) and not old.shape
-        if old.holder is not new.holder and not became_tensor and not is_scalar_of_any_kind:
+        if old.holder is not new.holder and not was_array and not is_scalar_of_any_kind:
             return Aspect.KIND
         if old.shape != new.shape:
             return Aspect.SHAPE
@@ -151,8 +157,28 @@ class _Comparer:
         if old.dtype not in TOLERANCES:
             return 0
         tolerance = max(TOLERANCES[old.dtype], TOLERANCES.get(new.dtype, 0))
-        may_pass_through_float32 = self.leniency.follows_input or self.leniency.dtypes or old.holder is Holder.NUMBER
-        return max(tolerance, TOLERANCES["float32"]) if may_pass_through_float32 else tolerance
+        leniency = self.leniency
+        if leniency.follows_input or leniency.dtypes or leniency.own_state or old.holder is Holder.NUMBER:
+            return max(tolerance, TOLERANCES["float32"])  # it may have passed through that
+        return tolerance
+
+
+def became_tensor(old: Leaf | None, new: Leaf | None) -> bool:
+    """From a Python number."""
+    if not isinstance(old, Numbers) or not isinstance(new, Numbers):
+        return False
+    return (old.holder, new.holder) == (Holder.NUMBER, Holder.TENSOR) and not new.shape
+
+
+def _lists_former_numbers(where: Where, old: Snapshot, new: Snapshot) -> bool:
+    """Whether a module's buffers only gained attributes that were numbers. Each of those is judged in its own place."""
+    before, after = old.get(where), new.get(where)
+    if not where.steps.endswith(_BUFFERS) or not isinstance(before, Literal) or not isinstance(after, Literal):
+        return False
+    had, has = (set(re.findall(r"\w+", each.text)) for each in (before, after))
+    module = where._replace(steps=where.steps.removesuffix(_BUFFERS))
+    added = (module.then(f".{name}") for name in has - had)
+    return had <= has and all(became_tensor(old.get(each), new.get(each)) for each in added)
 
 
 def _replaced_functions(old: Snapshot, new: Snapshot) -> set[Where]:

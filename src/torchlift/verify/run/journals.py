@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from torchlift.verify.judge.programs import Ending, ProgramRun
 from torchlift.verify.judge.training import Trace
+from torchlift.verify.run.command import Command
 from torchlift.verify.worker.protocol import wire
 from torchlift.verify.worker.protocol.programs import (
     AskedForCuda,
@@ -35,6 +37,20 @@ class Journals:
         self._happenings: dict[Path, list[Happening]] = {}
         self._read_up_to: dict[Path, int] = {}
         self._raised: list[Raised] = []
+
+    def follow(self, command: Command, is_done: Callable[[], bool], timeout: float, timeout_once_raised: float) -> None:
+        """Reads until the command ends, is done, or has said nothing for that long.
+
+        Where one process has raised, the others often wait for it for ever.
+        """
+        changed = time.monotonic()
+        while command.status is None and not is_done():
+            time.sleep(0.05)
+            if self.read():
+                changed = time.monotonic()
+            if time.monotonic() - changed > (timeout_once_raised if self.has_raised else timeout):
+                break
+        self.read()
 
     def read(self) -> bool:
         """Whether there was anything new."""

@@ -56,15 +56,11 @@ def run_program(
 
 
 def _wait(command: Command, journals: Journals, setup: Setup, timeout: float, on_step: Callable[[int], None]) -> None:
-    started = changed = time.monotonic()
-    while command.status is None and not journals.has_enough:
-        time.sleep(0.05)
-        now = time.monotonic()
-        if journals.read():
-            changed = now
-            on_step(journals.steps)
+    started = time.monotonic()
+
+    def is_done() -> bool:
+        on_step(journals.steps)
         has_done_enough = setup.steps is None and journals.steps >= setup.least_steps
-        # Where one process has raised, the others often wait for it for ever.
-        silence = timeout / 10 if journals.has_raised else timeout
-        if now - changed > silence or (has_done_enough and now - started > timeout * setup.patience):
-            return
+        return journals.has_enough or (has_done_enough and time.monotonic() - started > timeout * setup.patience)
+
+    journals.follow(command, is_done, timeout, timeout / 10)

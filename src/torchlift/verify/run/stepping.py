@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -57,12 +56,4 @@ class SteppedRun:
         self._bench.clear()
 
     def _wait(self, is_done: Callable[[], bool]) -> None:
-        changed = time.monotonic()
-        while self._command.status is None and not is_done():
-            time.sleep(0.05)
-            if self._journals.read():
-                changed = time.monotonic()
-            # Where one process has raised, the others often wait for it for ever.
-            if time.monotonic() - changed > (self._timeout / 100 if self._journals.has_raised else self._timeout):
-                return
-        self._journals.read()
+        self._journals.follow(self._command, is_done, self._timeout, self._timeout / 100)
