@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.fx.experimental._config
 
 from helpers import ROOT, load, project_of, source
 from torchlift.api import FixClass, Hindrance, Proof, StepCall
@@ -38,6 +39,46 @@ def test_each_hindrance_has_its_lever_which_no_ordinary_policy_pulls(hindrance, 
     assert rewritten(FUNCTION, hindrances=hindrances).text == FUNCTION.replace("def", line)
     assert not rewritten(FUNCTION, Policy(frozenset(FixClass), sets_compiler=True), hindrances=hindrances).is_changed
     assert rewritten(FUNCTION).remaining == []
+
+
+def test_a_setting_outside_dynamo_brings_its_import():
+    text = rewritten(FUNCTION, hindrances={(PATH, "f"): {Hindrance.EQUAL_SIZES}}).text
+    assert "import torch.fx.experimental._config\n" in text
+    with torch.fx.experimental._config.patch(use_duck_shape=True):
+        load(text)
+        assert torch.fx.experimental._config.use_duck_shape is False
+
+
+@pytest.mark.parametrize(
+    ("call", "seen", "expected"),
+    [
+        ("net(x, n, size=m)", {1, "size"}, "net(x, int(n), size=int(m))"),
+        ("step(x, n)", {"length"}, "step(x, int(n))"),
+        ("net(x, *m)", {2}, "net(x, *(int(each) if isinstance(each, np.integer) else each for each in m))"),
+    ],
+)
+def test_the_loop_passes_pythons_integers(call, seen, expected):
+    text = f"import numpy as np\ndef step(x, length): ...\ndef train(net, x, n, m):\n    {call}\n"
+    result = rewritten(text, numpy_integers={(PATH, "train", call.partition("(")[0]): frozenset(seen)})
+    assert result.text == text.replace(call, expected)
+
+
+def test_two_selections_by_one_mask_are_said_to_be_equally_long():
+    text = source(
+        """
+        import torch
+        def f(x, y, mask, other):
+            a, b = x.masked_select(mask), y.masked_select(mask)
+            c = y.masked_select(other)
+            loss = torch.nn.functional.mse_loss(a, b)
+            more = torch.outer(a, c)
+            return loss + more.sum()
+        """
+    )
+    result = rewritten(text, hindrances={(PATH, "f"): {Hindrance.BRANCH}}).text
+    assert result == text.replace("    loss =", "    torch._check(a.numel() == b.numel())\n    loss =")
+    given = torch.rand(4), torch.rand(4), torch.arange(4) > 1, torch.arange(4) > 0
+    assert torch.compile(load(result)["f"], backend="eager", fullgraph=True)(*given) == load(text)["f"](*given)
 
 
 def test_settings_stand_together():

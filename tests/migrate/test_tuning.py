@@ -55,9 +55,11 @@ class Trial:
         assert LINE in text
         project.sources.observed.compiler.hindrances[self.path, "loss"] = self.hindrances(text)
         lines = [number for number, line in enumerate(text.split("\n"), 1) if BRANCH in line or SELECTION in line]
-        hitches = [Hitch(Break(BreakKind.OTHER, Place("a.py", line), "")) for line in lines[: self.graphs(text) - 1]]
+        lines = lines[: self.graphs(text) - 1]
+        hitches = [Hitch(Break(BreakKind.OTHER, Place("a.py", line), "")) for line in lines]
         run = ProgramRun(Ending.FAILED, last_line="no kernel") if self.fails(text) else TRAINS
-        return Profile(project, run, self.graphs(text), hitches, {(self.path, "loss")}, operators=10)
+        places = {(self.path, line) for line in lines}
+        return Profile(project, run, self.graphs(text), hitches, {(self.path, "loss")}, places, operators=10)
 
     def race(self, before, after, _reference):
         laps = (
@@ -89,7 +91,7 @@ def tuned(tmp_path):
             held += doubts
             draft = draft.without([each.diagnostic for each in doubts])
         draft, speed = tuner.finish(draft)
-        reasons = {each.diagnostic.rule: held_back_text(each) for each in held}
+        reasons = {each.diagnostic.rule: held_back_text(each) for each in (*held, *tuner.dropped.values())}
         return SimpleNamespace(text=draft.files[path].text, speed=speed, held=reasons)
 
     return tune
@@ -143,7 +145,17 @@ def test_a_setting_that_saves_graphs_and_loses_time_is_dropped(tuned):
         hindrances=lambda _: {Hindrance.VALUE_READ},
         compiled=lambda text: 1.5 if SCALARS in text else 1.0,
     )
-    assert SCALARS not in result.text and BRANCH not in result.text and result.held == {}
+    assert SCALARS not in result.text and BRANCH not in result.text
+    assert result.held == {"compile-scalars": "with it, the compiled step takes 1.50 times (1.50-1.50) as long"}
+
+
+def test_the_break_that_a_rollback_brings_back_gets_its_own_lever(tuned):
+    result = tuned(
+        graphs=lambda text: 1 + (SELECTION in text and SHAPES not in text),
+        hindrances=lambda text: {Hindrance.DYNAMIC_SHAPE} if SELECTION in text else set(),
+        compiled=lambda text: 1.0 if SELECTION in text else 1.5,
+    )
+    assert list(result.held) == ["graph-mask-reduction"] and SHAPES in result.text
 
 
 def test_a_program_that_wants_a_missing_gpu_is_not_timed_on_the_cpu(tuned):

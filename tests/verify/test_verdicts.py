@@ -71,6 +71,22 @@ OTHERS = {
         Verdict.EQUAL,
         Compiled.ONE_GRAPH,
     ),
+    "moved_into_a_function_that_never_runs": (
+        *pair(
+            "if x.dim() > 50:\n    x = x + 1\n    return x\nreturn x * 2",
+            "def rare():\n    x = x + 1\n    return x\nreturn rare() if x.dim() > 50 else x * 2",
+        ),
+        Verdict.NOT_RUN,
+        Compiled.NOT_RUN,
+    ),
+    "behind_a_random_test": (
+        *pair(
+            "import random\nif random.random() > 0.5:\n    return x\nreturn x.mean((2, 3)) * 2",
+            "import random\nif random.random() > 0.5:\n    return x\nreturn 2 * x.mean((2, 3))",
+        ),
+        Verdict.EQUAL,
+        Compiled.BREAKS,
+    ),
     "renamed": (function("return x + 1"), function("return 1 + y", "y"), Verdict.EQUAL, Compiled.ONE_GRAPH),
     "cuda_only": (
         *pair("return torch.cuda.FloatTensor(2).zero_()", "return torch.zeros(2).cuda()"),

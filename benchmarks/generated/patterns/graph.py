@@ -234,6 +234,38 @@ PATTERNS = [
         ],
     ),
     Pattern(
+        "graph-random-size",
+        "n = random.randint(1, 2)\nout = $use",
+        use=[
+            "x[:, n : n + 2]",
+            "torch.cat([x.unsqueeze(1).repeat(1, n, 1), y.unsqueeze(1).repeat(1, 3 - n, 1)], 1)",
+            "x.unsqueeze(1).repeat(1, n, 1)",
+        ],
+    ),
+    Pattern(
+        "graph-loop",
+        """
+        counts = (y[:, 0] > 0).long() + $least
+        pieces = []
+        for i, row in enumerate(x):
+            pieces.append(row.$repeat)
+        out = torch.cat(pieces)
+        """,
+        least=["0", "1"],
+        repeat=["expand(counts[i].item(), -1)", "repeat(max(int(counts[i]), 0), 1)", "repeat(counts[i], 2)"],
+    ),
+    Pattern(
+        "graph-loop",
+        """
+        out, labels = x.clone(), y.argmax(1$keep)
+        for i in range($turns):
+            out[i, labels[i]] $write
+        """,
+        keep=["", ", keepdim=True"],
+        turns=["len(labels)", "1"],
+        write=["= 1", "+= 2", "*= i", "= out[0, 0].item()"],
+    ),
+    Pattern(
         "graph-recurrent",
         "out = Reader()(x.float())",
         above="""

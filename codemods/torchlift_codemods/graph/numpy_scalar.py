@@ -6,6 +6,7 @@ from torchlift.api import (
     Cost,
     Finding,
     Fix,
+    FixClass,
     Kind,
     Severity,
     call_taking,
@@ -82,6 +83,10 @@ def graph_numpy_scalar(call: ast.Call, context: Context) -> Finding | None:
     is_rounded = name in ("ceil", "floor")
     template = f"float(math.{name}($x))" if is_rounded and not whole else f"math.{name}($x)"
     change = replace(whole if whole and is_rounded else call, template, x=given)
+    if whole and is_rounded:  # the same integer, so no compiler need show that it is worth having
+        return Finding(
+            message, Severity.GRAPH_BREAK, Fix([change], FixClass.UNSAFE, "takes its argument to be a number")
+        )
     note = "the result is a Python number, and an argument outside the domain raises where it gave NaN"
     return Finding(message, Severity.GRAPH_BREAK, graph_fix([change], note))
 

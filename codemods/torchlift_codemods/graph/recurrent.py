@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Context, Cost, Finding, Severity, dotted, find, last_name, parent, rule
+from torchlift.api import Context, Cost, Finding, Severity, dotted, find, keyword, last_name, literal, parent, rule
 from torchlift_codemods._origins import class_around
 from torchlift_codemods._shared import body_around
 from torchlift_codemods.graph._settings import setting_fix
@@ -15,7 +15,8 @@ _OWN_OPTIONS = ("bidirectional", "batch_first", "num_layers")
 def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
     """The compiler leaves `nn.LSTM`, `nn.GRU` and `nn.RNN` out of the graph unless it is told otherwise.
 
-    Once allowed, the layer is unrolled: each sequence length is compiled anew, and cuDNN's kernel may be faster.
+    Once allowed, the layer is unrolled: each sequence length is compiled anew, and cuDNN's kernel may be faster. The
+    unrolled layer has no dropout, so one that is given a rate is only reported.
 
     Before:
         class Tagger(nn.Module):
@@ -51,7 +52,13 @@ def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
         last_name(each.func) == "pack_padded_sequence" for each in find(body_around(call), ast.Call)
     ):
         return None
+    dropout = keyword(built, "dropout")
+    if dropout is not None and literal(dropout) not in (0, NotImplemented):
+        message = "a recurrent layer breaks the graph; leave it so, as `allow_rnn` would silently skip its dropout"
+        return Finding(message, Severity.GRAPH_BREAK, at=call)
     note = "applies to the whole process; the layer is unrolled, so each sequence length is compiled anew"
+    if dropout is not None and literal(dropout) != 0:
+        note += ", and its dropout is skipped"
     fix = setting_fix("torch._dynamo.config.allow_rnn = True", call, note)
     return Finding("a recurrent layer breaks the graph", Severity.GRAPH_BREAK, fix, at=call)
 

@@ -70,6 +70,7 @@ class _Migrator:
         comparison.compile(results)
         if self.tuner:
             tuned, migration.speed = self.tuner.finish(draft)
+            migration.held_back |= self.tuner.dropped
             migration.move_to(tuned.files, draft.project, tuned.project)
         migration.drop_offers()
         explain_left_out(migration.files, group_notes, asked_for)

@@ -97,7 +97,9 @@ class Migration:
             follow_into(result, verified, final)
 
     def drop_offers(self) -> None:
-        """What was only there to be tried on the compiler is no finding."""
+        """What was only there to be tried on the compiler is no finding, unless it was rolled back."""
         for path, file in self.files.items():
-            findings = [each for each in file.remaining if each.needs is not Proof.COMPILED_STEP]
+            findings = [
+                each for each in file.remaining if each.needs is not Proof.COMPILED_STEP or each.key in self.held_back
+            ]
             self.files[path] = replace(file, remaining=findings)

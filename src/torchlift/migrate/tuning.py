@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from torchlift.analysis.project.files import Project
 from torchlift.migrate.blame import fewest
@@ -40,6 +41,8 @@ class Tuner:
         self._unmeasured: Unmeasured | None = None
         #: None until they have been chosen.
         self._levers: list[Diagnostic] | None = None
+        #: The levers that saved graphs, and then did not pay.
+        self.dropped: dict[Key, HeldBack] = {}
         #: The last draft that `_plain` was asked about, and its answer.
         self._last_plain: tuple[Draft, Draft] | None = None
 
@@ -121,9 +124,13 @@ class Tuner:
             rewrites = self._rewrites(draft)
             circles = (each for each in (levers, [*levers, *rewrites]) if each and not is_setback_without(each))
             culprits = fewest(next(circles, []), is_setback_without)
+            held = {fix.key: HeldBack(fix, SpoiltStep(race.after.profile, race)) for fix in culprits}
+            self.dropped |= {fix.key: held.pop(fix.key) for fix in culprits if fix in levers}
             self._levers = [each for each in levers if each not in culprits]
-            if not culprits or set(culprits) & set(rewrites):
-                return [HeldBack(fix, SpoiltStep(race.after.profile, race)) for fix in culprits if fix in rewrites]
+            if held:
+                self._levers = None  # the breaks that come back may have levers of their own
+            if held or not culprits:
+                return list(held.values())
         return []
 
     def _chosen(self, draft: Draft) -> list[Diagnostic]:
@@ -136,9 +143,7 @@ class Tuner:
         hitched = set(best.functions)
         while True:
             offered = self._offered(draft, chosen, hitched)
-            settings = [each for each in offered if each.setting]
-            pairs = [[first, second] for index, first in enumerate(settings) for second in settings[index + 1 :]]
-            choices = ([*chosen, *more] for more in (*([each] for each in offered), *pairs))
+            choices = ([*chosen, *more] for more in self._in_order(draft, offered))
             choice = next((each for each in choices if _keys(each) not in tried), None)
             if choice is None:
                 self._levers = chosen
@@ -150,13 +155,25 @@ class Tuner:
             hitched |= profile.functions
 
     def _offered(self, draft: Draft, chosen: list[Diagnostic], hitched: set[FunctionKey]) -> list[Diagnostic]:
-        """For those functions. Settings come first, and each from one file only."""
+        """For those functions, and for the loop around the step. Each setting comes from one file only."""
         offered: dict[object, Diagnostic] = {}
-        made = {each.setting for each in (*draft.fixes, *chosen) if each.setting}
-        for each in (each for each in _levers(draft) if draft.function_of(each) in hitched):
-            if each.setting not in made and each.key not in _keys(chosen):
+        used = [*draft.fixes, *chosen, *(each.diagnostic for each in self.dropped.values())]
+        known = {each.setting or each.key for each in used}
+        for each in _levers(draft) if hitched else ():
+            is_wanted = draft.function_of(each) in hitched or self._is_in_loop(each, draft)
+            if is_wanted and (each.setting or each.key) not in known:
                 offered.setdefault(each.setting or each.key, each)
-        return sorted(offered.values(), key=lambda each: not each.setting)
+        return list(offered.values())
+
+    def _in_order(self, draft: Draft, offered: list[Diagnostic]) -> list[Sequence[Diagnostic]]:
+        """What changes the step's arguments, then settings, and fences last: those hide what is behind them."""
+        settings = [each for each in offered if each.setting]
+        in_loop = [each for each in offered if self._is_in_loop(each, draft)]
+        others = [each for each in offered if each not in (*settings, *in_loop)]
+        return [*zip([*in_loop, *settings]), *combinations(settings, 2), *zip(others)]
+
+    def _is_in_loop(self, lever: Diagnostic, draft: Draft) -> bool:
+        return not lever.setting and not self._is_in_step(lever, draft)
 
     def _count(self, draft: Draft, levers: Collection[Diagnostic]) -> Profile:
         return self._trial.count(draft.granting([*levers, *_lines(draft)]).project, self._plain(draft).project)

@@ -19,7 +19,7 @@ from torchlift.analysis.libraries.drift import Drift
 from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import self_class
 from torchlift.analysis.project.hindrances import CompilerEvidence, Hindrance, StepCall
-from torchlift.analysis.project.observations import Operator, function_key
+from torchlift.analysis.project.observations import Operator, call_key, function_key
 from torchlift.analysis.project.sightings import Sighting
 from torchlift.analysis.syntax import flow
 from torchlift.analysis.syntax.scopes import owner_of, scope_of
@@ -251,9 +251,14 @@ class Context:
         """What the program's step runs through this call or definition, if that is the place to compile it."""
         if isinstance(node, ast.Call):
             calls = self._compiler.calls
-            return calls.get((*function_key(node), ast.unparse(node.func))) if calls else None
+            return calls.get(call_key(node)) if calls else None
         entries = self._compiler.entries
         return StepCall.FUNCTION if entries and function_key(node.body[0]) in entries else None
+
+    def numpy_integers(self, call: ast.Call) -> frozenset[int | str]:
+        """The positions and names at which this call of the step was seen to pass NumPy's integers."""
+        seen = self._compiler.numpy_integers
+        return seen.get(call_key(call), frozenset()) if seen else frozenset()
 
     @property
     def _compiler(self) -> CompilerEvidence:

@@ -60,3 +60,8 @@ def qualified_name(node: ast.AST) -> str:
     if not isinstance(node, (ast.Module, ast.ClassDef, *FUNCTIONS)):
         return ""
     return ".".join(each.name for each in reversed(openers)) or TOP_LEVEL
+
+
+def call_key(call: ast.Call) -> tuple[Path, str, str]:
+    """Its function's key, and the text of what it calls."""
+    return *function_key(call), ast.unparse(call.func)

@@ -58,6 +58,7 @@ _REMEDIES = {
 }
 _RECOMPILES = {
     RecompileKind.SIZE: "the size of {subject} changes; pad to a fixed size, or use torch._dynamo.mark_dynamic",
+    RecompileKind.EQUAL_SIZES: "two sizes were equal at first, so the compiler had assumed {subject}",
     RecompileKind.ATTRIBUTE: "{subject} is a Python number that changes; keep it in a buffer",
     RecompileKind.VALUE: "{subject} is a Python number that changes; pass a tensor",
     RecompileKind.GRADIENT: "{subject} needs a gradient in some calls only",

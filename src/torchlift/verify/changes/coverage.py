@@ -14,7 +14,9 @@ from torchlift.analysis.syntax.tree import (
     Module,
     ancestors,
     blocks,
+    contains,
     find,
+    function_of,
     last_name,
     parent,
     same_tree,
@@ -47,10 +49,23 @@ def requirements(hunk: Hunk) -> list[Requirement]:
         carried = [each for statement in hunk.old for each in find(statement, ast.stmt) if each is not statement]
         carried += hunk.old if any(blocks(each) for each in hunk.new) else []
         nested = (each for statement in statements for each in find(statement, ast.stmt))
-        needed = [each for each in nested if each in statements or not any(same_tree(each, old) for old in carried)]
+        needed = [each for each in nested if each in statements or not _is_carried_over(each, carried)]
     found = [Requirement(line_range([each], bool(blocks(each))), each.lineno) for each in needed if _is_traced(each)]
     found = found or [Requirement(line_range(statements, False), statements[0].lineno)]
     return found + [Requirement([_mark(node)], node.lineno) for node in _marked(hunk, is_old=False)]
+
+
+def _is_carried_over(statement: ast.stmt, earlier: list[ast.stmt]) -> bool:
+    """Whether it is sure to mean what it did. Moved into another function, it may not reach the same variables."""
+    twins, home = [each for each in earlier if same_tree(statement, each)], function_of(statement)
+    if not twins or home is None or any(getattr(function_of(each), "name", "") == home.name for each in twins):
+        return bool(twins)
+    outer = function_of(home)
+    outside = {each.id for each in find(outer, ast.Name) if not contains(home, each)} if outer else set()
+    outside |= {each.arg for each in find(outer.args, ast.arg)} if outer else set()
+    stored = {each.id for each in find(statement, ast.Name) if isinstance(each.ctx, ast.Store)}
+    hidden = (stored & outside) - {each.arg for each in find(home.args, ast.arg)}
+    return parent(statement) is not home and not hidden
 
 
 def removals(hunk: Hunk) -> list[Requirement]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.hindrances import Hindrance, StepCall
-from torchlift.analysis.project.observations import function_key
+from torchlift.analysis.project.observations import call_key, function_key
 from torchlift.analysis.syntax.loops import invariant_loop
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.changes.units import line_range
@@ -20,11 +20,13 @@ from torchlift.verify.worker.protocol.speed import Callee, Entry
 _HINDRANCES = {
     BreakKind.VALUE_READ: Hindrance.VALUE_READ,
     BreakKind.DYNAMIC_SHAPE: Hindrance.DYNAMIC_SHAPE,
+    BreakKind.BRANCH: Hindrance.BRANCH,
     BreakKind.NUMPY: Hindrance.UNTRACEABLE,
     BreakKind.FOREIGN_CALL: Hindrance.UNTRACEABLE,
     BreakKind.PYTHON_RANDOM: Hindrance.UNTRACEABLE,
     BreakKind.OTHER: Hindrance.UNTRACEABLE,
     RecompileKind.SIZE: Hindrance.CHANGING_SIZE,
+    RecompileKind.EQUAL_SIZES: Hindrance.EQUAL_SIZES,
     RecompileKind.ATTRIBUTE: Hindrance.CHANGING_ATTRIBUTE,
 }
 
@@ -38,10 +40,12 @@ def note_step(project: Project, entries: Iterable[Entry], *, needs_line: bool) -
     for entry in entries:
         evidence.traced.update(filter(None, (key_at(project, each) for each in entry.reached)))
         call, definition = node_at(project, entry.spot, ""), key_at(project, entry.definition)
+        if entry.numpy_integers and isinstance(call, ast.Call):
+            evidence.numpy_integers[call_key(call)] = entry.numpy_integers
         if not needs_line or not isinstance(call, ast.Call):
             continue
         if entry.callee is not Callee.FUNCTION and invariant_loop(call.func):
-            evidence.calls[(*function_key(call), ast.unparse(call.func))] = StepCall[entry.callee.name]
+            evidence.calls[call_key(call)] = StepCall[entry.callee.name]
         elif definition:
             evidence.entries.add(definition)
         else:

@@ -89,6 +89,8 @@ def read_recompile(message: str, project: str) -> Recompile:
     guard = next((line.split(": ", 1)[-1] for line in rest if line.lstrip().startswith("- ")), "")
     test = guard.split("  # ")[0].strip()
     place = _guarded_line(guard, project) or _place(first, project)
+    if "duck sizing" in guard:
+        return Recompile(RecompileKind.EQUAL_SIZES, place, test[:160])
     for pattern, kind in _GUARDS:
         found = re.search(pattern, test)
         if found:

@@ -20,7 +20,7 @@ from ..sandbox import stubs, tracing
 from ..sandbox.devices import is_tagged, tag, unwatched
 from .origins import Origins
 from .snapshots import take
-from .subject import CALL_SECONDS, Call, Subject, is_generated_context, seed
+from .subject import CALL_SECONDS, CALL_SEED, Call, Subject, is_generated_context, seed
 
 _MAX_CALLS_HANDED_ON = 50
 _CALLS_IN_EVAL_MODE = (6, 7, 10)
@@ -64,9 +64,9 @@ class DrawWatch:
     def __init__(self, device: Device) -> None:
         self.device = device
         if device not in _untouched_draws:
-            seed(1, device)
+            seed(CALL_SEED, device)
             _untouched_draws[device] = self.next_draws()
-        seed(1, device)
+        seed(CALL_SEED, device)
 
     def next_draws(self) -> dict[Generator, float]:
         draws = {Generator.NUMPY: float(np.random.random_sample()), Generator.PYTHON: random.random()}

@@ -20,7 +20,7 @@ from ..protocol.rehearsals import STAGING, Staging
 from ..rehearse.restaging import restagings
 from ..sandbox.failures import Reported, user_frames
 from ..sandbox.guard import Blocked, Stopped
-from .subject import CALL_SECONDS, Subject, is_generated_context, seed
+from .subject import CALL_SECONDS, CALL_SEED, Subject, is_generated_context, seed
 
 _MAX_EXTRA_RECIPES = 6
 _SAME_FAILURE_LIMIT = 3
@@ -35,7 +35,9 @@ class Attempt:
         try:
             with subject.guard.limited(seconds), subject.traced(), torch.enable_grad():
                 seed(0, subject.device)
-                result = subject.prepare(builder)()
+                call = subject.prepare(builder)
+                seed(CALL_SEED, subject.device)  # or a branch on a random number could go the other way later
+                result = call()
                 if hasattr(result, "__next__"):
                     next(result, None)
                 if is_generated_context(result):

@@ -34,6 +34,8 @@ from ..sandbox.loading import Loader, remember_source
 
 #: The CPU time that one call may take.
 CALL_SECONDS = 10
+#: Inputs are built from the seed 0, and the call itself starts from this one.
+CALL_SEED = 1
 #: Of one function in a rehearsal. Reading a real data set calls a few of them very many times.
 _ENTRIES_TRACED = 500
 

@@ -185,6 +185,8 @@ class Break:
 
 class RecompileKind(Enum):
     SIZE = auto()
+    #: Two that were equal by chance.
+    EQUAL_SIZES = auto()
     #: An attribute that holds a Python number.
     ATTRIBUTE = auto()
     VALUE = auto()

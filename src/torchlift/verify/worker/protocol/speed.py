@@ -48,6 +48,8 @@ class Entry:
     definition: Place | None
     #: Where the project's functions start that ran within it.
     reached: frozenset[Place]
+    #: The arguments that were such, by position or name.
+    numpy_integers: frozenset[int | str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any, Callable
 
+import numpy as np
 import torch
 
 from ..program.journal import Journal
@@ -76,17 +77,21 @@ class StepFinder(Steps):
         caller, code = call.frame.f_back, call.frame.f_code
         if caller is None or not self.journal.is_project(caller.f_code.co_filename):
             return None
-        owner = call.frame.f_locals.get("self")
+        variables = call.frame.f_locals
+        owner = variables.get("self")
         if isinstance(owner, torch.nn.Module) and code.co_name in ("_wrapped_call_impl", "_call_impl"):
             is_torchs = type(owner).__module__.startswith("torch.")
             callee = Callee.CONTAINER if is_torchs else Callee.MODULE
             definition = self._place(getattr(owner.forward, "__code__", code))
+            given = {**dict(enumerate(variables["args"])), **variables["kwargs"]}
         elif self._place(code) and not code.co_name.startswith(("<", "__init__")):
             callee, definition = Callee.FUNCTION, self._place(code)
+            given = {name: variables.get(name) for name in code.co_varnames[: code.co_argcount]}
         else:
             return None
         spot = self.journal.spot(caller.f_code, caller.f_lasti, caller.f_lineno)
-        return Entry(spot, callee, definition, frozenset(filter(None, map(self._place, call.reached))))
+        integers = frozenset(key for key, value in given.items() if isinstance(value, np.integer))
+        return Entry(spot, callee, definition, frozenset(filter(None, map(self._place, call.reached))), integers)
 
     def _place(self, code: CodeType) -> Place | None:
         name = self.journal.name_of(code.co_filename)
