@@ -170,3 +170,15 @@ def test_a_name_with_very_many_values_is_not_followed(bindings, kinds):
 def test_a_scope_of_very_many_names_is_followed_like_any_other(body, kinds):
     others = "".join(f"other{number} = 0\n" for number in range(300))
     assert probed(others + body).kinds == probed(body).kinds == kinds
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "class A:\n  def expand(self, a, b): ...\n  def f(self, x, y):\n    self.expand(x, y)\n    probe(y)",
+        "def zeros(a, b): ...\ndef f(x, y):\n    zeros(x, y)\n    probe(y)",
+        "def view(shape): ...\ndef f(x, y):\n    view((x, y))\n    probe(y)",
+    ],
+)
+def test_a_projects_own_function_need_not_take_sizes_whatever_its_name(text):
+    assert not probed(text).probably(Kind.NUMBER)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from torchlift.analysis.libraries import nn_names, vocabulary
 from torchlift.analysis.libraries.op_info import Spelled, Takes, Tells
 from torchlift.analysis.libraries.operators import OPERATORS, ROWS
+from torchlift.analysis.project.classes import self_class
 from torchlift.analysis.project.names import Names
 from torchlift.analysis.syntax.facts import tested_name
 from torchlift.analysis.syntax.flow import assigned_targets, loads_of
@@ -44,6 +45,8 @@ def hint(names: Names, node: ast.AST) -> Hint | None:
 def _argument_hint(names: Names, call: ast.Call, place: int, is_nested: bool) -> Hint | None:
     """`is_nested` where the expression is an item of the tuple or list that is passed."""
     name, short = names.resolve(call.func) or "", last_name(call.func) or ""
+    if not name and _is_projects_own(names, call.func):
+        return None
     takes_sizes = short in _TAKE_SIZES or short in vocabulary.TENSOR_TYPES or name == "torch.Tensor"
     if is_nested:
         is_shape = short in _TAKE_SIZES and short != "new" and (place == 0 or name == "") and name != "torch.reshape"
@@ -59,6 +62,13 @@ def _argument_hint(names: Names, call: ast.Call, place: int, is_nested: bool) ->
     takes_tensor = name.startswith(("torch.nn.functional.", "torch.nn.init.")) or name == "torch.autograd.Variable"
     takes_tensor |= name == f"torch.{short}" and short in _TAKE_TENSOR
     return (Kind.TENSOR, Certainty.PROVEN) if place == 0 and takes_tensor and short != "calculate_gain" else None
+
+
+def _is_projects_own(names: Names, function: ast.expr) -> bool:
+    """A method or function of the project may be called `expand` or `zeros` too, and take anything."""
+    if isinstance(function, ast.Attribute) and self_class(function.value):
+        return True
+    return any(isinstance(each, ast.FunctionDef) for each in names.origins(function))
 
 
 def refine(value: Value, names: Names, uses: Iterable[ast.AST], home: ast.AST | None) -> Value:
