@@ -159,7 +159,8 @@ def _fingerprint(workspace: Workspace, paths: list[Path]) -> str:
     code = [os.path.join(f, name) for top in folders for f, _, names in os.walk(top) for name in names]
     stamps = [(name, *_stamp(name)) for name in sorted({*starts, *code}) if name.endswith(".py")]
     sources = workspace.sources
-    settings = [rule.name for rule in workspace.rules], sources.from_torch, sources.required_torch, sys.version
+    versions = sources.from_torch, sources.required_torch, sources.target_torch, sys.version
+    settings = [rule.name for rule in workspace.rules], versions
     return hashlib.sha256(
         repr((CACHE_FORMAT, stamps, settings, [*map(str, paths)])).encode(errors="replace")
     ).hexdigest()

@@ -12,6 +12,7 @@ from torchlift.source.toml import parse_toml
 
 CONFIG_FORMAT = 1
 _LISTS = ("select", "ignore", "exclude")
+_KEYS = (*_LISTS, "from-torch", "target-torch")
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Config:
     #: Patterns as in `.gitignore`, relative to the project root.
     exclude: tuple[str, ...] = ()
     from_torch: str | None = None
+    target_torch: str | None = None
 
 
 def load_config(root: Path) -> Config:
@@ -29,13 +31,16 @@ def load_config(root: Path) -> Config:
     if table.pop("version", CONFIG_FORMAT) != CONFIG_FORMAT:
         raise UsageError(f"{path}: this torchlift reads version {CONFIG_FORMAT} of [tool.torchlift]; upgrade torchlift")
     version = table.pop("from-torch", None)
+    target = table.pop("target-torch", None)
+    if not isinstance(target, str | None):
+        raise UsageError(f'{path}: put target-torch in quotes, as in "2.10"; as a number, that would be 2.1')
     for key, value in table.items():
         if key not in _LISTS:
-            raise UsageError(f"{path}: [tool.torchlift] has no key {key!r}{suggestion(key, [*_LISTS, 'from-torch'])}")
+            raise UsageError(f"{path}: [tool.torchlift] has no key {key!r}{suggestion(key, _KEYS)}")
         if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
             raise UsageError(f"{path}: {key} in [tool.torchlift] must be a list of strings")
     lists = {key: tuple(value) for key, value in table.items()}
-    return Config(**lists, from_torch=None if version is None else str(version))
+    return Config(**lists, from_torch=None if version is None else str(version), target_torch=target)
 
 
 def _read_table(path: Path) -> dict[str, Any]:

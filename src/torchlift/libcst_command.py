@@ -136,7 +136,7 @@ def _rewrite(workspace: Workspace, path: Path, text: str) -> FileResult:
         sources = known.revised({path: text}, [path])
     else:
         sources = Sources(known.root, known.paths, {path: text})
-        sources.from_torch = known.from_torch
+        sources.take_versions(known)
     return replace(workspace, targets=[path], sources=sources).rewrite_whole_groups(_SAFE)[path]
 
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from importlib import metadata
 from pathlib import Path
 
 from torchlift import interpreter
+from torchlift.analysis.libraries.arrivals import OLDEST_TORCH
 from torchlift.analysis.project.files import Project, Sources
-from torchlift.analysis.project.requirements import parse_version
+from torchlift.analysis.project.requirements import Version, parse_version, version_text
 from torchlift.config import Config, load_config
 from torchlift.errors import FileError, UsageError
 from torchlift.rewrite.engine import rewrite
@@ -24,6 +27,8 @@ from torchlift.source.discovery import discover, find_root
 #: Below this much text, starting processes costs more than it saves.
 _PARALLEL_FROM_CHARACTERS = 400_000
 _BATCH_CHARACTERS = 600_000
+#: Python refuses a larger pool there.
+_MOST_ON_WINDOWS = 61
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,19 @@ class Workspace:
     targets: list[Path]
     sources: Sources
     errors: list[FileError] = field(default_factory=list)
+
+    def aim_at(self, asked: str | None, installed: str | None) -> None:
+        """Sets the target: the one asked for, else the torch that is there, else the project's pin."""
+        sources = self.sources
+        if asked := asked or self.config.target_torch:
+            sources.target_torch = _version(asked, "2.4 or 2.13.0")
+            if sources.target_torch < OLDEST_TORCH:
+                raise UsageError(f"the target must be torch {version_text(OLDEST_TORCH)} or newer, not {asked}")
+        elif version := parse_version(installed or ""):
+            sources.target_torch = max(version, OLDEST_TORCH)
+        else:  # an older pin says what the project was written for, not where it is going
+            pinned = sources.required_torch
+            sources.target_torch = pinned if pinned and pinned >= OLDEST_TORCH else None
 
     def rewrite(self, policy: Policy, jobs: int = 1, only: list[Path] | None = None) -> dict[Path, FileResult]:
         """In batches, to keep memory flat and use every core. The batches do not depend on `jobs`."""
@@ -86,6 +104,7 @@ class Workspace:
             from concurrent.futures import ProcessPoolExecutor
 
             names = [rule.name for rule in self.rules]
+            jobs = min(jobs, _MOST_ON_WINDOWS) if sys.platform == "win32" else jobs
             with ProcessPoolExecutor(jobs, initializer=_start_process, initargs=(self.sources, names)) as executor:
                 parts = list(executor.map(_rewrite_in_process, tasks, chunksize=max(len(tasks) // (jobs * 32), 1)))
         else:
@@ -102,27 +121,47 @@ def _outdated(batch: list[Path], results: dict[Path, FileResult], changed: set[P
 
 
 def open_workspace(
-    paths: Sequence[Path], select: Sequence[str] = (), ignore: Sequence[str] = (), from_torch: str | None = None
+    paths: Sequence[Path],
+    select: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    from_torch: str | None = None,
+    target_torch: str | None = None,
 ) -> Workspace:
     paths = paths or [Path()]
-    workspace = empty_workspace(find_root(paths), select, ignore, from_torch)
+    workspace = empty_workspace(find_root(paths), select, ignore, from_torch, target_torch)
     found = discover(paths, workspace.root, workspace.config.exclude)
     sources = Sources(workspace.root, found.context)
-    sources.from_torch = workspace.sources.from_torch
+    sources.take_versions(workspace.sources)
     return replace(workspace, targets=found.targets, sources=sources, errors=found.errors)
 
 
-def empty_workspace(root: Path, select: Sequence[str], ignore: Sequence[str], from_torch: str | None) -> Workspace:
+def empty_workspace(
+    root: Path, select: Sequence[str], ignore: Sequence[str], from_torch: str | None, target_torch: str | None = None
+) -> Workspace:
     """The project's settings, with no file. `select` replaces the configured selection; `ignore` adds to it."""
     config = load_config(root)
     ignored = [name for name in config.ignore if name not in select]
     rules = select_rules(select or config.select, [*ignored, *ignore])
     sources = Sources(root, [])
     if version := from_torch or config.from_torch:
-        sources.from_torch = parse_version(version)
-        if sources.from_torch is None:
-            raise UsageError(f"{version!r} is no PyTorch version; give one such as 0.4 or 1.1.0")
-    return Workspace(root, config, rules, [], sources)
+        sources.from_torch = _version(version, "0.4 or 1.1.0")
+    workspace = Workspace(root, config, rules, [], sources)
+    workspace.aim_at(target_torch, _installed_torch())
+    return workspace
+
+
+def _version(text: str, examples: str) -> Version:
+    version = parse_version(text)
+    if version is None:
+        raise UsageError(f"{text!r} is no PyTorch version; give one such as {examples}")
+    return version
+
+
+def _installed_torch() -> str | None:
+    try:
+        return metadata.version("torch")
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def default_jobs() -> int:

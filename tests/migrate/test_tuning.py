@@ -53,7 +53,9 @@ class Trial:
     def count(self, project, _reference=None):
         text = project.text(self.path)
         assert LINE in text
-        project.sources.observed.compiler.hindrances[self.path, "loss"] = self.hindrances(text)
+        project.sources.observed.compiler.hindrances.setdefault((self.path, "loss"), set()).update(
+            self.hindrances(text)
+        )
         lines = [number for number, line in enumerate(text.split("\n"), 1) if BRANCH in line or SELECTION in line]
         lines = lines[: self.graphs(text) - 1]
         hitches = [Hitch(Break(BreakKind.OTHER, Place("a.py", line), "")) for line in lines]
@@ -161,3 +163,11 @@ def test_the_break_that_a_rollback_brings_back_gets_its_own_lever(tuned):
 def test_a_program_that_wants_a_missing_gpu_is_not_timed_on_the_cpu(tuned):
     result = tuned(run=ProgramRun(steps=3, cuda=["a spot"]))
     assert result.speed is Unmeasured.NEEDS_GPU and LINE not in result.text
+
+
+def test_a_setting_that_a_later_one_makes_needless_is_not_kept(tuned):
+    result = tuned(
+        graphs=lambda text: 1 if SHAPES in text else 2 if SCALARS in text else 3,
+        hindrances=lambda text: {Hindrance.VALUE_READ} | ({Hindrance.DYNAMIC_SHAPE} if SCALARS in text else set()),
+    )
+    assert SHAPES in result.text and SCALARS not in result.text

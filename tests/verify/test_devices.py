@@ -29,10 +29,20 @@ FAMILIES = {
             return np.mean(np.abs(x.sigmoid() - y))
     """,
 }
-needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")]
 
 
-@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def on_gpu(kind, is_there):
+    return pytest.param(kind, marks=[pytest.mark.gpu, pytest.mark.skipif(not is_there, reason=f"no {kind} device")])
+
+
+GPUS = [
+    on_gpu("cuda", torch.cuda.is_available()),
+    on_gpu("mps", torch.backends.mps.is_available()),
+    on_gpu("xpu", hasattr(torch, "xpu") and torch.xpu.is_available()),
+]
+
+
+@pytest.fixture(scope="module", params=["cpu", *GPUS])
 def migration(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     write_files(folder, {f"{name}_family.py": IMPORTS + source(text) for name, text in FAMILIES.items()})

@@ -3,7 +3,7 @@ import ast
 from torchlift.api import Change, Context, Finding, Severity, last_name, replace, rule
 from torchlift_codemods.compile._levers import step_fix
 
-_EACH = "(int({0}) if isinstance({0}, numpy.integer) else {0} for {0} in $given)"
+_EACH = "[int({0}) if isinstance({0}, numpy.integer) else {0} for {0} in $given]"
 
 
 @rule(ast.Call)
@@ -25,7 +25,7 @@ def compile_numpy_integer(call: ast.Call, context: Context) -> Finding | None:
         if not is_unpacked and position in seen:
             plain.append(given)
         elif isinstance(given, ast.Starred) and any(isinstance(each, int) and each >= position for each in seen):
-            if not isinstance(given.value, ast.GeneratorExp):
+            if not isinstance(given.value, ast.ListComp):
                 changes.append(
                     replace(given.value, _EACH.format(context.unused_name(["each"], call)), given=given.value)
                 )

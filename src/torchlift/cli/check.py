@@ -33,6 +33,7 @@ def check(
     select: list[str],
     ignore: list[str],
     from_torch: str | None,
+    target_torch: str | None,
     jobs: int,
     stdin_filename: Path | None,
     force_exclude: bool,
@@ -44,7 +45,7 @@ def check(
     With `-` as the path, it reads one file from standard input.
     """
     interpreter.prepare_for_batches()
-    workspace, piped = open_inputs(paths, select, ignore, from_torch, stdin_filename, force_exclude)
+    workspace, piped = open_inputs(paths, select, ignore, from_torch, target_torch, stdin_filename, force_exclude)
     is_cached = bool(workspace.targets) and not no_cache and not piped
     results = cached_findings(workspace, jobs) if is_cached else workspace.rewrite(Policy(), jobs)
     outcome = Outcome(workspace.root, results, other_errors=workspace.errors, sources=workspace.sources)

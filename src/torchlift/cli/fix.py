@@ -25,6 +25,7 @@ def fix(
     select: list[str],
     ignore: list[str],
     from_torch: str | None,
+    target_torch: str | None,
     jobs: int,
     stdin_filename: Path | None,
     force_exclude: bool,
@@ -39,7 +40,7 @@ def fix(
     With `-` as the path, it reads one file from standard input and prints it, fixed.
     """
     interpreter.prepare_for_batches()
-    workspace, piped = open_inputs(paths, select, ignore, from_torch, stdin_filename, force_exclude)
+    workspace, piped = open_inputs(paths, select, ignore, from_torch, target_torch, stdin_filename, force_exclude)
     classes = {FixClass.SAFE}
     if unsafe:
         classes.add(FixClass.UNSAFE)

@@ -34,7 +34,7 @@ class _WithPiped(Sources):
             self.piped = error
         texts = {} if isinstance(self.piped, FileError) else {piped.path: self.piped.text}
         super().__init__(on_disk.root, {*on_disk.paths, piped.path}, texts)
-        self.from_torch = on_disk.from_torch
+        self.take_versions(on_disk)
 
     def file(self, path: Path) -> files.SourceFile:
         if path != self.piped_path:
@@ -49,16 +49,17 @@ def open_inputs(
     select: Sequence[str],
     ignore: Sequence[str],
     from_torch: str | None,
+    target_torch: str | None,
     stdin_filename: Path | None,
     force_exclude: bool,
 ) -> tuple[Workspace, Piped | None]:
     piped = _read_piped(paths, stdin_filename)
     if piped is None:
-        workspace = open_workspace(paths, select, ignore, from_torch)
+        workspace = open_workspace(paths, select, ignore, from_torch, target_torch)
     else:
         # The file need not exist, but its project gives the configuration and the evidence.
         nearest = next(each for each in (piped.path, *piped.path.parents) if each.exists())
-        around = open_workspace([nearest], select, ignore, from_torch)
+        around = open_workspace([nearest], select, ignore, from_torch, target_torch)
         workspace = replace(around, targets=[piped.path], sources=_WithPiped(around.sources, piped), errors=[])
     if force_exclude:
         patterns = workspace.config.exclude

@@ -28,6 +28,7 @@ def migrate(
     select: list[str],
     ignore: list[str],
     from_torch: str | None,
+    target_torch: str | None,
     repair: bool,
     diff: bool,
     verbose: bool,
@@ -45,7 +46,7 @@ def migrate(
     from torchlift.report.verdict_summary import VerdictSummary
     from torchlift.verify import Options, Verifier
 
-    workspace = open_workspace(paths, select, ignore, from_torch)
+    workspace = open_workspace(paths, select, ignore, from_torch, target_torch)
     if running["compiles"]:  # whatever is selected, since only these rules can compile the step
         wanted = select_rules(["compile"], [*workspace.config.ignore, *ignore])
         workspace.rules += [each for each in wanted if each not in workspace.rules]
@@ -53,6 +54,8 @@ def migrate(
     settings = Options(**running, compiles_original=options.wants_page(reports))
     with Verifier(workspace.root, settings) as verifier, progress_bar() as progress:
         verifier.check_request()
+        if settings.python:
+            workspace.aim_at(target_torch, verifier.machine.torch)
         migration = migrator.migrate(
             workspace, verifier, repair=repair, ask=_ask if is_interactive else None, progress=progress
         )

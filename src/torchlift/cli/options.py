@@ -75,6 +75,9 @@ selection: Decorator[Any] = _together(
     click.option(
         "--from-torch", metavar="VERSION", help="The PyTorch that the code was written for, whose defaults it meant."
     ),
+    click.option(
+        "--target-torch", metavar="VERSION", help="The PyTorch that the result is to run on. [default: the one here]"
+    ),
     jobs,
 )
 inputs: Decorator[Any] = _together(
@@ -99,6 +102,19 @@ def compiling(help: str) -> Decorator[Any]:
     return click.option("--compile", "compiles", is_flag=True, help=help)
 
 
+class _Devices(click.Choice):  # type: ignore[type-arg]
+    """A backend from outside torch has a name of its own, and only torch can say whether it is there."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if str(value).isidentifier() else super().convert(value, param, ctx)
+
+
+device: Decorator[Any] = click.option(
+    "--device",
+    type=_Devices(["auto", "cpu", "cuda", "mps", "xpu"]),
+    default="auto",
+    help="Where to run. [default: auto]",
+)
 python: Decorator[Any] = click.option(
     "--python", metavar="EXE", help="Run in this interpreter, not in torchlift's own."
 )
@@ -114,9 +130,7 @@ verifying: Decorator[Any] = _together(
     ),
     python,
     click.option("--old-python", metavar="EXE", help="Run the original in this interpreter, with its old PyTorch."),
-    click.option(
-        "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to run. [default: auto]"
-    ),
+    device,
     click.option(
         "--backend",
         metavar="NAME",

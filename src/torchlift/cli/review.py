@@ -29,6 +29,7 @@ def review(
     select: list[str],
     ignore: list[str],
     from_torch: str | None,
+    target_torch: str | None,
     verbose: bool,
     **running: Any,
 ) -> None:
@@ -44,11 +45,13 @@ def review(
     from torchlift.review.verifying import record_if_due, verify_offer
     from torchlift.verify import Options, Verifier
 
-    workspace = open_workspace(paths, select, ignore, from_torch)
+    workspace = open_workspace(paths, select, ignore, from_torch, target_torch)
     screen, is_interrupted = Screen(), False
     settings = Options(**running, compiles_original=True)
     with Verifier(workspace.root, settings) as verifier:
         verifier.check_request()
+        if settings.python:
+            workspace.aim_at(target_torch, verifier.machine.torch)
         if settings.commands or settings.examples:  # asked for by name, and what they show unlocks fixes
             with progress_bar() as progress:
                 remarks = record_if_due(verifier, workspace, progress)

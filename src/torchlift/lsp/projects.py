@@ -97,7 +97,7 @@ class _LiveProject:
         earlier = self._latest.project.sources if self._latest else None
         if earlier is None or earlier.paths != saved.paths.union(texts):
             sources = Sources(saved.root, saved.paths, texts)
-            sources.from_torch = saved.from_torch
+            sources.take_versions(saved)
             self._parsed = {each: module for each, module in self._parsed.items() if each in sources.paths}
         else:
             edited = {each for each in {*texts, *earlier.given} if texts.get(each) != earlier.given.get(each)}

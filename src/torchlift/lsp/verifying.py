@@ -61,7 +61,7 @@ class Verification:
         self.options = options
         shared = snapshot.project.sources
         self.sources = Sources(shared.root, shared.paths, shared.given)
-        self.sources.from_torch = shared.from_torch
+        self.sources.take_versions(shared)
         self.current = Project(self.sources)
         self._verifier: Verifier | None = None
         self._is_cancelled = False

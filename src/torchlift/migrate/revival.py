@@ -182,7 +182,8 @@ def _as_old_torch_computed(draft: Draft) -> Draft:
 
 
 def _went_wrong(contest: Contest) -> bool:
-    return isinstance(contest.finding, Departure) or contest.candidate.has_failed
+    run = contest.candidate
+    return isinstance(contest.finding, Departure) or (run.has_failed and not run.is_out_of_memory)
 
 
 def _traceback(run: ProgramRun, project: Project) -> set[tuple[Path, int]]:

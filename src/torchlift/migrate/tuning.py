@@ -146,13 +146,21 @@ class Tuner:
             choices = ([*chosen, *more] for more in self._in_order(draft, offered))
             choice = next((each for each in choices if _keys(each) not in tried), None)
             if choice is None:
-                self._levers = chosen
-                return chosen
+                self._levers = self._still_needed(draft, chosen)
+                return self._levers
             tried.add(_keys(choice))
             profile = self._count(draft, choice)
             if profile.improves_on(best) and not profile.only_delays(best):
                 chosen, best, hitched = choice, profile, set()
             hitched |= profile.functions
+
+    def _still_needed(self, draft: Draft, chosen: list[Diagnostic]) -> list[Diagnostic]:
+        """A later lever may have made an earlier one needless, or a burden."""
+        for lever in chosen[:-1]:
+            rest = [each for each in chosen if each is not lever]
+            if not self._count(draft, chosen).improves_on(self._count(draft, rest)):
+                chosen = rest
+        return chosen
 
     def _offered(self, draft: Draft, chosen: list[Diagnostic], hitched: set[FunctionKey]) -> list[Diagnostic]:
         """For those functions, and for the loop around the step. Each setting comes from one file only."""

@@ -17,7 +17,15 @@ from torchlift.report.words.compiling import break_text, compile_text
 from torchlift.report.words.migration import held_back_text
 from torchlift.report.words.program import ProgramWords, command_text, facts, headline
 from torchlift.report.words.speed import speed_account
-from torchlift.report.words.verdicts import advice_text, basis_texts, example_text, input_text, note_texts, reason_text
+from torchlift.report.words.verdicts import (
+    advice_text,
+    basis_texts,
+    device_text,
+    example_text,
+    input_text,
+    note_texts,
+    reason_text,
+)
 from torchlift.source.lines import split_lines
 from torchlift.verify import Compilation, Compiled, Environment, Extent, FunctionResult, Verdict
 
@@ -95,7 +103,7 @@ def _speed(outcome: Outcome) -> str:
 def _setting(environment: Environment | None) -> str:
     if environment is None:
         return "nothing was run"
-    setting = f"torch {environment.torch}, {environment.gpu or 'no GPU used'}"
+    setting = f"torch {environment.torch}, {environment.accelerator.name if environment.accelerator else 'no GPU used'}"
     return f"{setting}, the original on torch {environment.old_torch}" if environment.old_torch else setting
 
 
@@ -121,7 +129,7 @@ def _function(outcome: Outcome, result: FunctionResult) -> str:
         "Why": [reason_text(result)],
         "Input": [input_text(result)],
         "To run it": [advice_text(result)],
-        "Runs that agree": [f"{result.runs} on {result.device.value}" if has_agreed and result.device else ""],
+        "Runs that agree": [f"{result.runs} on {device_text(result.device)}" if has_agreed and result.device else ""],
         "Reached through": [result.through or ""],
         "Largest error": ["" if result.largest_error is None else f"{result.largest_error:.3g}"],
         "Compared with": basis_texts(result),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 from torchlift.report.outcome import Outcome
@@ -14,13 +13,14 @@ REPORT_FORMAT = 1
 
 
 def json_report(outcome: Outcome) -> str:
-    functions, held_back, program = [], {}, None
-    if outcome.functions or outcome.held_back or outcome.program:
+    functions, held_back, program, machine = [], {}, None, None
+    if outcome.functions or outcome.held_back or outcome.program or outcome.environment:
         from torchlift.report import json_verdicts  # it loads the verifier, which `check` does without
 
         functions = [json_verdicts.function_entry(outcome, each) for each in outcome.functions]
         held_back = {key: json_verdicts.held_back_entry(each) for key, each in outcome.held_back.items()}
         program = outcome.program and json_verdicts.program_entry(outcome, outcome.program)
+        machine = outcome.environment and json_verdicts.machine_entry(outcome.environment)
     speed = modules = None
     if outcome.speed or outcome.survey:
         from torchlift.report import json_speed
@@ -41,7 +41,7 @@ def json_report(outcome: Outcome) -> str:
         "functions": functions,
         "errors": [{**outcome.error_place(each).as_json(), "message": each.cause} for each in outcome.errors],
         "written": outcome.is_written,
-        "machine": asdict(outcome.environment) if outcome.environment else None,
+        "machine": machine,
     }
     return json.dumps(report, indent=2) + "\n"
 

@@ -14,11 +14,28 @@ from torchlift.report.words.compiling import compile_text, remedy_text
 from torchlift.report.words.migration import held_back_text
 from torchlift.report.words.program import ProgramWords, command_text, facts
 from torchlift.report.words.verdicts import advice_text, basis_texts, example_text, input_text, note_texts, reason_text
-from torchlift.verify import Agreement, Compilation, Departure, FunctionResult, ProgramResult
+from torchlift.verify import Agreement, Compilation, Departure, Device, Environment, FunctionResult, ProgramResult
 
 
 def held_back_entry(held: HeldBack) -> dict[str, Any]:
     return {"status": "rolled-back" if held.is_rolled_back else "unconfirmed", "reason": held_back_text(held)}
+
+
+def machine_entry(environment: Environment) -> dict[str, str | None]:
+    return {
+        "python": environment.python,
+        "torch": environment.torch,
+        "gpu": environment.gpu,
+        "old_torch": environment.old_torch,
+        "device": environment.accelerator.kind if environment.accelerator else "cpu",
+    }
+
+
+def _device_type(outcome: Outcome, result: FunctionResult) -> str | None:
+    """As `torch.device` calls it."""
+    if result.device is Device.OTHER and outcome.environment and outcome.environment.accelerator:
+        return outcome.environment.accelerator.kind
+    return result.device.value if result.device else None
 
 
 def function_entry(outcome: Outcome, result: FunctionResult) -> dict[str, Any]:
@@ -28,7 +45,7 @@ def function_entry(outcome: Outcome, result: FunctionResult) -> dict[str, Any]:
         "name": result.name,
         "verdict": result.verdict.value,
         "compile": result.compilation.status.value,
-        "device": result.device.value if result.device else None,
+        "device": _device_type(outcome, result),
         "backend": result.compilation.backend,
         "scope": result.extent.value if result.extent else None,
         "through": result.through,

@@ -11,6 +11,7 @@ from torchlift.report.words.compiling import compile_text
 from torchlift.report.words.verdicts import (
     advice_text,
     basis_texts,
+    device_text,
     example_text,
     input_text,
     note_texts,
@@ -18,7 +19,7 @@ from torchlift.report.words.verdicts import (
     reason_with_input,
 )
 from torchlift.source.lines import split_lines
-from torchlift.verify import Compilation, Compiled, Device, Extent, FunctionResult, Verdict
+from torchlift.verify import Compilation, Compiled, Extent, FunctionResult, Verdict
 
 _VERDICT_STYLES = {Verdict.DIFFERS: "bold red", Verdict.NOT_RUN: "bold yellow"}
 
@@ -26,7 +27,7 @@ _VERDICT_STYLES = {Verdict.DIFFERS: "bold red", Verdict.NOT_RUN: "bold yellow"}
 def verdict_lines(result: FunctionResult, *, needs_real_inputs: bool) -> Iterator[Line]:
     heading = f"{result.name}: {result.verdict.value}"
     if result.runs and result.verdict is not Verdict.NOT_RUN:
-        heading += f", in {counted(result.runs, 'run')} on {_device(result)}"
+        heading += f", in {counted(result.runs, 'run')} on {device_text(result.device)}"
     yield Line(heading, _VERDICT_STYLES.get(result.verdict, "bold green"))
     facts = []
     if result.extent is Extent.FRAGMENTS:
@@ -79,7 +80,7 @@ def verdict_sentence(result: FunctionResult, versions: str, *, is_one_version: b
     outcome = "runs" if result.verdict is Verdict.EQUAL and is_one_version else result.verdict.value
     compiled = ""
     if result.verdict is not Verdict.NOT_RUN:
-        outcome += f" on {_device(result)}"
+        outcome += f" on {device_text(result.device)}"
         if result.extent is Extent.FRAGMENTS:
             outcome += ", only as lifted-out statements"
         if result.is_unchecked:
@@ -101,7 +102,3 @@ def _compiled_clause(result: FunctionResult, has_own_lines: bool) -> str:
             detail = f"{first.path.name}:{first.line}: {detail}"
     clause = f"compiled with {compilation.backend}: {compilation.status.value}"
     return f"{clause} ({detail})" if detail else clause
-
-
-def _device(result: FunctionResult) -> str:
-    return "the GPU" if result.device is Device.CUDA else "the CPU"

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from torchlift.report.commands import copy_command
 from torchlift.report.outcome import Outcome
 from torchlift.report.places import shown_path
 from torchlift.report.text import Line, counted
@@ -105,11 +105,8 @@ class Summary:
         if self.is_cut:
             yield Line("--verbose lists them all.", "dim")
         if outcome.backup:
-            source, target = (
-                shlex.quote(each) for each in (f"{shown_path(outcome.backup)}/.", shown_path(outcome.root))
-            )
             yield Line("Git could not restore some of these files, so their originals were kept. To get them back:")
-            yield Line(f"  cp -R {source} {target}", is_command=True)
+            yield Line(f"  {copy_command(shown_path(outcome.backup), shown_path(outcome.root))}", is_command=True)
 
     def _made(self, fix: Diagnostic) -> str:
         return f"{self.outcome.old_place(fix.path, fix.origin[0])} {fix.rule}: {fix.note}"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 
 from torchlift.analysis.project.entry_points import training_command
+from torchlift.report.commands import quoted
 from torchlift.report.places import shown_path
 from torchlift.report.summary import Summary
 from torchlift.report.text import Line, aligned, counted
@@ -66,10 +66,10 @@ class VerdictSummary(Summary):
         yield Line()
         yield Line("The program itself was not run. To see whether it trains, and to mend what stops it:", "bold")
         root = shown_path(self.outcome.root)
-        move = f"cd {shlex.quote(root)} && " if command and root != "." else ""
+        move = f"cd {quoted(root)} && " if command and root != "." else ""
         flag = "--compile " if self.outcome.survey else ""
         yield Line(
-            f"  {move}torchlift migrate {flag}--run {shlex.quote(command) if command else 'COMMAND'}", is_command=True
+            f"  {move}torchlift migrate {flag}--run {quoted(command) if command else 'COMMAND'}", is_command=True
         )
 
     def _verdicts(self) -> Iterator[Line]:
@@ -126,10 +126,10 @@ class VerdictSummary(Summary):
         environment, verified = self.outcome.environment, self._with(Verdict.EQUAL, Verdict.REPAIRED)
         if environment is None:
             return ""
-        on_gpu = sum(each.device is Device.CUDA for each in verified)
-        device = str(environment.gpu) if on_gpu else "the CPU"
-        if 0 < on_gpu < len(verified):
-            device += f" ({len(verified) - on_gpu} on the CPU only)"
+        off_cpu = sum(each.device not in (None, Device.CPU) for each in verified)
+        device = environment.accelerator.name if off_cpu and environment.accelerator else "the CPU"
+        if 0 < off_cpu < len(verified):
+            device += f" ({len(verified) - off_cpu} on the CPU only)"
         original = f", the original on torch {environment.old_torch}" if environment.old_torch else ""
         return f" on {device}, torch {environment.torch}{original}"
 

@@ -88,10 +88,11 @@ class Draft:
 
 def _run_editor(path: Path, line: int) -> None:
     named = (os.environ.get(variable, "").strip() for variable in ("VISUAL", "EDITOR"))
-    editor = next(filter(None, named), "notepad" if os.name == "nt" else "vi")
+    editor = next(filter(None, named), "notepad" if sys.platform == "win32" else "vi")
     try:
-        command = shlex.split(editor, posix=os.name != "nt")
-        if Path(command[0]).name in _TAKE_A_LINE:
+        # On Windows a backslash is part of a path, and escapes nothing.
+        command = shlex.split(editor.replace("\\", "\\\\") if sys.platform == "win32" else editor)
+        if Path(command[0]).name.removesuffix(".exe") in _TAKE_A_LINE:
             command.append(f"+{line}")
         # Answers that wait in a pipe are not the editor's to read.
         keyboard = None if sys.stdin.isatty() else subprocess.DEVNULL

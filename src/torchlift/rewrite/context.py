@@ -62,6 +62,11 @@ class Context:
         """The PyTorch version that the project's requirements or README name."""
         return self._inference.project.sources.required_torch
 
+    def targets(self, major: int, minor: int) -> bool:
+        """Whether the rewritten code is to run on this PyTorch or a newer one."""
+        target = self._inference.project.sources.target_torch
+        return target is None or target >= (major, minor)
+
     def predates(self, drift: Drift) -> bool:
         """Whether the project is known to be written for a PyTorch that still had this old behaviour."""
         return self.from_torch is not None and self.from_torch < drift.since

@@ -17,6 +17,7 @@ from torchlift.errors import FileError
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.ignore_comments import IgnoreComments
 from torchlift.rewrite.rules import Finding, Rule
+from torchlift.rewrite.targeting import fitted
 
 _HAVE_NAMES = (ast.Call, ast.Attribute, ast.Name, ast.Subscript, ast.keyword, ast.arg)
 
@@ -57,6 +58,7 @@ def find_matches(
             except Exception as error:
                 errors.append(rule_failure(rule, module.path, getattr(node, "lineno", None), error))
                 continue
+            finding = finding and fitted(finding, rule, inference.project.sources.target_torch)
             if finding is not None:
                 place = finding.at or node
                 matches.append(Match(rule, finding, *module.span(place), ignore_comments.cover(rule, place)))

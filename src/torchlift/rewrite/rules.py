@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum
 from typing import TYPE_CHECKING, Any
 
+from torchlift.analysis.libraries.arrivals import OLDEST_TORCH
 from torchlift.analysis.libraries.drift import Drift
 from torchlift.rewrite.changes import Change
 
@@ -129,6 +130,8 @@ class Rule:
     needs_run: bool = False
     #: The rule that used to make these findings. A comment that ignores that one ignores this one too.
     split_from: str = ""
+    #: The oldest PyTorch on which its output works. Names that came later are known to the engine, and need no mention.
+    needs_torch: tuple[int, int] = OLDEST_TORCH
 
     @property
     def family(self) -> str:
@@ -151,12 +154,13 @@ def rule(
     cost: Cost = Cost.LOW,
     needs_run: bool = False,
     split_from: str = "",
+    needs_torch: tuple[int, int] = OLDEST_TORCH,
 ) -> Callable[[Callable[[Any, Context], Finding | None]], Rule]:
     """Makes a function a rule. `legacy_variable` is the rule `legacy-variable`, of the family `legacy`."""
     names = frozenset(named)
 
     def decorate(check: Callable[[Any, Context], Finding | None]) -> Rule:
         name = check.__name__.replace("_", "-")
-        return Rule(name, node_types, check, names, if_text, by_default, cost, needs_run, split_from)
+        return Rule(name, node_types, check, names, if_text, by_default, cost, needs_run, split_from, needs_torch)
 
     return decorate

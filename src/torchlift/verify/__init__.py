@@ -10,7 +10,17 @@ from torchlift.verify.inputs.sightings import line_of_spot
 from torchlift.verify.inputs.targets import Repairs
 from torchlift.verify.judge.gains import NoGain
 from torchlift.verify.judge.programs import Contest, ProgramResult, ProgramRun, Yardstick
-from torchlift.verify.judge.speed import Compiling, Hitch, Profile, Race, Side, SpeedResult, Spread, Unmeasured
+from torchlift.verify.judge.speed import (
+    OLDEST_FOR_STEPS,
+    Compiling,
+    Hitch,
+    Profile,
+    Race,
+    Side,
+    SpeedResult,
+    Spread,
+    Unmeasured,
+)
 from torchlift.verify.judge.training import Agreement, Departure
 from torchlift.verify.judge.verdicts import (
     Compilation,
@@ -22,7 +32,7 @@ from torchlift.verify.judge.verdicts import (
     Verdict,
 )
 from torchlift.verify.kernels import KernelFault
-from torchlift.verify.run.session import Options, why_no_gpu
+from torchlift.verify.run.session import Options, why_not_there
 from torchlift.verify.run.watching import Remark
 from torchlift.verify.step_trial import Step
 from torchlift.verify.surveying import Survey
@@ -33,6 +43,7 @@ from torchlift.verify.worker.protocol.jobs import Device, Intent
 from torchlift.verify.worker.protocol.replies import Break, OldRule
 
 __all__ = [
+    "OLDEST_FOR_STEPS",
     "Agreement",
     "Break",
     "Comparison",
@@ -78,5 +89,5 @@ __all__ = [
     "line_of_spot",
     "no_progress",
     "unit_at",
-    "why_no_gpu",
+    "why_not_there",
 ]

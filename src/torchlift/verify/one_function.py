@@ -53,6 +53,8 @@ class WholeRun:
     target: Target
     #: Best first.
     scenarios: list[Scenario]
+    #: The CPU for a function that cannot run on the accelerator.
+    device: Device
 
 
 @dataclass
@@ -166,8 +168,10 @@ class _FunctionCheck:
         if self.whole_run is None and evidence.handles_tensors and not name.endswith("__init__"):
             # The compiler sees only the path that its input takes, so that should pass the most changes.
             changed = {Place(self.file, line) for hunk in self.unit.hunks for line in hunk.new_lines}
-            runs = sorted(evidence.working, key=lambda run: -len(run.lines & changed))
-            self.whole_run = WholeRun(self.unit, target, [run.scenario for run in runs])
+            device = self.session.device if self.session.device in evidence.devices else Device.CPU
+            there = [run for run in evidence.working if device is Device.CPU or run.device is device]
+            runs = sorted(there, key=lambda run: -len(run.lines & changed))
+            self.whole_run = WholeRun(self.unit, target, [run.scenario for run in runs], device)
 
     def _rehearse(self) -> None:
         given = self.calls.get(self.result.key, [])
@@ -268,7 +272,7 @@ class _FunctionCheck:
         assert counterexample is not None
         result.verdict, result.extent, result.is_inherited = Verdict.DIFFERS, extent, evidence.is_inherited
         result.reason = Differs(counterexample, statement)
-        result.device = Device.CUDA if counterexample.device is Device.CUDA else Device.CPU
+        result.device = counterexample.device if counterexample.device.is_accelerator else Device.CPU
         result.reached = self._reached(evidence)
         if evidence.is_inherited:
             result.notes.add(Caveat.INHERITED)
@@ -282,7 +286,8 @@ class _FunctionCheck:
             if Device.SIMULATED in evidence.devices:
                 result.notes.add(Caveat.SIMULATED_GPU)
         if self.counted:
-            result.device = Device.CUDA if all(Device.CUDA in each.devices for each in self.counted) else Device.CPU
+            device = self.session.device
+            result.device = device if all(device in each.devices for each in self.counted) else Device.CPU
         if self._is_complete:
             self._conclude_verified()
         else:

@@ -26,7 +26,9 @@ def prepare(session: Session, planner: Planner, key: FunctionKey, calls: Recorde
     if target is None:
         return None
     program = target.unmarked
-    conditions = Conditions(session.device, maps_cuda=program.mentions_cuda and session.device is Device.CPU)
-    recipes = session.run(Search(program, conditions, ATTEMPTS))
-    cases = given if isinstance(recipes, Failure) else [*given, *ordinary_scenarios(recipes, program.hints)]
-    return (program, conditions, cases) if cases else None
+    for device in dict.fromkeys([session.device, Device.CPU]):  # an operator may have a kernel for one of them only
+        conditions = session.conditions(program, device)
+        recipes = session.run(Search(program, conditions, ATTEMPTS))
+        if not isinstance(recipes, Failure):
+            return program, conditions, [*given, *ordinary_scenarios(recipes, program.hints)]
+    return (program, session.conditions(program, session.device), given) if given else None

@@ -103,9 +103,8 @@ class _SideBySide:
         return self.evidence
 
     def _conditions(self, program: Program, device: Device, jit: Jit | None = None) -> Conditions:
-        return Conditions(
-            device,
-            maps_cuda=device is Device.SIMULATED or (program.mentions_cuda and device is Device.CPU),
+        return replace(
+            self.session.conditions(program, device),
             has_old_rules=program is self.target.old and jit is None and not self.terms.is_across_versions,
             has_portable_draws=self.terms.is_across_versions,
             jit=jit,
@@ -118,6 +117,11 @@ class _SideBySide:
         attempts = _FRAGMENT_ATTEMPTS if self.target.is_fragment else ATTEMPTS
         search = Search(program, self._conditions(program, Device.CPU), attempts)
         recipes = self.session.run(search, on_old_torch=self._is_on_old_torch(program))
+        device = Device.CPU if self.terms.is_across_versions else self.session.device
+        if device.is_accelerator and isinstance(recipes, Failure) and recipes.cause is Cause.RAISED:
+            # A Triton kernel or an extension takes no tensor of the CPU's.
+            there = self.session.run(replace(search, conditions=self._conditions(program, device)))
+            recipes = recipes if isinstance(there, Failure) else there
         if isinstance(recipes, Failure):
             return recipes
         if program.rehearsal:  # each takes as long as all of a function's
@@ -140,7 +144,9 @@ class _SideBySide:
         task = Observe(program, self._conditions(program, device, jit), cases, may_skip)
         records = self.session.run(task, on_old_torch=self._is_on_old_torch(program), again=again)
         if not isinstance(records, Failure):
-            return records
+            rest = cases[len(records) :]  # these need a new process
+            more = self._observe(program, rest, device, jit, may_skip=may_skip, again=again) if rest else []
+            return [*records, *more]
         # An original that crashes was not shown to be at fault, so a new version that runs has repaired nothing.
         return [replace(records, is_circumstance=True) if program is self.target.old else records] * len(cases)
 
@@ -149,8 +155,8 @@ class _SideBySide:
         if self.terms.is_across_versions or self.evidence.counterexample:
             return
         plain = [each for each in cases if each.is_plain][:_SCENARIOS_ELSEWHERE]
-        if self.session.device is Device.CUDA:
-            self.compare(cases, Device.CUDA)
+        if self.session.device.is_accelerator:
+            self.compare(cases, self.session.device)
         elif self.terms.is_rehearsal and self.terms.mentions_cuda:
             self.compare([*map(with_one_turn, plain)], Device.SIMULATED)
         elif self.target.old.mentions_cuda or self.target.focus.places_tensors:

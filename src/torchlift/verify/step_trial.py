@@ -10,14 +10,15 @@ from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.requirements import parse_version
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.inputs import hindrances
-from torchlift.verify.judge.speed import OLDEST_TORCH, Profile, Race, Side, profile_of
+from torchlift.verify.judge.rounding import TOLERANCES
+from torchlift.verify.judge.speed import OLDEST_FOR_STEPS, Profile, Race, Side, profile_of
 from torchlift.verify.judge.training import Departure, compare_training
 from torchlift.verify.run.bench import unsaved
 from torchlift.verify.run.session import Session
 from torchlift.verify.run.stepping import SteppedRun
 from torchlift.verify.two_versions import Progress
 from torchlift.verify.worker.protocol.replies import Break, Unavailable
-from torchlift.verify.worker.protocol.speed import Entry, GraphMade, Lap, Notice, Purpose, StepDone
+from torchlift.verify.worker.protocol.speed import Entry, GraphMade, InHalf, Lap, Notice, Purpose, StepDone
 
 #: Enough for a size or a counter that changes to recompile, and then to settle.
 _USUAL_STEPS = 6
@@ -42,6 +43,8 @@ class StepTrial:
         self._session, self._progress = session, progress
         self.backend = session.options.backend or "inductor"
         self._steps = session.options.steps or _USUAL_STEPS
+        #: The relative error of the half precision that the program uses. Other kernels round otherwise.
+        self._rounding = 0.0
         self._profiles: dict[tuple[_Texts, Purpose], Profile] = {}
         self._races: dict[tuple[_Texts, _Texts], Race] = {}
         #: The timed runs that wait for their next round: the baseline, and at most one other.
@@ -49,7 +52,7 @@ class StepTrial:
 
     @property
     def can_measure(self) -> bool:
-        return (parse_version(self._session.machine.torch.partition("+")[0]) or (0, 0)) >= OLDEST_TORCH
+        return (parse_version(self._session.machine.torch) or (0, 0)) >= OLDEST_FOR_STEPS
 
     def find(self, project: Project) -> Step | None:
         """Leaves the step's calls for rules to ask. None if this version does not train."""
@@ -58,6 +61,7 @@ class StepTrial:
         if not found.run.has_run or not found.run.steps:
             return None
         self._steps = min(self._steps, found.run.steps)
+        self._rounding = max((TOLERANCES[each.dtype] for each in found.reported(InHalf)), default=0.0)
         entries, compiles = found.reported(Entry), bool(found.reported(Notice))
         return Step(compiles, tuple(hindrances.note_step(project, entries, needs_line=not compiles)))
 
@@ -108,7 +112,7 @@ class StepTrial:
         return self._waiting[texts]
 
     def _checked(self, profile: Profile, reference: Project) -> Profile:
-        found = compare_training(self._eager(reference).run.trace, profile.run.trace)
+        found = compare_training(self._eager(reference).run.trace, profile.run.trace, self._rounding)
         profile.departure = found if isinstance(found, Departure) else None
         return profile
 

@@ -170,7 +170,7 @@ class Comparison:
             return (path_from_worker(session.root, place.file), place.line) if place else (result.path, result.line)
 
         session = self._session
-        report = session.run(Compile(program, Conditions(session.device), to_compile(run.scenarios), session.backend))
+        report = session.run(Compile(program, Conditions(run.device), to_compile(run.scenarios), session.backend))
         return judge_compilation(report, session.backend, locate)
 
     def _in_parallel(self, stage: str, tasks: Sequence[Callable[[], T]]) -> list[T]:

@@ -23,7 +23,7 @@ from torchlift.verify.two_versions import Comparison, Progress, in_parallel, no_
 from torchlift.verify.whole_program import ProgramTrial
 from torchlift.verify.worker.protocol.failures import Failure
 from torchlift.verify.worker.protocol.jobs import Device, Probe
-from torchlift.verify.worker.protocol.replies import Break, Machine, Probed, Unavailable
+from torchlift.verify.worker.protocol.replies import Accelerator, Break, Machine, Probed, Unavailable
 
 _BACKENDS = ("aot_eager", "inductor")
 
@@ -34,9 +34,14 @@ class Environment:
 
     python: str
     torch: str
-    #: None where no GPU was used.
-    gpu: str | None
+    #: None where none was used.
+    accelerator: Accelerator | None
     old_torch: str | None
+
+    @property
+    def gpu(self) -> str | None:
+        used = self.accelerator
+        return used.name if used and Device.of_accelerator(used.kind).is_gpu else None
 
 
 class Verifier:
@@ -69,7 +74,7 @@ class Verifier:
     def check_request(self) -> None:
         """Fails at once where the options ask for something that is not there, even if nothing needs running."""
         options = self.options
-        if options.device == "cuda" or options.backend or options.python or options.old_python:
+        if options.device not in ("auto", "cpu") or options.backend or options.python or options.old_python:
             self._session.start()
 
     def verify(
@@ -184,14 +189,19 @@ class Verifier:
         return self._session.machine
 
     @property
+    def python(self) -> str:
+        """The interpreter that runs the new version."""
+        return self._session.new_pool.python
+
+    @property
     def environment(self) -> Environment:
         session = self._session
-        gpu = session.machine.gpu if session.device is Device.CUDA else None
+        accelerator = session.machine.accelerator if session.device.is_accelerator else None
         old_torch = session.old_machine.torch if self.options.old_python else None
-        return Environment(session.machine.python, session.machine.torch, gpu, old_torch)
+        return Environment(session.machine.python, session.machine.torch, accelerator, old_torch)
 
     def probe(self) -> Iterator[tuple[Probe, Probed | Unavailable | Failure]]:
         """Compiles a small function on each device, with each usual backend."""
-        for device in (Device.CPU, Device.CUDA) if self.machine.gpu else (Device.CPU,):
-            for task in (Probe(device, backend) for backend in _BACKENDS):
-                yield task, self._session.run(task)
+        for device in dict.fromkeys([Device.CPU, self._session.device]):
+            for backend in _BACKENDS[:1] if device is Device.OTHER else _BACKENDS:
+                yield (task := Probe(device, backend)), self._session.run(task)

@@ -44,6 +44,8 @@ class Sources:
         self.locator = Locator(root, self.paths)
         #: The version that the user says the project was written for.
         self.from_torch: Version | None = None
+        #: The one that the rewritten code is to run on. None for the newest.
+        self.target_torch: Version | None = None
         self.observed = Observations()
         #: Notes what is asked, for whoever put it here.
         self.reads = Reads()
@@ -56,10 +58,14 @@ class Sources:
         #: For each pattern, the files that match and all those that were searched.
         self._searched: dict[str, tuple[set[Path], set[Path]]] = {}
 
+    def take_versions(self, other: Sources) -> None:
+        self.from_torch, self.target_torch = other.from_torch, other.target_torch
+
     def revised(self, texts: Mapping[Path, str], changed: Collection[Path]) -> Sources:
         """The same files with other stand-in texts. Only the `changed` ones are read and scanned again."""
         later = Sources(self.root, self.paths, texts)
-        later.from_torch, later.required_torch = self.from_torch, self.required_torch
+        later.take_versions(self)
+        later.required_torch = self.required_torch
         later.locator = self.locator
         imports = self.imports
         later._files, later._renames, later._settings = self._files.copy(), self._renames.copy(), self._settings.copy()

@@ -14,8 +14,12 @@ _MENTION = re.compile(
 
 
 def parse_version(text: str) -> Version | None:
-    match = re.fullmatch(r"(\d+)(?:\.(\d+))?(?:\.\w+)*", text)
+    match = re.fullmatch(r"(\d+)(?:\.(\d+))?(?:\.\w+)*(?:\+[\w.]+)?", text)
     return (int(match[1]), int(match[2] or 0)) if match else None
+
+
+def version_text(version: Version) -> str:
+    return ".".join(map(str, version))
 
 
 def required_torch(root: Path) -> Version | None:

@@ -21,6 +21,7 @@ _CAUSES = {
     Cause.UNKNOWN_OBJECT: "nothing is known about it",
     Cause.UNRECORDED: "it could not be recorded",
     Cause.DIVERGED: "a short run on made-up data gave a loss that is not finite",
+    Cause.DEVICE_MEMORY: "the device ran out of memory",
     Cause.NO_DATA: "its files are not in the project",
     Cause.SKIPPED: "out of time",
     Cause.JOB_TIME: "it did not finish within {detail} seconds",

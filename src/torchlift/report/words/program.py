@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 
 from torchlift.analysis.libraries.drift import Drift
 from torchlift.analysis.project.files import Project
+from torchlift.report.commands import quoted
 from torchlift.report.outcome import Outcome
 from torchlift.report.places import Place, place_in
 from torchlift.report.text import counted
@@ -65,7 +65,10 @@ def facts(outcome: Outcome, program: ProgramResult) -> Iterator[tuple[str, str]]
         places = list(dict.fromkeys(str(words.place(spot, is_new=True)) for spot in program.after.cuda))
         more = f" and {len(places) - _PLACES_SHOWN} more" if places[_PLACES_SHOWN:] else ""
         asking = f"{', '.join(places[:_PLACES_SHOWN])}{more}"
-        yield "GPU", f"it asks for one at {asking}. There is none here, so these runs got the CPU; yours will need one"
+        yield (
+            "GPU",
+            f"it asks for one at {asking}. There is no CUDA here, so these runs got the CPU; yours will need one",
+        )
     if dating := outcome.dating:
         version = ".".join(map(str, dating.version))
         yield "dated", f"PyTorch {version} or older, as {dating.evidence}; --from-torch overrides this"
@@ -173,13 +176,15 @@ def _advice(run: ProgramRun) -> str:
         return ""
     raised = run.raised or Raised(run.last_line)
     if raised.lack is Lack.PACKAGE:
-        name = shlex.quote(_DISTRIBUTIONS.get(raised.lacking, raised.lacking))
+        name = quoted(_DISTRIBUTIONS.get(raised.lacking, raised.lacking))
         return f"the package {raised.lacking} is missing. Try `pip install {name}`, and run this again"
     if raised.lack is Lack.FILE:
         missing = f"the file or folder {raised.lacking}" if raised.lacking else "a file"
         return f"{missing} is missing. Put it there, or point the command at your data, and run this again"
     if raised.lack is Lack.NETWORK:
         return "it could not download something. Fetch that first, and run this again"
+    if run.is_out_of_memory:
+        return "the device ran out of memory. Free some, or make the batch smaller, and run this again"
     if "Weights only load failed" in raised.error or "allow_pickle" in raised.error:
         return "that file can run code when it is loaded. If you trust it, add --trust-checkpoints"
     return "mend that by hand, and run this again"

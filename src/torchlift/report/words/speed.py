@@ -15,7 +15,7 @@ from torchlift.report.words.program import departure_text
 from torchlift.source.tracking import nearest_line
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.judge.speed import (
-    OLDEST_TORCH,
+    OLDEST_FOR_STEPS,
     Compiling,
     Hitch,
     Profile,
@@ -33,7 +33,7 @@ _UNMEASURED = {
     Unmeasured.DOES_NOT_TRAIN: "the program made no training step",
     Unmeasured.NEEDS_GPU: "the program asks for a GPU, and there is none here",
     Unmeasured.NO_STEP: "its training loop calls no module or function that a line in these files could compile",
-    Unmeasured.TORCH_TOO_OLD: "that needs torch {}.{} or newer".format(*OLDEST_TORCH),
+    Unmeasured.TORCH_TOO_OLD: "that needs torch {}.{} or newer".format(*OLDEST_FOR_STEPS),
 }
 _NAMES_SHOWN = 5
 
@@ -118,6 +118,8 @@ def _remarks(speed: SpeedResult) -> Iterator[str]:
 def fault_text(profile: Profile) -> str:
     if profile.unavailable:
         return f"the machine is at fault, not the code: {compile_text(profile.unavailable)}"
+    if profile.run.is_out_of_memory:
+        return "the device ran out of memory; timing holds both versions there at once, so try a smaller batch"
     if profile.run.has_failed:
         return f"it raises {profile.run.raised.error if profile.run.raised else profile.run.last_line}"
     if profile.departure:

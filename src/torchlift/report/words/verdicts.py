@@ -54,6 +54,7 @@ _CAVEATS = {
     Caveat.WRITE_COUNTS: "autograd now counts a write, so a backward pass that saved the old value would raise",
     Caveat.OPAQUE: "an object in the result shows nothing of what it holds, so only its type was compared",
     Caveat.CUDA_ON_CPU: "CUDA calls were mapped to the CPU",
+    Caveat.CUDA_ELSEWHERE: "CUDA calls were mapped to this machine's accelerator",
     Caveat.SIMULATED_GPU: "placement was checked on a simulated GPU",
     Caveat.GPU_ARM_NOT_RUN: "a statement that the original had for the GPU did not run",
     Caveat.ONLY_COMPILED: "what stands under `is_compiling()` is tested only by compiling, on one input",
@@ -77,7 +78,7 @@ _OLD_RULES = {
     OldRule.VOLATILE: "`volatile` as it was before PyTorch 0.4",
 }
 _NO_EXCEPTION = frozenset(Cause) - {Cause.RAISED, Cause.MISPLACED, Cause.UNSET_GLOBAL}
-_DEVICES = {Device.CPU: "", Device.CUDA: ", on the GPU", Device.SIMULATED: ", on a simulated GPU"}
+_DEVICES = {Device.CPU: "the CPU", Device.OTHER: "the accelerator", Device.SIMULATED: "a simulated GPU"}
 
 
 def reason_text(result: FunctionResult) -> str:
@@ -109,7 +110,14 @@ def reason_text(result: FunctionResult) -> str:
 
 def input_text(result: FunctionResult) -> str:
     counterexample = result.counterexample
-    return scenario_text(counterexample.scenario) + _DEVICES[counterexample.device] if counterexample else ""
+    if counterexample is None:
+        return ""
+    where = "" if counterexample.device is Device.CPU else f", on {device_text(counterexample.device)}"
+    return scenario_text(counterexample.scenario) + where
+
+
+def device_text(device: Device | None) -> str:
+    return _DEVICES.get(device or Device.CPU, "the GPU")
 
 
 def reason_with_input(result: FunctionResult) -> str:

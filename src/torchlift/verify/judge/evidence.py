@@ -21,6 +21,7 @@ class WorkingRun:
 
     scenario: Scenario
     lines: frozenset[Place]
+    device: Device = Device.CPU
 
 
 @dataclass
@@ -83,7 +84,7 @@ class Evidence:
     def _count(self, scenario: Scenario, new: Observation, device: Device) -> None:
         self.devices.add(device)
         self.liberties |= new.liberties
-        self.working.append(WorkingRun(scenario, new.lines))
+        self.working.append(WorkingRun(scenario, new.lines, device))
         self.handles_tensors |= any(
             where.part in (Part.RESULT, Part.ARGUMENT) and "." not in where.steps and is_tensor(leaf)
             for where, leaf in new.values.items()

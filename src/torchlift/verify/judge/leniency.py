@@ -49,6 +49,8 @@ class Leniency:
     may_write: bool = False
     #: The callers were run, and none sees how the result is held.
     result_form: bool = False
+    #: The half-precision dtype that values have passed through, whatever they are now.
+    half: str | None = None
     #: Rounding errors are large here.
     is_rough: bool = False
     #: Nothing is owed where the original gives NaN or overflows.

@@ -7,6 +7,7 @@ from enum import Enum, auto
 
 from torchlift.verify.judge.training import Agreement, Departure, Trace
 from torchlift.verify.judge.verdicts import Verdict
+from torchlift.verify.worker.protocol.failures import is_out_of_device_memory
 from torchlift.verify.worker.protocol.programs import Needed, NotNeeded, Raised, Spot
 
 
@@ -47,6 +48,11 @@ class ProgramRun:
     @property
     def has_failed(self) -> bool:
         return self.ending is Ending.FAILED
+
+    @property
+    def is_out_of_memory(self) -> bool:
+        """On its accelerator, which is no fix's fault."""
+        return self.raised is not None and is_out_of_device_memory(self.raised.error)
 
     def got_further_than(self, failed: ProgramRun) -> bool:
         if self.steps != failed.steps or not self.has_failed:
@@ -101,6 +107,8 @@ class ProgramResult:
     @property
     def verdict(self) -> Verdict:
         finding = self.contest.finding
+        if self.after.is_out_of_memory and not isinstance(finding, Departure):
+            return Verdict.NOT_RUN
         if isinstance(finding, Departure) or (self.after.has_failed and self.before.has_finished):
             return Verdict.DIFFERS
         if self.after.has_failed and self.before.has_run and self.before.steps > self.after.steps:

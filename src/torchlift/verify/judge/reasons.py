@@ -229,6 +229,7 @@ class Caveat(Enum):
     WRITE_COUNTS = auto()
     OPAQUE = auto()
     CUDA_ON_CPU = auto()
+    CUDA_ELSEWHERE = auto()
     SIMULATED_GPU = auto()
     GPU_ARM_NOT_RUN = auto()
     ONLY_COMPILED = auto()

@@ -212,8 +212,8 @@ def _agreement(old: Observation, new: Observation, found: Contrast, terms: Terms
     if Intent.SAME_VALUES in intents and OldRule.VOLATILE not in old.old_rules:
         bases.add(SameValues())
     notes: set[Note] = set(found.caveats)
-    if terms.device is Device.CPU and (old.asked_for_cuda or new.asked_for_cuda):
-        notes.add(Caveat.CUDA_ON_CPU)
+    if terms.device is not Device.SIMULATED and (old.asked_for_cuda or new.asked_for_cuda):
+        notes.add(Caveat.CUDA_ON_CPU if terms.device is Device.CPU else Caveat.CUDA_ELSEWHERE)
     return Agreed(old, new, bool(old.old_rules or intents), frozenset(bases), frozenset(notes), found.largest_error)
 
 

@@ -17,7 +17,7 @@ from torchlift.verify.worker.protocol.replies import Break, Recompile, Unavailab
 from torchlift.verify.worker.protocol.speed import GraphMade, Lap, NotRepeatable, StepDone
 
 #: The first that can switch compiling off and on in a running program.
-OLDEST_TORCH = (2, 6)
+OLDEST_FOR_STEPS = (2, 6)
 #: Two processes that run the same code differ by about this much, however often they are timed.
 _NOISE = 1.05
 
@@ -171,6 +171,8 @@ class Race:
     @property
     def is_setback(self) -> bool:
         """Whether the result is worse: compiled, or as it will run where compiling does not pay."""
+        if self.after.profile.run.is_out_of_memory:  # it shared the device with the original
+            return False
         if self.before.profile.works and not self.after.profile.works:
             return True
         if self.after.profile.departure and not self.before.profile.departure:

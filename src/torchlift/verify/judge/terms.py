@@ -122,8 +122,8 @@ def may_draw_otherwise(scenario: Scenario, old: Observation, new: Observation, t
     if scenario.style.is_unusual:
         return True
     if terms.is_across_versions:  # most draws come from NumPy's generator there, which all versions share
-        return Generator.TORCH_CPU in old.drew | new.drew or Generator.CUDA in new.drew
-    return terms.device is Device.CUDA and (old.drew != new.drew or old.next_draws != new.next_draws)
+        return Generator.TORCH_CPU in old.drew | new.drew or Generator.ACCELERATOR in new.drew
+    return terms.device.is_accelerator and (old.drew != new.drew or old.next_draws != new.next_draws)
 
 
 def sometimes_shared(cases: Sequence[Scenario], olds: Sequence[Record]) -> frozenset[Where]:

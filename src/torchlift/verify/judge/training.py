@@ -17,6 +17,8 @@ _TOLERANCE = 1e-4
 _GROWTH = 20
 #: Beyond this, the two runs have drifted too far apart for later steps to show anything.
 _DRIFTED = 1e-3
+#: In half precision, that is this many rounding errors, from the second step on.
+_HALF_DRIFT = 5
 #: Only errors that began below this are rounding.
 _ROUNDING = 1e-5
 #: Rounding does not grow that large in fewer steps.
@@ -51,8 +53,12 @@ class Departure:
     found: float | None = None
 
 
-def compare_training(reference: Trace, candidate: Trace) -> Agreement | Departure | None:
-    """As far as both go, and the reference is finite. None if that is no way at all."""
+def compare_training(reference: Trace, candidate: Trace, rounding: float = 0.0) -> Agreement | Departure | None:
+    """As far as both go, and the reference is finite. None if that is no way at all.
+
+    `rounding` is the relative error of a precision below float32, where the two may round differently in it.
+    """
+    tolerance, drifted = max(_TOLERANCE, rounding), max(_DRIFTED, rounding * _HALF_DRIFT)
     largest = first = largest_loss = 0.0
     steps = 0
     for old, new in zip(reference, candidate, strict=False):
@@ -61,8 +67,8 @@ def compare_training(reference: Trace, candidate: Trace) -> Agreement | Departur
         if isinstance(old, Backward):
             largest_loss = max(largest_loss, abs(old.loss))
         for gap in _gaps(old, new, largest_loss):
-            is_rounding = 0 < first < _ROUNDING
-            if gap.error > (_DRIFTED if is_rounding else _TOLERANCE):
+            is_rounding = 0 < first < max(_ROUNDING, rounding)
+            if gap.error > (drifted if is_rounding and (old.step or not rounding) else tolerance):
                 is_gradual = old.step >= _SETTLED_STEPS or (old.step >= _LEAST_STEPS and gap.error <= _GROWTH * largest)
                 return Agreement(old.step, largest, has_drifted=True) if is_rounding and is_gradual else gap
             largest, first = max(largest, gap.error), first or gap.error

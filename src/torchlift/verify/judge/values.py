@@ -156,7 +156,9 @@ class _Comparer:
     def _tolerance(self, old: Numbers, new: Numbers) -> float:
         if old.dtype not in TOLERANCES:
             return 0
-        tolerance = max(TOLERANCES[old.dtype], TOLERANCES.get(new.dtype, 0))
+        tolerance = max(
+            TOLERANCES[old.dtype], TOLERANCES.get(new.dtype, 0), TOLERANCES.get(self.leniency.half or "", 0)
+        )
         leniency = self.leniency
         if leniency.follows_input or leniency.dtypes or leniency.own_state or old.holder is Holder.NUMBER:
             return max(tolerance, TOLERANCES["float32"])  # it may have passed through that

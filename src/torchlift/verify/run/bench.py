@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -137,6 +138,8 @@ class Bench:
             script = _PYTHON.format(folder=shlex.quote(str(folder)), python=shlex.quote(os.path.abspath(python)))
             (programs / name).write_text(script, "utf-8")
             (programs / name).chmod(0o755)
+            if sys.platform == "win32":
+                (programs / f"{name}.bat").write_text(f'@"{os.path.abspath(python)}" %*\n', "utf-8")
         imports = (str(self.counterpart(Path(each))) if os.path.isabs(each) else each for each in _import_path())
         caches = {name: str(self._temporary / name) for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")}
         return {

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -18,7 +18,7 @@ class Command:
     ) -> None:
         self.log = log
         arguments = line
-        if os.name == "posix":
+        if sys.platform != "win32":
             arguments = protection.around(["/bin/sh", "-c", line] if isinstance(line, str) else line, supervises=True)
         with open(log, "wb") as output:
             self._process = subprocess.Popen(
@@ -26,7 +26,7 @@ class Command:
                 shell=isinstance(arguments, str),
                 cwd=folder,
                 env=variables,
-                stdin=subprocess.PIPE if os.name == "posix" else subprocess.DEVNULL,
+                stdin=subprocess.PIPE if sys.platform != "win32" else subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,  # signals are for the main process to act on
@@ -45,7 +45,8 @@ class Command:
     def stop(self) -> None:
         """Ends all of its processes. The supervisor does so too if torchlift is killed, which also closes the pipe."""
         if self._process.stdin is None:
-            self._process.kill()
+            if self.status is None:  # the process is only cmd.exe, and the program is its child
+                subprocess.run(["taskkill", "/T", "/F", "/PID", str(self._process.pid)], capture_output=True)
         else:
             self._process.stdin.close()
         self._process.wait()

@@ -85,7 +85,10 @@ class Mirror:
             folder = pending.popleft()
             real, target = Path(os.path.realpath(folder)), self.counterpart(folder)
             if real in made or (real != folder and real.is_relative_to(self.root)):  # a link, perhaps in a loop
-                target.symlink_to(made.get(real) or self.counterpart(real), target_is_directory=True)
+                try:
+                    target.symlink_to(made.get(real) or self.counterpart(real), target_is_directory=True)
+                except OSError:  # on Windows it takes a privilege
+                    self.left_out.append(folder)
                 continue
             entries = _entries(folder)
             is_environment = any(each.name == "pyvenv.cfg" for each in entries)

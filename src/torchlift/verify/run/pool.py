@@ -94,6 +94,7 @@ class _Worker:
             **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
             "PYTHONHASHSEED": "0",
             "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
+            "CUDA_LAUNCH_BLOCKING": "1",  # so that a kernel's error is raised at its own line
             "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
             "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
         }
@@ -119,6 +120,7 @@ class _Worker:
                     f"{self.python} cannot run the verifier, which needs torch and NumPy: {greeting.fatal}"
                 )
             self._is_ready, self.is_reusable = True, greeting.can_fork
+        self.is_reusable &= job.may_fork
         watchdog = threading.Timer(
             job.limits.wall_seconds + (_GRACE_SECONDS if self.is_reusable else 0), self._process.kill
         )

@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,12 +24,14 @@ from torchlift.verify.worker.protocol.failures import Failure
 from torchlift.verify.worker.protocol.jobs import (
     CheckOperator,
     Compile,
+    Conditions,
     Describe,
     Device,
     Folders,
     Job,
     Limits,
     Probe,
+    Program,
     ProgramTask,
     Task,
 )
@@ -37,6 +40,7 @@ from torchlift.verify.worker.protocol.replies import Machine
 T = TypeVar("T")
 EXAMPLES_FILE = "torchlift_examples.py"
 _DESCRIBE_SECONDS = 120
+_BYTES_PER_JOB, _MOST_JOBS_ON_ACCELERATOR = 4 * 2**30, 4
 
 
 @dataclass(frozen=True)
@@ -135,18 +139,30 @@ class Session:
 
     @cached_property
     def device(self) -> Device:
-        """Raises UsageError where a GPU was asked for and there is none."""
-        if self.options.device == "cuda" and not self.machine.gpu:
-            raise UsageError(f"--device cuda needs a GPU, but {why_no_gpu(self.machine)}")
-        return Device.CUDA if self.options.device != "cpu" and self.machine.gpu else Device.CPU
+        """Raises UsageError where an accelerator was asked for that is not there."""
+        asked, found = self.options.device, None if self.options.device == "cpu" else self.machine.accelerator
+        if asked not in ("auto", "cpu", found and found.kind):
+            wanted = "a GPU" if Device.of_accelerator(asked).is_gpu else "that device"
+            raise UsageError(f"--device {asked} needs {wanted}, but {why_not_there(self.machine, asked)}")
+        return Device.of_accelerator(found.kind) if found else Device.CPU
 
     @property
     def backend(self) -> str:
-        return self.options.backend or ("inductor" if self.device is Device.CUDA else "aot_eager")
+        return self.options.backend or ("inductor" if self.device.is_gpu else "aot_eager")
+
+    def conditions(self, program: Program, device: Device) -> Conditions:
+        maps_cuda = device is Device.SIMULATED or (program.mentions_cuda and device is not Device.CUDA)
+        return Conditions(device, maps_cuda)
+
+    @cached_property
+    def _turns_on_accelerator(self) -> threading.Semaphore:
+        """Each job there has a context of its own, which takes memory before the first tensor does."""
+        free = self.machine.accelerator.free_bytes if self.machine.accelerator else None
+        return threading.Semaphore(max(min((free or 0) // _BYTES_PER_JOB, _MOST_JOBS_ON_ACCELERATOR), 1))
 
     def start(self) -> None:
         """Checks the environment, before any thread asks for it."""
-        _ = self.device, self.old_machine
+        _ = self.device, self.old_machine, self._turns_on_accelerator
         known = self.machine.backends
         if known and self.backend not in known:
             raise UsageError(f"torch.compile has no backend {self.backend!r}; choose from {', '.join(known)}")
@@ -155,8 +171,12 @@ class Session:
 
     def run(self, task: Task[T], *, on_old_torch: bool = False, again: bool = False) -> T | Failure:
         """A task that was run before is answered from memory. `again` asks for a second run, which is kept apart."""
-        job = Job(task, self._limits(task), Folders(str(self.scratch), str(self.project), str(self.root)))
-        reply = (self.old_pool if on_old_torch else self.new_pool).run(job, again=again)
+        # Metal does not work in a process that was forked and not started anew.
+        needs_metal = sys.platform == "darwin" and (task.place is Device.MPS or isinstance(task, Describe))
+        folders = Folders(str(self.scratch), str(self.project), str(self.root))
+        job = Job(task, self._limits(task), folders, may_fork=not needs_metal)
+        with self._turns_on_accelerator if task.place.is_accelerator else contextlib.nullcontext():
+            reply = (self.old_pool if on_old_torch else self.new_pool).run(job, again=again)
         return with_cells_named(reply, task.program.sources) if isinstance(task, ProgramTask) else reply
 
     def _limits(self, task: Task[Any]) -> Limits:
@@ -180,7 +200,10 @@ class Session:
         return reply
 
 
-def why_no_gpu(machine: Machine) -> str:
-    return machine.gpu_error or (
-        "torch finds no CUDA device" if machine.has_cuda_build else "this torch was built without CUDA"
-    )
+def why_not_there(machine: Machine, kind: str | None = None) -> str:
+    """Of an accelerator of this kind, or of any."""
+    if kind and machine.accelerator:
+        return f"this machine's accelerator is {machine.accelerator.kind}"
+    if machine.built_for is None or kind not in (None, machine.built_for):
+        return f"this torch was built without {kind.upper() if kind else 'support for one'}"
+    return machine.accelerator_error or f"torch finds no {machine.built_for.upper()} device"

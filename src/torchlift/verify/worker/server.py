@@ -38,7 +38,7 @@ def serve() -> None:
     wire.send(replies, Greeting(can_fork))
     for job in iter(lambda: wire.receive(requests), None):
         tasks.prepare(job)
-        if not can_fork:  # the pool starts a new worker for each job
+        if not can_fork or not job.may_fork:  # the pool starts a new worker for the next
             wire.send(replies, _run(job))
             return
         replies.write(_run_forked(job, requests))

@@ -18,6 +18,7 @@ from .observe.subject import Subject, loader_of
 from .protocol import jobs
 from .protocol.failures import Cause, Failure
 from .protocol.replies import Machine, Record
+from .sandbox import accelerator
 from .sandbox.failures import failure_of
 from .sandbox.guard import Guard
 
@@ -25,12 +26,13 @@ torch.set_num_threads(1)  # thread pools do not survive a fork, and sums must no
 
 
 def prepare(job: jobs.Job[Any]) -> None:
-    """Runs before the fork, so that no job pays for imports. It must not start CUDA, which a fork could not use."""
+    """Runs before the fork, so that no job pays for imports. It starts no accelerator, which a fork could not use."""
     _import_late_modules()
     task = job.task
     if isinstance(task, jobs.ProgramTask):
         loader_of(task.program, job.folders, Guard(job.folders)).compile_ahead()
-    if isinstance(task, jobs.Compile) and task.conditions.device is jobs.Device.CPU and not torch.version.cuda:
+    # With any accelerator, Dynamo reads its generator, and autograd starts threads after which no fork may use it.
+    if isinstance(task, jobs.Compile) and job.may_fork and accelerator.built_for() is None:
         compiling.warm_up()
 
 
@@ -47,6 +49,8 @@ def run(job: jobs.Job[Any]) -> object:
     task = job.task
     if isinstance(task, jobs.Describe):
         return _describe()
+    if not task.place.is_accelerator:
+        accelerator.hide()
     if isinstance(task, jobs.Probe):
         return compiling.probe(task)
     if isinstance(task, jobs.Import):
@@ -67,6 +71,8 @@ def _observe_all(subject: Subject, task: jobs.Observe) -> list[Record]:
         record = Failure(Cause.SKIPPED) if is_late or has_hung else observe(subject, scenario)
         has_hung |= isinstance(record, Failure) and record.cause is Cause.CALL_TIME
         records.append(record)
+        if subject.device.is_accelerator and not accelerator.is_usable():
+            break
     return records
 
 
@@ -92,14 +98,10 @@ def _import(statement: str, folders: jobs.Folders) -> bool | Failure:
 
 
 def _describe() -> Machine:
-    gpu, gpu_error = None, ""
-    if torch.cuda.is_available():
-        try:
-            torch.ones(1, device="cuda").add_(1).item()
-            gpu = torch.cuda.get_device_name()
-        except Exception as error:
-            gpu_error = str(error).strip().split("\n")[0]
+    found, fault = None, ""
+    try:
+        found = accelerator.describe()
+    except Exception as error:
+        fault = str(error).strip().split("\n")[0]
     backends = tuple(torch._dynamo.list_backends(exclude_tags=())) if hasattr(torch, "_dynamo") else ()
-    return Machine(
-        platform.python_version(), str(torch.__version__), backends, bool(torch.version.cuda), gpu, gpu_error
-    )
+    return Machine(platform.python_version(), str(torch.__version__), backends, accelerator.built_for(), found, fault)

@@ -63,9 +63,11 @@ def machine_fault(error: BaseException) -> Unavailable | None:
     return next((Unavailable(fault) for sign, fault in _MACHINE_FAULTS.items() if sign in text), None)
 
 
-def draw_as_eager(backend: str) -> None:
-    """Inductor has a generator of its own, with which no result could be compared."""
+def compute_as_eager(backend: str) -> None:
+    """Inductor has a generator of its own, and skips the rounding between two operations in half precision."""
     if backend == "inductor":
         from torch._inductor import config
 
         config.fallback_random = True
+        if hasattr(config, "emulate_precision_casts"):
+            config.emulate_precision_casts = True

@@ -14,7 +14,7 @@ import torch
 
 from ..observe.observing import DrawWatch
 from ..observe.snapshots import take
-from ..observe.subject import CALL_SECONDS, Subject, full_precision, seed
+from ..observe.subject import CALL_SECONDS, Subject, seed
 from ..protocol.failures import Failure
 from ..protocol.inputs import Scenario
 from ..protocol.jobs import Compile, Probe
@@ -30,13 +30,16 @@ from ..protocol.replies import (
     Unavailable,
 )
 from ..protocol.snapshots import Part, Snapshot, Where
+from ..sandbox import accelerator, precision
 from ..sandbox.failures import failure_of
-from .backend import CountingBackend, draw_as_eager, machine_fault, switched_off
+from .backend import CountingBackend, compute_as_eager, machine_fault, switched_off
 from .breaks import DynamoLog, read_break
 
 _BACKEND_FAILED = re.compile(r"^BackendCompilerFailed: backend=.* raised:\n")
 #: A counter recompiles in each call. State that the first call sets up recompiles only in the second.
 _CALLS = 3
+#: These backends run the kernels that eager code runs.
+_SAME_KERNELS = ("eager", "aot_eager")
 
 
 @lru_cache(maxsize=None)
@@ -49,9 +52,9 @@ def warm_up() -> None:
 
 
 def _configure(backend: str) -> None:
-    full_precision()
+    precision.use_full()
     torch._dynamo.config.suppress_errors = False
-    draw_as_eager(backend)
+    compute_as_eager(backend)
     if backend == "inductor":
         torch._inductor.config.compile_threads = 1
 
@@ -63,7 +66,7 @@ def probe(task: Probe) -> Probed | Unavailable | Failure:
         return unavailable
     try:
         _configure(task.backend)
-        backend, x = CountingBackend(task.backend), torch.linspace(0, 1, 64, device=task.device.value)
+        backend, x = CountingBackend(task.backend), torch.linspace(0, 1, 64).to(accelerator.type_of(task.device))
         result = torch.compile(lambda x: x.sin() * 2 + 1, backend=backend, fullgraph=True)(x)
     except Exception as error:
         return machine_fault(error) or failure_of(error, project=os.devnull)
@@ -83,9 +86,20 @@ def compile_report(subject: Subject, task: Compile) -> CompileReport | Unavailab
         except BaseException as error:
             failure = subject.failure(error)
             continue
+        half = None if task.backend in _SAME_KERNELS else _half_in(subject, scenario)
         runs = {mode: _compiled_run(subject, scenario, calls, task.backend, mode) for mode in task.modes}
-        return CompileReport(eager, runs)
+        return CompileReport(eager, runs, half)
     return failure
+
+
+def _half_in(subject: Subject, scenario: Scenario) -> str | None:
+    """The result's dtype does not show it: a loss under autocast is float32."""
+    seen: set[str] = set()
+    with contextlib.suppress(Exception), subject.guard.limited(CALL_SECONDS):
+        call = subject.prepare(subject.builder(scenario.recipe, scenario.style))
+        with precision.HalfWatch(seen.add):
+            call()
+    return min(seen, default=None)  # bfloat16 is the coarser
 
 
 def _observe(

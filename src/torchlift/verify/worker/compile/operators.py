@@ -131,16 +131,16 @@ def _resized(operator: Any, given: dict[str, Any]) -> Iterator[Sample]:
     tensors = {name: value for name, value in given.items() if isinstance(value, torch.Tensor)}
     floating = {name: value for name, value in tensors.items() if value.is_floating_point()}
     changes: list[dict[str, Any]] = [{name: value * scale for name, value in floating.items()} for scale in _SCALES]
-    changes.append({name: value.double() for name, value in floating.items()})
+    with contextlib.suppress(TypeError):  # Apple's GPUs have no float64
+        changes.append({name: value.double() for name, value in floating.items()})
     # Native kernels may not check their sizes, so tensors only grow, and those that match grow together.
     for dim, size in sorted(
         {(dim, size) for value in tensors.values() for dim, size in enumerate(value.shape) if size}
     ):
         alike = {name: value for name, value in tensors.items() if value.dim() > dim and value.size(dim) == size}
         for extra in (1, 3):
-            changes.append(
-                {name: value.index_select(dim, torch.arange(size + extra) % size) for name, value in alike.items()}
-            )
+            index = torch.arange(size + extra) % size
+            changes.append({name: value.index_select(dim, index.to(value.device)) for name, value in alike.items()})
     for name, value in given.items():
         if type(value) in (int, float):
             changes += [{name: value + 1}, {name: value * 4}]

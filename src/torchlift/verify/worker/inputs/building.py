@@ -20,6 +20,7 @@ from ..protocol.failures import Cause, Failure
 from ..protocol.inputs import EARLIER, SIDE, Layout, Recipe, Spec, Style, TensorSpec
 from ..protocol.jobs import Device, Program
 from ..protocol.snapshots import Part, Where
+from ..sandbox import accelerator
 from ..sandbox.devices import tag, unwatched
 from ..sandbox.stubs import Stub
 from . import numbers
@@ -218,8 +219,8 @@ class Builder:
         return name + "'" * self.call
 
     def place(self, tensor: Any) -> Any:
-        if self.device is Device.CUDA:
-            return tensor.cuda()
+        if self.device.is_accelerator:
+            return tensor.to(accelerator.type_of(self.device))
         return tag(tensor) if self.device is Device.SIMULATED else tensor
 
     def _float(self, slot: str, _: Spec) -> float:
@@ -245,7 +246,7 @@ class Builder:
         key = f"{spec.path}/{self.call}"
         if key not in self._shared:
             with open(spec.path, "rb") as file:
-                unpacker = Unpacker(file, self.program.recorded_modules, self.place, all_placed=not spec.has_cuda)
+                unpacker = Unpacker(file, self.program.recorded_modules, self.place, all_placed=not spec.has_placed)
                 self._shared[key] = unpacker.load()
             for number, tensor in enumerate(unpacker.leaves, 1):
                 self.leaves[Where(Part.RECORDED_GRADIENT, self._primed(str(number)))] = tensor
@@ -285,7 +286,9 @@ class Builder:
                 module.to(getattr(torch, self.style.dtype))
             if self.style.widened:
                 module.double()
-            if self.device is not Device.CPU:
+            if self.device.is_accelerator:
+                module.to(accelerator.type_of(self.device))
+            elif self.device is Device.SIMULATED:
                 module.cuda()
             module.train(not self.style.is_eval)
             for name, parameter in module.named_parameters() if self.program.fills_gradients else ():
@@ -301,7 +304,7 @@ _MAKERS: dict[type, Callable[[Builder, str, Any], Any]] = {
     specs.Constant: lambda _, slot, spec: list(spec.value) if isinstance(spec.value, list) else spec.value,
     specs.FloatSpec: Builder._float,
     specs.Omitted: lambda *_: OMITTED,
-    specs.DeviceSpec: lambda builder, *_: torch.device("cpu" if builder.device is Device.CPU else "cuda"),
+    specs.DeviceSpec: lambda builder, *_: torch.device(accelerator.type_of(builder.device)),
     specs.GeneratorSpec: lambda builder, *_: torch.Generator().manual_seed(builder.style.seed + 1),
     specs.DtypeSpec: lambda *_: torch.float64,
     specs.StubSpec: lambda _, slot, spec: Stub(slot, Failure(Cause.UNKNOWN_OBJECT)),

@@ -43,7 +43,7 @@ class Unpacker(pickle.Unpickler):
         tensor = torch.from_numpy(_array(saved.array))
         if saved.is_bfloat16:
             tensor = tensor.bfloat16()
-        if saved.is_cuda or self.all_placed:
+        if saved.is_placed or self.all_placed:
             tensor = self.place(tensor)
         if saved.is_parameter:
             tensor = torch.nn.Parameter(tensor, saved.requires_grad)

@@ -16,7 +16,7 @@ from ..protocol.inputs import Scenario
 from ..protocol.jobs import Device, Jit
 from ..protocol.replies import Generator, Observation, Record
 from ..protocol.snapshots import Literal, Part, Snapshot, Where
-from ..sandbox import stubs, tracing
+from ..sandbox import accelerator, stubs, tracing
 from ..sandbox.devices import is_tagged, tag, unwatched
 from .origins import Origins
 from .snapshots import take
@@ -47,6 +47,8 @@ def observe(subject: Subject, scenario: Scenario) -> Record:
     try:
         with subject.guard.limited(CALL_SECONDS), subject.traced(), torch.set_grad_enabled(scenario.style.tracks_grad):
             seen = _Calls(subject, builder).make()
+            if subject.device.is_accelerator:
+                accelerator.synchronize()
     except BaseException as error:
         return replace(subject.failure(error), lines=subject.lines_run())
     return replace(
@@ -72,8 +74,8 @@ class DrawWatch:
         draws = {Generator.NUMPY: float(np.random.random_sample()), Generator.PYTHON: random.random()}
         with unwatched():
             draws[Generator.TORCH_CPU] = _rand(1, dtype=torch.float64).item()
-            if self.device is Device.CUDA:
-                draws[Generator.CUDA] = _rand(1, device="cuda").item()
+            if self.device.is_accelerator:
+                draws[Generator.ACCELERATOR] = _rand(1, device=accelerator.type_of(self.device)).item()
         return draws
 
     def used(self, draws: dict[Generator, float]) -> frozenset[Generator]:
@@ -216,7 +218,7 @@ class _Calls:
 
 
 def _autocast(device: Device) -> Any:
-    return torch.autocast("cuda" if device is Device.CUDA else "cpu")
+    return torch.autocast(accelerator.type_of(device) if device.is_accelerator else "cpu")
 
 
 def _run(subject: Subject, call: Call) -> Any:

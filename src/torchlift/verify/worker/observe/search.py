@@ -18,6 +18,7 @@ from ..protocol.failures import Cause, Failure
 from ..protocol.inputs import Constant, LayerSpec, Recipe, Style
 from ..protocol.rehearsals import STAGING, Staging
 from ..rehearse.restaging import restagings
+from ..sandbox import accelerator
 from ..sandbox.failures import Reported, user_frames
 from ..sandbox.guard import Blocked, Stopped
 from .subject import CALL_SECONDS, CALL_SEED, Subject, is_generated_context, seed
@@ -162,6 +163,8 @@ class InputSearch:
         return frontier.best
 
     def _has_budget(self) -> bool:
+        if self.subject.device.is_accelerator and not accelerator.is_usable():
+            return False
         return self.attempts_left > 0 and time.process_time() < self.deadline
 
     def _attempt(self, recipe: Recipe) -> Attempt | None:

@@ -26,11 +26,12 @@ from ..protocol.inputs import Recipe, Style
 from ..protocol.jobs import FRAGMENT_FILE, CheckOperator, Compile, Device, Folders, Limits, Program, ProgramTask
 from ..protocol.rehearsals import STAGING, Liberty, Staging
 from ..rehearse.stage import Stage, for_the_stage
-from ..sandbox import stubs
+from ..sandbox import accelerator, precision, stubs
 from ..sandbox.devices import FakeCuda, FunctionMode
 from ..sandbox.failures import failure_of, place_of
 from ..sandbox.guard import Guard
 from ..sandbox.loading import Loader, remember_source
+from ..sandbox.other_gpu import CudaElsewhere
 
 #: The CPU time that one call may take.
 CALL_SECONDS = 10
@@ -64,7 +65,7 @@ class Subject:
         self.device = task.conditions.device
         self.guard = Guard(folders)
         self.loader = loader_of(self.program, folders, self.guard)
-        self.cuda = FakeCuda(self.project, self.device is Device.SIMULATED) if self.conditions.maps_cuda else None
+        self.cuda = self._stand_in_for_cuda() if self.conditions.maps_cuda else None
         repairs = {self.loader.absolute(path): lines for path, lines in self.program.repairs.items()}
         self.scene = Scene(lambda path: path.startswith(self.guard.project), repairs)
         #: The real one, which the code under test does not get.
@@ -76,6 +77,10 @@ class Subject:
         self.modules_called: set[int] = set()
         rehearsal = self.program.rehearsal
         self.stage = Stage(rehearsal, self.loader, self.program.folder) if rehearsal else None
+        if self.device.is_accelerator:
+            accelerator.start()
+            # In a thread of its own, a backward pass would be out of sight of the tracer and the timer.
+            torch.autograd.set_multithreading_enabled(False)
         self._hold_in()
         self._patch_torch(task)
         if self.stage:
@@ -88,11 +93,16 @@ class Subject:
             remember_source(path, self.program.fragment)
             exec(compile(self.program.fragment, path, "exec", dont_inherit=True), vars(self.module))
 
+    def _stand_in_for_cuda(self) -> FakeCuda:
+        if self.device.is_accelerator:
+            return CudaElsewhere(self.project, accelerator.type_of(self.device))
+        return FakeCuda(self.project, self.device is Device.SIMULATED)
+
     def _hold_in(self) -> None:
         folder = self.loader.absolute(self.program.folder)
         os.makedirs(folder, exist_ok=True)
         os.chdir(folder)
-        self.guard.install(None if self.device is Device.CUDA else self.limits.memory_bytes)
+        self.guard.install(None if self.device.is_accelerator else self.limits.memory_bytes)
         self.loader.install()
         vars(builtins)["__reached__"] = lambda mark: self.executed.add((sys._getframe(1).f_code.co_filename, mark))
 
@@ -120,7 +130,9 @@ class Subject:
         return Builder(self.program, self.device, recipe, style)
 
     def prepare(self, builder: Builder) -> Call:
-        return self._rehearsed(self.stage, builder) if self.stage else self._call(builder)
+        call = self._rehearsed(self.stage, builder) if self.stage else self._call(builder)
+        precision.use_full()  # only now, as importing the module or building the object may switch TF32 on
+        return call
 
     def _rehearsed(self, stage: Stage, builder: Builder) -> Call:
         if not builder.call:
@@ -245,8 +257,8 @@ def is_generated_context(result: Any) -> bool:
 def seed(number: int, device: Device) -> None:
     # `torch.manual_seed` goes through every kind of device, which outlasts most calls under test.
     getattr(torch, "default_generator", torch).manual_seed(number)
-    if device is Device.CUDA:
-        torch.cuda.manual_seed_all(number)
+    if device.is_accelerator:
+        accelerator.seed(number)
     np.random.seed(number)
     random.seed(number)
 
@@ -257,15 +269,9 @@ def _uncompiled(target: Any = None, **_: Any) -> Any:
 
 
 def _make_repeatable(device: Device) -> None:
-    if device is not Device.CUDA:
+    if not device.is_accelerator:
         # Also fills uninitialised memory with NaN, which would otherwise differ from run to run.
         with contextlib.suppress(AttributeError, TypeError):
             torch._C._set_deterministic_algorithms(True, warn_only=True)
     else:
         torch.use_deterministic_algorithms(True, warn_only=True)
-        full_precision()
-
-
-def full_precision() -> None:
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cudnn.allow_tf32 = False

@@ -90,7 +90,8 @@ class SavedArray:
 class SavedTensor:
     array: SavedArray
     is_bfloat16: bool
-    is_cuda: bool
+    #: It was on an accelerator.
+    is_placed: bool
     requires_grad: bool
     is_parameter: bool
     #: A parameter's `.grad`, which is saved in its turn.

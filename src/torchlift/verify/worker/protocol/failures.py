@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -30,6 +31,7 @@ class Cause(Enum):
     TRAINING_LOOP = auto()
     CALL_TIME = auto()  # the limit in seconds
     DIVERGED = auto()
+    DEVICE_MEMORY = auto()
 
     # Why there is a stand-in.
     NOT_INSTALLED = auto()  # the package
@@ -70,3 +72,10 @@ class Failure:
 
     def involves(self, *causes: Cause) -> bool:
         return self.cause in causes or (self.because is not None and self.because.involves(*causes))
+
+
+def is_out_of_device_memory(message: str) -> bool:
+    """Other programs share that memory, so this says nothing about the code. Only CUDA has an exception for it."""
+    return (
+        re.search(r"OutOfMemoryError|(CUDA|HIP|MPS|XPU).{0,12} out of memory|STATUS_ALLOC_FAILED", message) is not None
+    )

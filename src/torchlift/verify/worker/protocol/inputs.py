@@ -169,7 +169,8 @@ class RecordedSpec(Spec):
     #: The file that holds all the call's arguments.
     path: str
     parameter: str
-    has_cuda: bool
+    #: Some of its tensors were on an accelerator.
+    has_placed: bool
     #: What it is, in Python's notation: `float32[2, 7]`, `'text'`, `Linear`.
     shown: str
     is_literal: bool

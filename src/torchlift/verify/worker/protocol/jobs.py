@@ -17,9 +17,26 @@ _Answer = TypeVar("_Answer")
 
 class Device(Enum):
     CPU = "cpu"
+    #: Also ROCm.
     CUDA = "cuda"
+    MPS = "mps"
+    XPU = "xpu"
+    #: An accelerator from outside torch, which need not be a GPU.
+    OTHER = "other"
     #: The CPU, with tensors that remember whether they would be on a GPU.
     SIMULATED = "simulated"
+
+    @property
+    def is_gpu(self) -> bool:
+        return self in (Device.CUDA, Device.MPS, Device.XPU)
+
+    @property
+    def is_accelerator(self) -> bool:
+        return self.is_gpu or self is Device.OTHER
+
+    @classmethod
+    def of_accelerator(cls, kind: str) -> Device:
+        return next((each for each in cls if each.is_gpu and each.value == kind), cls.OTHER)
 
 
 class Jit(Enum):
@@ -83,7 +100,7 @@ class Program:
 @dataclass(frozen=True)
 class Conditions:
     device: Device = Device.CPU
-    #: CUDA calls go to the CPU, or to the simulated device.
+    #: CUDA calls go to `device`, which is something else.
     maps_cuda: bool = False
     #: Where the code raises only because it is old, it gets its old meaning.
     has_old_rules: bool = False
@@ -93,7 +110,10 @@ class Conditions:
 
 
 class Task(Generic[_Answer]):
-    pass
+    @property
+    def place(self) -> Device:
+        """The device that it keeps busy."""
+        return Device.CPU
 
 
 @dataclass(frozen=True)
@@ -113,11 +133,19 @@ class Probe(Task[Union[Probed, Unavailable]]):
     device: Device
     backend: str
 
+    @property
+    def place(self) -> Device:
+        return self.device
+
 
 @dataclass(frozen=True)
 class ProgramTask(Task[_Answer]):
     program: Program
     conditions: Conditions
+
+    @property
+    def place(self) -> Device:
+        return self.conditions.device
 
 
 @dataclass(frozen=True)
@@ -129,6 +157,8 @@ class Search(ProgramTask[List[Recipe]]):
 
 @dataclass(frozen=True)
 class Observe(ProgramTask[List[Record]]):
+    """The answer ends early where a scenario leaves the accelerator unusable for that process."""
+
     scenarios: list[Scenario]
     #: Scenarios that are not plain are skipped once the time is used up.
     may_skip: bool = True
@@ -192,3 +222,5 @@ class Job(Generic[_Answer]):
     task: Task[_Answer]
     limits: Limits
     folders: Folders
+    #: Otherwise it runs in the worker itself, which then ends.
+    may_fork: bool = True

@@ -21,21 +21,31 @@ class Greeting:
 
 
 @dataclass(frozen=True)
+class Accelerator:
+    #: As `torch.device` calls it.
+    kind: str
+    name: str
+    #: None where torch does not say.
+    free_bytes: int | None
+
+
+@dataclass(frozen=True)
 class Machine:
     python: str
     torch: str
     backends: tuple[str, ...]
-    has_cuda_build: bool
-    gpu: str | None
-    #: What a GPU that is there raised when it was tried.
-    gpu_error: str = ""
+    #: The kind of accelerator that this torch was built for, if any; and the one that works.
+    built_for: str | None
+    accelerator: Accelerator | None
+    #: What one that is there raised when it was tried.
+    accelerator_error: str = ""
 
 
 class Generator(Enum):
     TORCH_CPU = auto()
     NUMPY = auto()
     PYTHON = auto()
-    CUDA = auto()
+    ACCELERATOR = auto()
 
 
 class OldRule(Enum):
@@ -219,6 +229,8 @@ class CompiledRun:
 class CompileReport:
     eager: Observation
     modes: dict[Mode, CompiledRun]
+    #: The half-precision dtype that the call computes in on its way, if any.
+    half: str | None = None
 
 
 @dataclass(frozen=True)

@@ -87,9 +87,16 @@ class NotRepeatable:
     error: str
 
 
+@dataclass(frozen=True)
+class InHalf:
+    """The program computes in this dtype, or as roughly."""
+
+    dtype: str
+
+
 class Notice(Enum):
     #: The program calls `torch.compile`.
     COMPILES = auto()
 
 
-Measurement = Union[Entry, Break, Recompile, GraphMade, StepDone, Lap, NotRepeatable, Notice, Unavailable]
+Measurement = Union[Entry, InHalf, Break, Recompile, GraphMade, StepDone, Lap, NotRepeatable, Notice, Unavailable]

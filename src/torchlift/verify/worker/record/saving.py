@@ -38,7 +38,7 @@ def save_call(
     with open(path, "wb") as file:
         file.write(stream.getvalue())
     specs = (
-        RecordedSpec(path, name, packer.has_cuda, _shown(value), type(value) in _LITERAL_SORTS)
+        RecordedSpec(path, name, packer.has_placed, _shown(value), type(value) in _LITERAL_SORTS)
         for name, value in arguments.items()
     )
     return events.CallSeen(function, tuple(specs), tuple(sorted(packer.needs)))
@@ -60,7 +60,7 @@ class _Packer(pickle.Pickler):
         super().__init__(stream, PICKLE_PROTOCOL)
         self.project_file = project_file
         self.needs: set[Definition] = set()
-        self.has_cuda = False
+        self.has_placed = False
         self._bytes_left = limit
         #: Each array with its number. It is held, so that its id is not used again.
         self._saved: dict[int, tuple[int, Any]] = {}
@@ -89,11 +89,12 @@ class _Packer(pickle.Pickler):
             raise MemoryError
 
     def _tensor(self, tensor: Any, number: int) -> events.SavedTensor:
-        self.has_cuda |= tensor.is_cuda
+        is_placed = tensor.device.type != "cpu"
+        self.has_placed |= is_placed
         is_parameter, is_bfloat16 = type(tensor).__name__ == "Parameter", _dtype(tensor) == "bfloat16"
         array = self._array((tensor.float() if is_bfloat16 else tensor).detach().cpu().numpy(), number)
         gradient = tensor.grad if is_parameter else None
-        return events.SavedTensor(array, is_bfloat16, tensor.is_cuda, tensor.requires_grad, is_parameter, gradient)
+        return events.SavedTensor(array, is_bfloat16, is_placed, tensor.requires_grad, is_parameter, gradient)
 
     def _array(self, array: Any, number: int) -> events.SavedArray:
         self._spend(array.nbytes)

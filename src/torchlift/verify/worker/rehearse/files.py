@@ -26,6 +26,8 @@ from .transcript import announce_text
 _WRITES = os.O_WRONLY | os.O_RDWR
 _MAX_TEXT_BYTES = 2**16
 _WORDS = "i am the a small one of them and you are not".split()
+#: Only an audit hook sees a write through a link, and on Windows making one takes a privilege.
+_MAY_LINK = hasattr(sys, "addaudithook") and sys.platform != "win32"
 
 
 class Files:
@@ -68,7 +70,7 @@ class Files:
                 os.makedirs(self.counterpart(above), exist_ok=True)
             for path in (os.path.join(above, name) for name in names):
                 with contextlib.suppress(OSError):
-                    (os.symlink if hasattr(sys, "addaudithook") else shutil.copyfile)(path, self.counterpart(path))
+                    (os.symlink if _MAY_LINK else shutil.copyfile)(path, self.counterpart(path))
         os.makedirs(os.path.join(self.root, folder), exist_ok=True)
         os.chdir(os.path.join(self.root, folder))
 

@@ -90,6 +90,9 @@ class FakeCuda(FunctionMode):  # type: ignore[misc]
     def note_use(self) -> None:
         self.was_used = True
 
+    def is_on_gpu(self, tensor: Any) -> bool:
+        return is_tagged(tensor)
+
     def _cuda_type(self, cpu: Any) -> type:
         mode = self
 
@@ -98,7 +101,7 @@ class FakeCuda(FunctionMode):  # type: ignore[misc]
                 return mode._moved(cpu(*arguments), True)
 
             def __instancecheck__(cls, value: Any) -> bool:
-                return isinstance(value, cpu) and is_tagged(value)
+                return isinstance(value, torch.Tensor) and value.dtype == cpu.dtype and mode.is_on_gpu(value)
 
         return CudaType(cpu.__name__, (), {"is_cuda": True, "dtype": cpu.dtype, "cpu_type": cpu})
 

@@ -9,7 +9,7 @@ import traceback
 from dataclasses import replace
 from typing import Mapping
 
-from ..protocol.failures import Cause, Failure, Place
+from ..protocol.failures import Cause, Failure, Place, is_out_of_device_memory
 
 
 class Reported(BaseException):
@@ -38,6 +38,8 @@ def failure_of(error: BaseException, project: str, unset: Mapping[str, Failure] 
     inner = getattr(error, "inner_exception", error)  # a compiler's backend failed, with this
     if isinstance(inner, Reported):
         return replace(inner.failure, place=place)
+    if is_out_of_device_memory(f"{type(inner).__name__}: {inner}"):
+        return Failure(Cause.DEVICE_MEMORY, place=place)
     message = str(inner).strip().split("\n")[0][:200].replace(project + os.sep, "")
     is_circumstance = isinstance(error, (OSError, MemoryError, ImportError, SystemExit))
     is_circumstance |= isinstance(error, TypeError) and re.search(r"\bStub\b", message) is not None  # it was refused

@@ -160,9 +160,10 @@ def _refusal(cause: Cause) -> Callable[..., Any]:
 
 
 def _limit_memory(extra: int) -> None:
+    """Of what can be written. A GPU's driver reserves far more addresses than that, and never uses them."""
     with contextlib.suppress(ImportError, OSError, ValueError):
         import resource
 
         with open("/proc/self/statm") as status:
-            used = int(status.read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + extra, resource.getrlimit(resource.RLIMIT_AS)[1]))
+            used = int(status.read().split()[5]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_DATA, (used + extra, resource.getrlimit(resource.RLIMIT_DATA)[1]))

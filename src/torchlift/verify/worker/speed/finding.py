@@ -13,8 +13,9 @@ import torch
 from ..program.journal import Journal
 from ..program.steps import Steps
 from ..protocol.failures import Place
-from ..protocol.speed import Callee, Entry, Notice
+from ..protocol.speed import Callee, Entry, InHalf, Notice
 from ..sandbox.devices import tensors_in
+from ..sandbox.precision import HalfWatch
 
 #: With fewer operations than this, calling a graph costs more than fusing them saves.
 _LEAST_NODES = 6
@@ -43,6 +44,7 @@ class StepFinder(Steps):
 
     def install(self) -> None:
         super().install()
+        HalfWatch(lambda dtype: self.journal.say_once(InHalf(dtype))).__enter__()
         compile_, construct = torch.compile, torch.nn.Module.__init__
 
         def compiled(*arguments: Any, **options: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, Callable
 import torch
 import torch._dynamo
 
-from ..compile.backend import CountingBackend, draw_as_eager, machine_fault
+from ..compile.backend import CountingBackend, compute_as_eager, machine_fault
 from ..compile.breaks import DynamoLog
 from ..program.journal import Journal
 from ..program.steps import Steps
@@ -58,7 +58,7 @@ class StepMeter(Steps):
 
     def install(self) -> None:
         super().install()
-        draw_as_eager(self.settings.backend)
+        compute_as_eager(self.settings.backend)
         self._patches.enter_context(DynamoLog(self.journal.settings.roots[0], self._on_log))
         if self.settings.purpose is Purpose.RUN_EAGERLY:
             torch.compiler.set_stance("force_eager")

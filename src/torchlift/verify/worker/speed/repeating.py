@@ -12,6 +12,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ..protocol.speed import Lap
+from ..sandbox import accelerator
 
 #: A round repeats a short step until it has taken this long.
 _LAP_SECONDS = 0.1
@@ -48,16 +49,15 @@ class RecordedStep:
 
     def record(self, function: Callable[..., Any], arguments: Any, options: Any) -> Any:
         self.started = self.started or clock()
-        autocasts = {
-            each: torch.get_autocast_dtype(each) for each in ("cpu", "cuda") if torch.is_autocast_enabled(each)
-        }
+        kinds = filter(None, ("cpu", accelerator.built_for()))
+        autocasts = {each: torch.get_autocast_dtype(each) for each in kinds if torch.is_autocast_enabled(each)}
         call = _Call(function, _copied((arguments, options)), torch.is_grad_enabled(), autocasts)
         self._calls.append(call)
         result = function(*arguments, **options)
         for place, each in enumerate(tree_leaves(result)):
             if isinstance(each, torch.Tensor) and each.grad_fn is not None:
                 each.register_hook(lambda gradient, place=place: _note(call.trained, place, gradient))
-                self.device = torch.cuda.get_device_name(each.device) if each.is_cuda else each.device.type
+                self.device = accelerator.name_of(each.device)
         return result
 
     def lap(self) -> Lap:
@@ -105,7 +105,7 @@ def _copy(tensor: Any) -> Any:
 
 
 def clock() -> float:
-    """Once the GPU has done what it was given."""
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
+    """Once the accelerator has done what it was given."""
+    if accelerator.is_started():
+        accelerator.synchronize()
     return time.perf_counter()
