@@ -2,7 +2,7 @@
 
 usage: python3 scripts/test_versions.py FOLDER [TORCH...] [-- PYTEST_ARGUMENTS]
 
-The environments are made in FOLDER and kept, some 2 GB each. It needs micromamba, mamba or conda, since conda-forge has
+The environments are made in FOLDER and kept, some 12 GB in all. It needs micromamba, mamba or conda, since conda-forge has
 small CPU builds and every Python.
 """
 
@@ -19,6 +19,8 @@ class Setting(NamedTuple):
     python: str
     #: What this torch needs of other packages.
     limits: tuple[str, ...] = ()
+    #: As pip gives it to users: the CUDA build, of some 6 GB, with torchvision.
+    is_from_pip: bool = False
 
 
 #: Each version that `arrivals.py` names must be here, and a test sees to that.
@@ -26,7 +28,7 @@ VERSIONS = {
     "2.1": Setting("3.10", ("numpy<2", "setuptools<70")),
     "2.4": Setting("3.11"),
     "2.6": Setting("3.12"),
-    "2.14": Setting("3.14"),
+    "2.14": Setting("3.14", is_from_pip=True),
 }
 TESTS = ["tests/verify", "tests/codemods/test_rule_examples.py", "tests/migrate/test_custom_operators.py"]
 TESTS += ["tests/migrate/test_program.py", "tests/migrate/test_speed.py"]
@@ -38,9 +40,11 @@ def ready_python(folder: Path, torch: str) -> Path:
         maker = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
         if maker is None:
             sys.exit("this needs micromamba, mamba or conda on the PATH")
-        wanted = [f"python={setting.python}", f"pytorch-cpu={torch}", "numpy", "scipy", "pip", *setting.limits]
+        wanted = [f"python={setting.python}", "pip", *setting.limits]
+        wanted += [] if setting.is_from_pip else [f"pytorch-cpu={torch}", "numpy", "scipy"]
         subprocess.run([maker, "create", "-qy", "-p", folder, "-c", "conda-forge", *wanted], check=True)
-        tools = ["pytest", "pytest-xdist", "pytest-asyncio", "nbformat"]
+        tools = ["pytest", "pytest-xdist", "pytest-asyncio", "nbformat", "scipy"]
+        tools += [f"torch=={torch}.*", "torchvision"] if setting.is_from_pip else []
         subprocess.run([python, "-m", "pip", "install", "--quiet", "--editable", ROOT, *tools], check=True)
         (folder / "installed").touch()
     return python

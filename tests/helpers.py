@@ -6,12 +6,15 @@ import subprocess
 import sys
 import textwrap
 import warnings
+from importlib import metadata
 from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.files import Project, Sources
+from torchlift.analysis.project.requirements import parse_version
 from torchlift.analysis.project.sightings import Seen, anchor_of
 from torchlift.cli import main
 from torchlift.rewrite.engine import rewrite
@@ -24,9 +27,14 @@ ROOT = Path("/project").resolve()
 REPOSITORY = Path(__file__).resolve().parent.parent
 #: For a command line. The `python` on the PATH need not have torch.
 PYTHON = shlex.quote(sys.executable)
+TORCH = parse_version(metadata.version("torch"))
 IMPORTS = "import numpy as np\nimport torch\nfrom torch import nn\nfrom torch.autograd import Variable\n\n"
 SAFE = frozenset({FixClass.SAFE})
 EVERYTHING = frozenset(FixClass) - {FixClass.MANUAL}
+
+
+def needs_torch(major, minor):
+    return pytest.mark.skipif((major, minor) > TORCH, reason=f"needs torch {major}.{minor}")
 
 
 def source(text):

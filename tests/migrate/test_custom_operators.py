@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from helpers import run_process, source, write_files
+from helpers import needs_torch, run_process, source, write_files
 
+pytestmark = needs_torch(2, 4)
 OPERATORS = {
     "plain.py": """
         import torch

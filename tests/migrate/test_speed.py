@@ -5,10 +5,11 @@ from unittest import mock
 
 import pytest
 
-from helpers import PYTHON, run, source, write_files
+from helpers import PYTHON, needs_torch, run, source, write_files
 from torchlift.verify.run.stepping import SteppedRun
 from torchlift.verify.worker.protocol.speed import Lap
 
+pytestmark = needs_torch(2, 6)
 MODEL = source(
     """
     import zlib

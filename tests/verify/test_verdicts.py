@@ -2,6 +2,7 @@
 
 import pytest
 
+from helpers import needs_torch
 from pairs import function, layer, pair, verified
 from torchlift.report.words.verdicts import basis_texts, input_text, note_texts, reason_text
 from torchlift.verify import Compiled, Device, Verdict
@@ -81,8 +82,8 @@ OTHERS = {
     ),
     "behind_a_random_test": (
         *pair(
-            "import random\nif random.random() > 0.5:\n    return x\nreturn x.mean((2, 3)) * 2",
-            "import random\nif random.random() > 0.5:\n    return x\nreturn 2 * x.mean((2, 3))",
+            "import random\nif random.random() > 0.5 + 0 * x.sum():\n    return x\nreturn x.mean((2, 3)) * 2",
+            "import random\nif random.random() > 0.5 + 0 * x.sum():\n    return x\nreturn 2 * x.mean((2, 3))",
         ),
         Verdict.EQUAL,
         Compiled.BREAKS,
@@ -149,6 +150,7 @@ def test_a_repair_says_what_it_was_compared_with(results):
     assert not results["removed"].bases and not results["removed"].confirmations[0].is_confirmed
 
 
+@needs_torch(2, 13)
 def test_the_two_compile_modes_are_told_apart(results):
     assert results["item"].compilation.modes == {Mode.FULLGRAPH: Compiled.ONE_GRAPH, Mode.DEFAULT: Compiled.BREAKS}
     assert {each.line for each in results["branch"].compilation.breaks} == {7}

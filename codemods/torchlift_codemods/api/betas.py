@@ -8,7 +8,7 @@ _STRICT = ("torch.optim.Adam", "torch.optim.AdamW", "torch.optim.adam.Adam", "to
 
 @rule(ast.Call, if_text="Adam")
 def api_betas(call: ast.Call, context: Context) -> Finding | None:
-    """`Adam` and `AdamW` refuse an integer among their `betas`, such as the 0 that many GANs use.
+    """`Adam` and `AdamW` refuse an integer among their `betas` from PyTorch 2.6 on, such as the 0 that many GANs use.
 
     Before:
         def stepped(x: torch.Tensor):
@@ -20,7 +20,7 @@ def api_betas(call: ast.Call, context: Context) -> Finding | None:
             return torch.optim.Adam([weight], betas=(0.0, 0.9)).defaults["betas"]
     """
     betas = keyword(call, "betas") or (call.args[2] if len(call.args) > 2 and "Adam" in _called(call) else None)
-    if betas is None:
+    if betas is None or not context.targets(2, 6):
         return None
     was_refused = stopped_with(call, "betas must be", context)
     if not was_refused and context.resolve(call.func) not in _STRICT:

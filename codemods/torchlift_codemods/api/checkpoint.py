@@ -68,6 +68,8 @@ def api_checkpoint(call: ast.Call, context: Context) -> Finding | None:
         return _array_of_objects(call, context)
     if context.resolve(call.func) not in ("torch.load", "torch.serialization.load"):
         return None
+    if not context.targets(2, 6):  # until then, it loads anything
+        return None
     if keyword(call, "weights_only") or keyword(call, "pickle_module") or len(call.args) > 2:
         return None
     allowed = _allowed_around(call)

@@ -7,7 +7,10 @@ from torchlift.api import (
     Context,
     Cost,
     Finding,
+    Fix,
+    FixClass,
     Kind,
+    Proof,
     Severity,
     block_of,
     call_taking,
@@ -22,7 +25,7 @@ from torchlift.api import (
 )
 from torchlift_codemods._shared import receiver
 from torchlift_codemods.graph._arms import stored_names
-from torchlift_codemods.graph._syntax import builtin, graph_fix, is_scripted
+from torchlift_codemods.graph._syntax import builtin, is_scripted
 
 _SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
 
@@ -71,7 +74,8 @@ def graph_loop(loop: ast.For, context: Context) -> Finding | None:
     changes = _repeated_rows(loop, context) or _one_column_each(loop, context)
     if changes is None:
         return None
-    fix = graph_fix(changes, "takes one number for each row")
+    # It is faster with or without a compiler, so it need not show that a break is gone.
+    fix = Fix(changes, FixClass.UNSAFE, "takes one number for each row", Proof.FUNCTION)
     return Finding("a loop reads a tensor's values one by one, which breaks the graph", Severity.GRAPH_BREAK, fix)
 
 

@@ -26,7 +26,7 @@ _READING = ("item", "detach")
 
 class CountingBackend:
     def __init__(self, name: str) -> None:
-        self.inner = torch._dynamo.lookup_backend(name)
+        self.inner = torch._dynamo.backends.registry.lookup_backend(name)
         self.graphs = self.runs = self.operators_run = 0
 
     def __call__(self, graph: Any, inputs: Any, **options: Any) -> Callable[..., Any]:

@@ -12,19 +12,23 @@ import torch
 from ..protocol.failures import Place
 from ..protocol.replies import Break, BreakKind, Recompile, RecompileKind
 
-#: The first that matches counts.
+#: The first that matches counts. Dynamo reworded most of them in torch 2.7, and both wordings are here.
 _KINDS = [
     (r"compiler\.disable", BreakKind.FENCE),
-    (r"Data-dependent (branching|assertion)|Could not guard on data-dependent", BreakKind.BRANCH),
-    (r"extract specialized integer|Tensor\.item\(\)|Tensor\.tolist\(\)|Data dependent operator", BreakKind.VALUE_READ),
-    (r"Dynamic shape operator|[Dd]ynamic output shape", BreakKind.DYNAMIC_SHAPE),
-    (r"RNN, GRU, or LSTM", BreakKind.RECURRENT_LAYER),
+    (
+        r"Data-dependent (branching|assertion)|Could not guard on data-dependent|Dynamic control flow|dependent jump",
+        BreakKind.BRANCH,
+    ),
+    (r"extract specialized integer|Tensor\.(item|tolist)\b|[Dd]ata dependent operator", BreakKind.VALUE_READ),
+    (r"[Dd]ynamic shape operator|[Dd]ynamic output shape", BreakKind.DYNAMIC_SHAPE),
+    (r"RNN, GRU, (or )?LSTM", BreakKind.RECURRENT_LAYER),
     (r"pack_padded_sequence|pack_sequence", BreakKind.PACKED_SEQUENCE),
     (r"Random\.\w+|numpy\.random|np\.random", BreakKind.PYTHON_RANDOM),
     (
         r"builtin `print`|builtin operator `print`|logging\.Logger|builtin `_warnings\.warn|reorder a debugging",
         BreakKind.LOGGING,
     ),
+    (r"BuiltinVariable\(print\)|Logger not supported|_warnings\.warn", BreakKind.LOGGING),
     (r"numpy function|ndarray", BreakKind.NUMPY),
     (r"requires_grad", BreakKind.REQUIRES_GRAD),
     (r"nn\.Parameter\(\)", BreakKind.NEW_PARAMETER),
@@ -72,7 +76,8 @@ def read_break(message: str, project: str) -> Break:
     own = next((index for index, line in enumerate(lines) if line.startswith("*** While")), len(lines))
     explained = next((index for index, line in enumerate(lines[:own]) if line.startswith("Explanation:")), 1)
     start = max(explained - 1, 0)
-    headline = re.sub(r"^(Graph Break Reason|Reason|\w*Unsupported|UserError): *", "", lines[start])
+    headline = re.sub(r"^(Graph Break Reason|Graph break|Reason|\w*Unsupported|UserError): *", "", lines[start])
+    headline = re.sub(r" from user code at:$", "", headline)
     headline = headline.replace(project + os.sep, "")[:160]
     explanation = " ".join(lines[start : explained + 1])
     operator = _custom_operator(message)
@@ -87,6 +92,7 @@ def read_break(message: str, project: str) -> Break:
 def read_recompile(message: str, project: str) -> Recompile:
     first, *rest = message.split("\n")
     guard = next((line.split(": ", 1)[-1] for line in rest if line.lstrip().startswith("- ")), "")
+    guard = guard or first.partition("guard failure: ")[2].rstrip("\"')")  # torch 2.1 has it all on one line
     test = guard.split("  # ")[0].strip()
     place = _guarded_line(guard, project) or _place(first, project)
     if "duck sizing" in guard:

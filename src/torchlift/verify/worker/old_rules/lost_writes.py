@@ -7,11 +7,13 @@ from typing import Any
 import torch
 
 from ..protocol.replies import OldRule
+from ..sandbox.storages import StorageNotes, address_of
 from .operations import Operation
 from .scene import Scene
 
 _WRITERS = frozenset("__setitem__ __iadd__ __isub__ __imul__ __itruediv__".split())
-_ORIGIN = "_torchlift_copied_from"
+#: What each recent copy was taken from. A write follows its copy at once, and a note keeps both in memory.
+_origins = StorageNotes(limit=16)
 _OWNER = "_torchlift_data_of"
 
 
@@ -21,7 +23,7 @@ def with_writes_landing(call: Operation, scene: Scene) -> Any:
         scene.used.add(OldRule.WRITES_LAND)
         return target  # so that resizing it reaches the tensor itself
     is_write = isinstance(target, torch.Tensor) and (name in _WRITERS or (name[-1:] == "_" and name[:1] != "_"))
-    origin = getattr(target.untyped_storage(), _ORIGIN, None) if is_write else None
+    origin = _origins.get(target) if is_write else None
     before = origin[2].clone() if origin else None
     result = call.run()
     if call.reads("data"):
@@ -29,12 +31,8 @@ def with_writes_landing(call: Operation, scene: Scene) -> Any:
     if is_write and hasattr(target, _OWNER) and getattr(target, _OWNER).shape != target.shape:
         scene.used.add(OldRule.WRITES_LAND)
         getattr(target, _OWNER).data = target
-    if (
-        name == "__getitem__"
-        and result.layout == torch.strided
-        and result.untyped_storage() is not args[0].untyped_storage()
-    ):
-        setattr(result.untyped_storage(), _ORIGIN, (args[0], args[1], result))
+    if name == "__getitem__" and result.layout == torch.strided and address_of(result) != address_of(args[0]):
+        _origins.add(result, (args[0], args[1], result))
     while origin is not None:
         scene.used.add(OldRule.WRITES_LAND)
         base, index, copy = origin
@@ -46,5 +44,5 @@ def with_writes_landing(call: Operation, scene: Scene) -> Any:
                 base.index_put_((index,), copy - before, accumulate=True)
             else:
                 base[index] = copy
-        origin, before = getattr(base.untyped_storage(), _ORIGIN, None), None
+        origin, before = _origins.get(base), None
     return result

@@ -10,7 +10,7 @@ import torch
 from ..protocol.jobs import Intent
 from ..protocol.programs import Operands
 from ..protocol.replies import OldRule
-from ..sandbox.devices import FunctionMode
+from ..sandbox.devices import FunctionMode, show_indexing_to_modes
 from . import defaults, draws, scalars
 from .gradients import ZeroedGradients
 from .heritage import Heirs, Heritage
@@ -45,6 +45,7 @@ class References(FunctionMode):  # type: ignore[misc]
             draws.install(functools.partial(self._means, Intent.TORCH_DRAWS, OldRule.TORCH_DRAWS))
         defaults.install(self.scene)
         scalars.install(self.scene)
+        show_indexing_to_modes()
         self.__enter__()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 from typing import Any, Callable, Iterator
 
@@ -10,6 +11,7 @@ import torch
 
 from ..protocol.failures import Cause, Failure
 from .failures import Reported
+from .storages import StorageNotes
 
 _TYPES = "Float Double Half Long Int Short Char Byte Bool".split()
 _NO_OPS = "synchronize empty_cache set_device manual_seed manual_seed_all reset_peak_memory_stats".split()
@@ -17,7 +19,7 @@ _NO_OPS = "synchronize empty_cache set_device manual_seed manual_seed_all reset_
 _CROSSING = frozenset("copy_ expand_as view_as reshape_as resize_as_ _pack_padded_sequence __set__ __get__".split())
 _UNMAPPED = frozenset({"device", "_parse_to", "_has_compatible_shallow_copy_type"})
 _PLAIN = frozenset({int, float, bool, str, type(None)})
-_TAG = "_torchlift_on_gpu"
+_on_gpu = StorageNotes()
 
 FunctionMode: Any = getattr(getattr(torch, "overrides", None), "TorchFunctionMode", object)
 
@@ -40,17 +42,32 @@ def unwatched() -> Any:
     return torch._C.DisableTorchFunction() if FunctionMode is not object else contextlib.nullcontext()
 
 
+@functools.lru_cache(maxsize=None)
+def show_indexing_to_modes() -> None:
+    """torch 2.1 lets `x[i]` pass a function mode unseen."""
+    if not torch.__version__.startswith(("2.0.", "2.1.")):
+        return
+    real = torch.Tensor.__getitem__
+
+    def __getitem__(tensor: Any, index: Any) -> Any:
+        if torch._C._is_torch_function_mode_enabled():
+            return torch.overrides.handle_torch_function(__getitem__, (tensor,), tensor, index)
+        return real(tensor, index)
+
+    torch.Tensor.__getitem__ = __getitem__
+
+
 def is_tagged(tensor: Any) -> bool:
     """The tag is on the storage, so that it survives `nn.Parameter(...)` and views."""
     with unwatched():
         has_tags = FunctionMode is not object and tensor.layout == torch.strided
-        return has_tags and getattr(tensor.untyped_storage(), _TAG, False)
+        return has_tags and bool(_on_gpu.get(tensor))
 
 
 def tag(tensor: Any) -> Any:
     with unwatched():
         if tensor.layout == torch.strided:
-            setattr(tensor.untyped_storage(), _TAG, True)
+            _on_gpu.add(tensor, True)
     return tensor
 
 
@@ -85,6 +102,7 @@ class FakeCuda(FunctionMode):  # type: ignore[misc]
         if FunctionMode is object:
             self._patch_methods()
         else:
+            show_indexing_to_modes()
             self.__enter__()
 
     def note_use(self) -> None:
