@@ -2,10 +2,11 @@
 
 usage: python3 scripts/test_versions.py FOLDER [TORCH...] [-- PYTEST_ARGUMENTS]
 
-The environments are made in FOLDER and kept, some 12 GB in all. It needs micromamba, mamba or conda, since conda-forge has
-small CPU builds and every Python.
+The environments are made in FOLDER and kept, some 12 GB in all. It needs micromamba, mamba or conda, since
+conda-forge has small CPU builds and every Python.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -55,9 +56,9 @@ def main(folder: str, *rest: str) -> int:
     statuses = {}
     for torch in rest[:cut] or VERSIONS:
         python = ready_python(Path(folder, f"torch-{torch}").resolve(), torch)
-        statuses[torch] = subprocess.run(
-            [python, "-m", "pytest", "-q", *(rest[cut + 1 :] or TESTS)], cwd=ROOT
-        ).returncode
+        command = [python, "-m", "pytest", "-q", *(rest[cut + 1 :] or TESTS)]
+        variables = {**os.environ, "CONDA_PREFIX": str(python.parent.parent)}  # Inductor finds its headers by this
+        statuses[torch] = subprocess.run(command, cwd=ROOT, env=variables).returncode
     for torch, status in statuses.items():
         print(f"torch {torch}, Python {VERSIONS[torch].python}: {'FAILED' if status else 'passed'}")
     return any(statuses.values())

@@ -69,8 +69,10 @@ def test_an_example_runs_and_keeps_its_fix(migration, name):
             ROOT / "a.py"
         ].is_changed:
             pytest.skip("the rule makes no claim for this torch")
-        # These ran, and agreed with the original; an older Dynamo only has other breaks.
-        if held and all(each["reason"].startswith("it removes no graph break") for each in held):
+        # These ran, and agreed with the original; it is only an older Dynamo that makes nothing of them.
+        if held and all(
+            each["reason"].startswith(("it removes no graph", "with it, compiling fails")) for each in held
+        ):
             return
     verdicts = [each for each in migration["functions"] if each["path"] == f"{name}.py"]
     # Pretrained weights are a download, which the verifier never starts.

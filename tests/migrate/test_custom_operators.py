@@ -62,6 +62,7 @@ OPERATORS = {
 }
 COMPILES = """
 import torch, {name}
+torch._dynamo.config.capture_dynamic_output_shape_ops = True  # as `fullgraph=True` does in a newer torch
 for size in (3, 7):
     x = torch.randn(size, 5)
     compiled = torch.compile({name}.f, backend="aot_eager", fullgraph=True)

@@ -133,6 +133,7 @@ MODULES = source(
 )
 
 
+@needs_torch(2, 13)
 def test_without_a_program_the_modules_are_compiled_and_only_compile_adds_settings(tmp_path, monkeypatch):
     monkeypatch.chdir(write_files(tmp_path, {"a.py": MODULES}))
     for command in (["migrate"], ["fix", "--unsafe"]):

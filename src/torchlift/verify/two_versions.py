@@ -35,7 +35,7 @@ from torchlift.verify.own_state import attribute_that_became_tensor, methods_tha
 from torchlift.verify.run.session import Session
 from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.jobs import Compile, Conditions, Program
-from torchlift.verify.worker.protocol.replies import Mode
+from torchlift.verify.worker.protocol.replies import Break, BreakKind, Mode
 
 T = TypeVar("T")
 #: Told the stage, how many of its steps are done, and how many there are.
@@ -115,7 +115,10 @@ class Comparison:
             return fault
         self.compile([result])
         is_compiled = result.compilation.modes.get(Mode.FULLGRAPH) is Compiled.ONE_GRAPH
-        return None if is_compiled else kernels.StillNotCompiled(result.name, result.compilation.reason)
+        reason = result.compilation.reason
+        # An older torch keeps a size that depends on values in the graph only under a setting, whatever the kernel.
+        is_traced = isinstance(reason, Break) and reason.kind is BreakKind.DYNAMIC_SHAPE
+        return None if is_compiled or is_traced else kernels.StillNotCompiled(result.name, reason)
 
     def check_imports(self, paths: Sequence[Path], results: list[FunctionResult]) -> None:
         """An import that changed can change code that did not. That is held against the file's top-level code."""

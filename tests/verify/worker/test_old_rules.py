@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import project_of
+from helpers import needs_torch, project_of
 from torchlift.analysis.project.observations import qualified_name
 from torchlift.analysis.syntax.tree import function_of
 from torchlift.api import Drift
@@ -53,6 +53,7 @@ def test_every_row_is_acted_out_rewritten_and_tested():
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="Python 3.10 places no expression")
+@needs_torch(2, 6)  # which is the last to have changed a rule
 def test_each_row_gives_the_old_result_and_its_place(tmp_path):
     root, results = tmp_path / "project", tmp_path / "results.json"
     root.mkdir()

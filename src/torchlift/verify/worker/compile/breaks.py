@@ -28,14 +28,14 @@ _KINDS = [
         r"builtin `print`|builtin operator `print`|logging\.Logger|builtin `_warnings\.warn|reorder a debugging",
         BreakKind.LOGGING,
     ),
-    (r"BuiltinVariable\(print\)|Logger not supported|_warnings\.warn", BreakKind.LOGGING),
+    (r"BuiltinVariable\(print\)|Logger not supported|unsupported builtin _warnings", BreakKind.LOGGING),
     (r"numpy function|ndarray", BreakKind.NUMPY),
     (r"requires_grad", BreakKind.REQUIRES_GRAD),
     (r"nn\.Parameter\(\)", BreakKind.NEW_PARAMETER),
     (r"backwards? hooks", BreakKind.BACKWARD_HOOKS),
     (r"set_data|tensor data attribute", BreakKind.DATA_ASSIGNED),
     (r"Backend compiler exception", BreakKind.BACKEND),
-    (r"marked as skipped", BreakKind.FOREIGN_CALL),
+    (r"marked as skipped|unsupported builtin|in skip_?files", BreakKind.FOREIGN_CALL),
 ]
 _NO_FAKE_KERNEL = r"unsupported operator: (\w+)\.(\w+)|(\w+)(?:::|\.)(\w+).{0,60}(?:fake impl|[Mm]eta kernel)"
 #: Lines that come before the reason itself.

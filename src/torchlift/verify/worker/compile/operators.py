@@ -89,6 +89,7 @@ def check_operator(subject: Subject, task: CheckOperator) -> Opcheck:
     try:
         for given in list(by_size.values())[:_SAMPLES_CHECKED]:
             torch.library.opcheck(operator, *_split(operator, given))
+            _check_strides(operator, given)
     except Exception as error:  # its own message only points at its cause
         return Opcheck(was_reached=True, failure=subject.failure(error.__cause__ or error))
     return Opcheck(was_reached=True)
@@ -105,13 +106,32 @@ def _call(operator: Any, given: dict[str, Any]) -> Any:
     return operator(*positional, **named)
 
 
-def _takes_fake_tensors(operator: Any, given: dict[str, Any]) -> bool:
+def _check_strides(operator: Any, given: dict[str, Any]) -> None:
+    """The `opcheck` of an older torch does not, and Inductor lays its code out by them."""
+    reals = tensors_in(_call(operator, {name: _copy(value) for name, value in given.items()}))
+    for real, fake in zip(reals, tensors_in(_faked(operator, given))):
+        for size, found, wanted in zip(real.shape, fake.stride(), real.stride()):
+            if size > 1 and real.numel() and isinstance(found, int) and found != wanted:
+                raise AssertionError(f"its result has the strides {fake.stride()}, and the real one {real.stride()}")
+
+
+def _faked(operator: Any, given: dict[str, Any]) -> Any:
     from torch._subclasses.fake_tensor import FakeTensorMode
     from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+    with FakeTensorMode(shape_env=ShapeEnv(), allow_fallback_kernels=False) as mode:
+        return _call(
+            operator,
+            {
+                k: mode.from_tensor(v, static_shapes=True) if isinstance(v, torch.Tensor) else v
+                for k, v in given.items()
+            },
+        )
+
+
+def _takes_fake_tensors(operator: Any, given: dict[str, Any]) -> bool:
     try:
-        with FakeTensorMode(shape_env=ShapeEnv(), allow_fallback_kernels=False) as mode:
-            _call(operator, {k: mode.from_tensor(v) if isinstance(v, torch.Tensor) else v for k, v in given.items()})
+        _faked(operator, given)
     except Exception:
         return False
     return True
