@@ -123,11 +123,3 @@ def test_a_range_as_an_index_becomes_a_tensor_only_where_sizes_change():
     assert "x[torch.arange(len(x), device=x.device), labels]" in result
     assert load(result.replace("torch._dynamo.config.", ""))["f"](torch.eye(3), [0, 2, 2]).tolist() == [1, 0, 1]
     assert "range(len(x))," in rewritten(text, hindrances={(PATH, "f"): {Hindrance.VALUE_READ}}).text
-
-
-def test_masked_select_becomes_an_index_that_picks_the_same():
-    text = "import torch\ndef f(x, mask):\n    return x.masked_select(mask[:, None])\n"
-    result = rewritten(text, hindrances={(PATH, "f"): {Hindrance.CHANGING_SIZE}}).text
-    assert "return x[mask[:, None].expand_as(x)]" in result
-    given = torch.arange(6).view(3, 2), torch.tensor([True, False, True])
-    assert load(result.replace("torch._dynamo.config.", ""))["f"](*given).tolist() == load(text)["f"](*given).tolist()

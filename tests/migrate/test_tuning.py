@@ -171,3 +171,12 @@ def test_a_setting_that_a_later_one_makes_needless_is_not_kept(tuned):
         hindrances=lambda text: {Hindrance.VALUE_READ} | ({Hindrance.DYNAMIC_SHAPE} if SCALARS in text else set()),
     )
     assert SHAPES in result.text and SCALARS not in result.text
+
+
+def test_a_lever_that_only_helped_beside_a_dropped_one_goes_too(tuned):
+    result = tuned(
+        graphs=lambda text: 3 - (SCALARS in text) - (SCALARS in text and SHAPES in text),
+        hindrances=lambda _: {Hindrance.VALUE_READ, Hindrance.DYNAMIC_SHAPE},
+        compiled=lambda text: 1.5 if SCALARS in text else 1.0,
+    )
+    assert list(result.held) == ["compile-scalars"] and SHAPES not in result.text

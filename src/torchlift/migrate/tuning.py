@@ -126,10 +126,10 @@ class Tuner:
             culprits = fewest(next(circles, []), is_setback_without)
             held = {fix.key: HeldBack(fix, SpoiltStep(race.after.profile, race)) for fix in culprits}
             self.dropped |= {fix.key: held.pop(fix.key) for fix in culprits if fix in levers}
-            self._levers = [each for each in levers if each not in culprits]
+            if not culprits:
+                break
+            self._levers = None  # the others were chosen beside these, and the breaks that come back have their own
             if held:
-                self._levers = None  # the breaks that come back may have levers of their own
-            if held or not culprits:
                 return list(held.values())
         return []
 
