@@ -17,7 +17,7 @@ OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
 
 SLOW = pytest.mark.skipif(not os.environ.get("TORCHLIFT_SELF_TESTS"), reason="set TORCHLIFT_SELF_TESTS=1")
-SECOND = pytest.mark.skipif(not second_device.can_build(), reason="the second device is built for one torch")
+SECOND = pytest.mark.skipif(not second_device.can_build(), reason="needs Linux, torch 2.13 or newer, and no GPU")
 
 
 def installed(folder, way):

@@ -16,7 +16,7 @@ ENTRY_POINT = "[torch.backends]\nsecond = second_device_backend:install\n"
 
 
 def can_build():
-    return sys.platform == "linux" and torch.__version__ >= "2.13" and not torch.version.cuda
+    return sys.platform == "linux" and torch.__version__ >= "2.13" and not torch.cuda.is_available()
 
 
 def built():

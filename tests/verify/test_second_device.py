@@ -17,7 +17,7 @@ from torchlift.verify.run.session import Session
 from torchlift.verify.worker.protocol.jobs import Probe
 from torchlift.verify.worker.protocol.replies import Accelerator, Machine
 
-pytestmark = pytest.mark.skipif(not second_device.can_build(), reason="the second device is built for one torch")
+pytestmark = pytest.mark.skipif(not second_device.can_build(), reason="needs Linux, torch 2.13 or newer, and no GPU")
 
 HOOK = """def hook(gradient):
     if not gradient.is_cpu:
@@ -39,6 +39,10 @@ CASES = {
     ),
     "only_cpu": pair(
         "return torch.as_tensor(x.detach().numpy()) * 2", "return torch.as_tensor(x.detach().numpy()) + x.detach()"
+    ),
+    "lacking": pair(
+        "assert x.device.type != 'second'\nreturn x + torch.ones(x.shape, dtype=x.dtype, device=x.device)",
+        "assert x.device.type != 'second'\nreturn x + torch.ones(x.shape, dtype=x.dtype)",
     ),
     "only_there": pair("assert not x.is_cpu\nreturn x * 2", "assert not x.is_cpu\nreturn x + x"),
     "out_of_memory": pair("return x * 2", "x.new_empty(10**9 * (not x.is_cpu))\nreturn x + x"),
@@ -81,6 +85,10 @@ def test_a_layer_runs_and_compiles_there_with_gradients(results):
 def test_torch_itself_refuses_a_tensor_that_was_left_on_the_cpu(results):
     assert "same device" in reason_text(results["misplaced"])
     assert input_text(results["misplaced"]).endswith("on the accelerator")
+
+
+def test_what_it_cannot_run_is_still_checked_on_the_simulated_gpu(results):
+    assert input_text(results["lacking"]).endswith("on a simulated GPU")
 
 
 def test_the_devices_own_generator_is_seeded_and_watched(results):

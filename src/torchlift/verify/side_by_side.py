@@ -155,14 +155,21 @@ class _SideBySide:
         if self.terms.is_across_versions or self.evidence.counterexample:
             return
         plain = [each for each in cases if each.is_plain][:_SCENARIOS_ELSEWHERE]
-        if self.session.device.is_accelerator:
-            self.compare(cases, self.session.device)
-        elif self.terms.is_rehearsal and self.terms.mentions_cuda:
+        device = self.session.device
+        if device.is_accelerator:
+            self.compare(cases, device)
+        # Another kind than CUDA may lack an operator or a dtype, and has then shown nothing about placement.
+        is_placed = device is Device.CUDA or (device.is_accelerator and device in self.evidence.devices)
+        if not is_placed and not self.evidence.counterexample:
+            self._compare_simulated(plain)
+        if self.target.jit and not self.evidence.counterexample:
+            self._compare_scripted(plain, self.target.jit)
+
+    def _compare_simulated(self, plain: list[Scenario]) -> None:
+        if self.terms.is_rehearsal and self.terms.mentions_cuda:
             self.compare([*map(with_one_turn, plain)], Device.SIMULATED)
         elif self.target.old.mentions_cuda or self.target.focus.places_tensors:
             self.compare([*plain, *map(with_flags_on, plain[:1])], Device.SIMULATED)
-        if self.target.jit and not self.evidence.counterexample:
-            self._compare_scripted(plain, self.target.jit)
 
     def compare(self, cases: list[Scenario], device: Device) -> None:
         olds = self._observe(self.target.old, cases, device)

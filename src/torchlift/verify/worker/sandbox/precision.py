@@ -23,11 +23,13 @@ def _switches() -> list[Any]:
 
 def use_full() -> None:
     """Through the old setters and the new, since torch raises on reading one that disagrees with the other."""
-    with contextlib.suppress(AttributeError):  # an old torch has no TF32
+    # An old torch has no TF32, and the code may have frozen these flags.
+    with contextlib.suppress(AttributeError, RuntimeError):
         torch.set_float32_matmul_precision("highest")
         torch.backends.cudnn.allow_tf32 = False
     for each in _switches():
-        each.fp32_precision = "ieee"
+        with contextlib.suppress(RuntimeError):
+            each.fp32_precision = "ieee"
 
 
 def _uses_tf32() -> bool:
