@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 import second_device
-from helpers import IMPORTS, project_of, run, source, write_files
+from helpers import IMPORTS, PYTHON, project_of, run, source, write_files
 from pairs import Results, function, layer, pair
 from torchlift.report.words.verdicts import input_text, note_texts, reason_text
 from torchlift.verify import Compiled, Device, Extent, Options, Verdict, Verifier
@@ -159,6 +159,19 @@ def test_an_operator_with_a_kernel_for_it_alone_gets_a_fake_one_and_no_report_sa
     assert {each["device"] for each in report["functions"] if each["scope"]} == {"second"}
     assert (report["machine"]["gpu"], report["machine"]["device"]) == (None, "second")
     assert "on a second device" in said and "GPU" not in said + (here / "r.html").read_text()
+
+
+def test_a_program_that_ends_with_its_backward_pass_leaves_no_thread_to_abort_it(here):
+    program = """
+        import threading, torch
+        x, threads = torch.ones(2, device="second", requires_grad=True), []
+        x.register_hook(lambda _: threads.append(threading.current_thread()))
+        x.sum().backward()
+        assert threads == [threading.main_thread()]
+    """
+    with Verifier(write_files(here, {"a.py": source(program)}), Options(commands=(f"{PYTHON} a.py",))) as verifier:
+        ran = verifier.trial().run_plainly(project_of({"a.py": source(program)}, here))
+    assert (ran.has_finished, ran.steps) == (True, 1), ran.raised
 
 
 def test_another_device_than_the_machines_is_refused_with_the_reason(here):

@@ -79,8 +79,7 @@ class Subject:
         self.stage = Stage(rehearsal, self.loader, self.program.folder) if rehearsal else None
         if self.device.is_accelerator:
             accelerator.start()
-            # In a thread of its own, a backward pass would be out of sight of the tracer and the timer.
-            torch.autograd.set_multithreading_enabled(False)
+            accelerator.keep_backward_here()
         self._hold_in()
         self._patch_torch(task)
         if self.stage:

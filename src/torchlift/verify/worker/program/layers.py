@@ -7,6 +7,7 @@ import torch
 from ..old_rules import portable
 from ..old_rules.references import References
 from ..protocol.programs import AskedForCuda, Signal
+from ..sandbox import accelerator
 from ..sandbox.devices import FakeCuda, FunctionMode
 from .checkpoints import Checkpoints
 from .journal import Journal
@@ -31,6 +32,7 @@ def install(journal: Journal) -> None:
     if settings.has_portable_draws:
         portable.install()
         portable.install_for_programs(lambda: journal.say_once(Signal.OWN_DRAWS))
+    accelerator.keep_backward_here()
     Steps(journal).install()
     if not torch.cuda.is_available():
         _NoGpu(journal).install()

@@ -75,6 +75,15 @@ def start() -> None:
         synchronize()
 
 
+def keep_backward_here() -> None:
+    """An accelerator's backward pass has a thread of its own.
+
+    No tracer or timer sees that thread, and it can abort a process that ends just after the pass.
+    """
+    if hasattr(torch.autograd, "set_multithreading_enabled"):
+        torch.autograd.set_multithreading_enabled(False)
+
+
 def is_started() -> bool:
     """Where torch cannot tell, whether it could be."""
     return built_for() is not None and bool(getattr(_module(), "is_initialized", _asked().is_available)())

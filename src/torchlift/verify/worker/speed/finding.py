@@ -14,6 +14,7 @@ from ..program.journal import Journal
 from ..program.steps import Steps
 from ..protocol.failures import Place
 from ..protocol.speed import Callee, Entry, InHalf, Notice
+from ..sandbox import accelerator
 from ..sandbox.devices import tensors_in
 from ..sandbox.precision import HalfWatch
 
@@ -44,6 +45,7 @@ class StepFinder(Steps):
 
     def install(self) -> None:
         super().install()
+        accelerator.keep_backward_here()
         HalfWatch(lambda dtype: self.journal.say_once(InHalf(dtype))).__enter__()
         compile_, construct = torch.compile, torch.nn.Module.__init__
 
