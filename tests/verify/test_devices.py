@@ -2,11 +2,14 @@
 
 import json
 import os
+from unittest import mock
 
 import pytest
 import torch
 
-from helpers import IMPORTS, run_process, source, write_files
+from helpers import IMPORTS, run, run_process, source, write_files
+from torchlift.verify.run.session import Session
+from torchlift.verify.worker.protocol.replies import Machine
 
 FAMILIES = {
     "legacy": """
@@ -83,3 +86,11 @@ def test_doctor_compiles_and_explains(here, without_compiler):
     result = run_process(here, "doctor", env=without_compiler)
     assert result.returncode == 1
     assert "cpu  aot_eager  compiles" in result.stdout and "cpu  inductor   fails: no C++ compiler" in result.stdout
+
+
+def test_a_torch_that_cannot_verify_is_refused_in_one_line_and_fix_still_works(here):
+    write_files(here, {"a.py": IMPORTS + "def f(x: torch.Tensor):\n    return Variable(x).sin()\n"})
+    with mock.patch.object(Session, "machine", Machine("3.10", "1.13.1+cu117", (), None, None)):
+        refused, fixed = run("migrate"), run("fix")
+    assert refused.exit_code == 2 and refused.stderr.count("\n") == 1 and "1.13.1+cu117 cannot verify" in refused.stderr
+    assert "Changed 1 file" in fixed.stdout

@@ -82,8 +82,8 @@ OTHERS = {
     ),
     "behind_a_random_test": (
         *pair(
-            "import random\nif random.random() > 0.5 + 0 * x.sum():\n    return x\nreturn x.mean((2, 3)) * 2",
-            "import random\nif random.random() > 0.5 + 0 * x.sum():\n    return x\nreturn 2 * x.mean((2, 3))",
+            "import random\nif random.random() > 0.5 + 0 * x.sum():\n    return x\nreturn x + x.mean((2, 3), True) * 2",
+            "import random\nif random.random() > 0.5 + 0 * x.sum():\n    return x\nreturn x + 2 * x.mean((2, 3), True)",
         ),
         Verdict.EQUAL,
         Compiled.BREAKS,

@@ -49,6 +49,7 @@ def _self_test(verifier: Verifier, folder: Path) -> bool:
     from torchlift.selftest import page
     from torchlift.selftest.checks import Bench, Status, run_checks
 
+    verifier.check_request()
     started, environment = time.monotonic(), verifier.environment
     used = environment.accelerator
     backend = "aot_eager" if used and not environment.gpu else "inductor"  # which writes no code for other devices

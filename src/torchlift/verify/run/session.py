@@ -14,6 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from torchlift.analysis.libraries.arrivals import OLDEST_TORCH
+from torchlift.analysis.project.requirements import parse_version, version_text
 from torchlift.errors import UsageError
 from torchlift.verify.run.command import Command
 from torchlift.verify.run.places import with_cells_named
@@ -163,6 +165,11 @@ class Session:
     def start(self) -> None:
         """Checks the environment, before any thread asks for it."""
         _ = self.device, self.old_machine, self._turns_on_accelerator
+        if (parse_version(self.machine.torch) or OLDEST_TORCH) < OLDEST_TORCH:
+            raise UsageError(
+                f"torch {self.machine.torch} cannot verify: that needs {version_text(OLDEST_TORCH)} or newer. "
+                "It can be the --old-python, and `check` and `fix` work with any"
+            )
         known = self.machine.backends
         if known and self.backend not in known:
             raise UsageError(f"torch.compile has no backend {self.backend!r}; choose from {', '.join(known)}")

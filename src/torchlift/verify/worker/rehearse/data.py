@@ -83,10 +83,11 @@ class Loaders:
 
         setattr(DataLoader, "__init__", constructed)  # noqa: B010
         setattr(DataLoader, "__iter__", iterated)  # noqa: B010
-        setattr(Dataset, "__init_subclass__", classmethod(self._tolerate_missing_files))  # noqa: B010
+        # Through a function, since Python 3.10 gives a bound method in a `classmethod` no class.
+        subclassed: Any = classmethod(lambda kind, **_: self._tolerate_missing_files(kind))
+        setattr(Dataset, "__init_subclass__", subclassed)  # noqa: B010
 
-    def _tolerate_missing_files(self, *classes: Any, **_: Any) -> None:
-        kind = classes[0]
+    def _tolerate_missing_files(self, kind: Any) -> None:
         construct = vars(kind).get("__init__")
         if construct is None:
             return
