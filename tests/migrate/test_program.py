@@ -24,7 +24,7 @@ OLD = source(
     model = torch.nn.Linear(3, 1).cuda()
     optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
     rows = get("randn")(8, 3)
-    loader = torch.utils.data.DataLoader(list(range(8)), batch_size=4, num_workers=1)
+    loader = torch.utils.data.DataLoader(list(range(8)), batch_size=4, num_workers=1, multiprocessing_context="fork")
     while True:
         for picks in loader:
             loss = get("mean")(model(rows[eval("picks")]) ** 2)
@@ -121,7 +121,7 @@ def test_what_pytorch_itself_changed_is_not_laid_on_a_fix(here, scale, said):
     assert said in run("migrate", "--run", "python a.py", "--old-python", OLD_PYTHON).stdout
 
 
-IN_A_CHILD = "import multiprocessing as m\ndef work():\n    {}[1]\nchild = m.Process(target=work)\nchild.start()\n"
+IN_A_CHILD = "import multiprocessing as m\ndef work():\n    {}[1]\nm.get_context(WAY).Process(target=work).start()"
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,8 @@ IN_A_CHILD = "import multiprocessing as m\ndef work():\n    {}[1]\nchild = m.Pro
     [
         ("import sklearn_not_there\n", "a.py:1: ModuleNotFoundError", "`pip install sklearn_not_there`", 2),
         ("open('data/train.txt')\n", "a.py:1: FileNotFoundError", "data/train.txt is missing", 2),
-        (IN_A_CHILD, "a.py:3: KeyError: 1", "by hand", 1),
+        (IN_A_CHILD.replace("WAY", "'fork'"), "a.py:3: KeyError: 1", "by hand", 1),
+        (IN_A_CHILD.replace("WAY", "'spawn'"), "a.py:4: RuntimeError", 'under `if __name__ == "__main__":`', 1),
     ],
 )
 def test_a_program_that_stops_is_not_said_to_run(here, text, error, advice, exit_code):

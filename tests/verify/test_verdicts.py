@@ -2,11 +2,13 @@
 
 import pytest
 
-from helpers import needs_torch
+from helpers import TORCH, needs_torch
 from pairs import function, layer, pair, verified
 from torchlift.report.words.verdicts import basis_texts, input_text, note_texts, reason_text
 from torchlift.verify import Compiled, Device, Verdict
 from torchlift.verify.worker.protocol.replies import Mode
+
+IS_COMPILING = "torch.compiler.is_compiling" if TORCH >= (2, 4) else "torch._dynamo.is_compiling"
 
 
 def optional_layer(body):
@@ -103,7 +105,7 @@ OTHERS = {
     ),
     "item": (*pair("return (x * 2).sum().item()", "return (2 * x).sum().item()"), Verdict.EQUAL, Compiled.BREAKS),
     "miscompiled": (
-        *pair("return x * 1", "return x * isinstance(x, Variable)"),
+        *pair("return x * 1", f"return x * (1 + {IS_COMPILING}())"),
         Verdict.EQUAL,
         Compiled.WRONG,
     ),

@@ -183,6 +183,11 @@ def _advice(run: ProgramRun) -> str:
         return f"{missing} is missing. Put it there, or point the command at your data, and run this again"
     if raised.lack is Lack.NETWORK:
         return "it could not download something. Fetch that first, and run this again"
+    if "start a new process before" in raised.error:
+        guard = '`if __name__ == "__main__":`'
+        return (
+            f"on macOS, on Windows and from Python 3.14, a new process imports the script. Put its work under {guard}"
+        )
     if run.is_out_of_memory:
         return "the device ran out of memory. Free some, or make the batch smaller, and run this again"
     if "Weights only load failed" in raised.error or "allow_pickle" in raised.error:
