@@ -79,6 +79,8 @@ class Comparison:
         """The results again, but equal where numbers became tensors that only their own class sees."""
         given = {(unit.path, unit.name): unit for unit in units}
         names = {each.key: name for each in results if (name := attribute_that_became_tensor(each))}
+        if not names:
+            return list(results)
         planner, touching = self._planner.allowing(frozenset(names.values())), set(names)
         for key, name in names.items():
             methods = methods_that_touch(planner, given[key], name)
