@@ -4,9 +4,32 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
+from typing import NamedTuple
 
 from torchlift.analysis.project.spellings import renames_in_text
+
+
+class Topic(Enum):
+    """What `Sources` can tell from the list of files and their imports. A file that was never read can change it."""
+
+    IMPORT = "import"
+    SUBMODULE = "submodule"
+    IMPORTED = "imported"
+    DEPENDENTS = "dependents"
+    SHARING_NAMES = "sharing names"
+    NEIGHBOURHOOD = "neighbourhood"
+    CLUSTER = "cluster"
+    LARGE_PACKAGE = "large package"
+
+
+class Question(NamedTuple):
+    topic: Topic
+    path: Path
+    #: Of the import or submodule.
+    name: str = ""
+    level: int = 0
 
 
 @dataclass
@@ -18,6 +41,7 @@ class Reads:
     #: What other files were searched for.
     words: set[str] = field(default_factory=set)
     patterns: set[str] = field(default_factory=set)
+    questions: set[Question] = field(default_factory=set)
 
 
 @dataclass
