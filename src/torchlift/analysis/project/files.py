@@ -12,7 +12,7 @@ from pathlib import Path
 
 from torchlift.analysis.project.locator import Locator
 from torchlift.analysis.project.observations import Observations
-from torchlift.analysis.project.reads import Reads
+from torchlift.analysis.project.reads import Question, Reads, Topic
 from torchlift.analysis.project.requirements import Version, required_torch
 from torchlift.analysis.project.spellings import Renames, renames_in_text
 from torchlift.analysis.syntax.tree import Module
@@ -119,7 +119,12 @@ class Sources:
 
     def locate(self, importer: Path, name: str, level: int = 0) -> Path | None:
         """The file, or the folder of the namespace package, that an import means; None if it is not the project's."""
+        self.reads.questions.add(Question(Topic.IMPORT, importer, name, level))
         return self.locator.locate(importer, name, level)
+
+    def submodule(self, folder: Path, name: str) -> Path | None:
+        self.reads.questions.add(Question(Topic.SUBMODULE, folder, name))
+        return self.locator.module_at(folder / name)
 
     @cached_property
     def imports(self) -> dict[Path, set[Path]]:
@@ -144,12 +149,14 @@ class Sources:
 
     def dependents(self, path: Path) -> frozenset[Path]:
         """The file, and the nearby ones that import it directly or not."""
+        self.reads.questions.add(Question(Topic.DEPENDENTS, path))
         if path not in self._dependents:
             self._dependents[path] = frozenset(_closure(path, lambda other: self.importers.get(other, ())))
         return self._dependents[path]
 
     def sharing_names(self, path: Path) -> frozenset[Path]:
         """All the other files that import this one, directly or through a chain of `import *`."""
+        self.reads.questions.add(Question(Topic.SHARING_NAMES, path))
 
         def importers(other: Path) -> Iterable[Path]:
             return self.importers.get(other, ()) if other == path or re.search(_STAR_IMPORT, self.text(other)) else ()
@@ -164,13 +171,20 @@ class Sources:
         return name in text or re.search(_STAR_IMPORT, text) is not None
 
     def is_in_large_package(self, path: Path) -> bool:
-        return len(self.cluster(path)) > _NEARBY_FILES
+        self.reads.questions.add(Question(Topic.LARGE_PACKAGE, path))
+        return len(self._clusters.get(path, ())) > _NEARBY_FILES
+
+    def imported(self, path: Path) -> frozenset[Path]:
+        """The file, and the nearby ones that it imports directly or not."""
+        self.reads.questions.add(Question(Topic.IMPORTED, path))
+        return frozenset(_closure(path, lambda other: self.imports.get(other, ())))
 
     def neighbourhood(self, path: Path) -> frozenset[Path]:
         """The files that can run in one program with this one, near enough to set things up for it."""
+        self.reads.questions.add(Question(Topic.NEIGHBOURHOOD, path))
         if path not in self._neighbourhoods:
             users = self.dependents(path)
-            imported = _closure(path, lambda other: self.imports.get(other, ()))
+            imported = self.imported(path)
             beside = {other for user in users for other in self.imports.get(user, ())}
             self._neighbourhoods[path] = frozenset(
                 users | imported | (beside if len(beside) <= _NEARBY_FILES else set())
@@ -179,7 +193,7 @@ class Sources:
 
     def imported_renames(self, path: Path) -> Renames:
         """The aliases and subclasses that this file could get from the files that it imports."""
-        imported = frozenset(_closure(path, lambda each: self.imports.get(each, ())))
+        imported = self.imported(path)
         self.reads.renames |= imported
         found: Renames = defaultdict(list)
         for other in imported - {path}:
@@ -204,6 +218,7 @@ class Sources:
 
     def cluster(self, path: Path) -> frozenset[Path]:
         """The files linked to this one by imports in either direction."""
+        self.reads.questions.add(Question(Topic.CLUSTER, path))
         return self._clusters.get(path, frozenset({path}))
 
     @cached_property
