@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
 
 from torchlift.analysis.infer.inference import Inference
+from torchlift.analysis.libraries.drift import Drift
 from torchlift.analysis.project.files import Project
+from torchlift.analysis.project.python2.dialect import Python2
 from torchlift.analysis.project.reads import Reads
 from torchlift.analysis.syntax.tree import Module
 from torchlift.errors import FileError
@@ -24,6 +27,7 @@ from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.rewrite.rules import Cost, Fix, FixClass, Rule
 from torchlift.rewrite.tidy import ByName, tidy_edits
 from torchlift.rewrite.wrapping import wrapping_edits
+from torchlift.source.parsing import conversion_behind
 from torchlift.source.style import line_length
 
 MAX_PASSES = 60
@@ -81,6 +85,33 @@ def _stages(rules: Sequence[Rule], accept: Accept) -> list[Sequence[Rule]]:
     return [[each for each in rules if each.cost is cost] for cost in Cost]
 
 
+class _Turn(Enum):
+    """A round makes the fixes of one turn only, since the later ones are worked out anew after those."""
+
+    SYNTAX = auto()
+    PYTHON = auto()
+    #: It changes what the code computes.
+    REPAIR = auto()
+    OTHER = auto()
+
+
+def _turn_of(fix: Fix) -> _Turn:
+    if fix.restores is Drift.PYTHON2_SYNTAX:
+        return _Turn.SYNTAX
+    if fix.restores and fix.restores.is_of_python:
+        return _Turn.PYTHON
+    return _Turn.REPAIR if fix.kind is FixClass.REPAIR else _Turn.OTHER
+
+
+def _conversion_edits(file: Python2) -> list[Edit] | None:
+    if file.conversion is None:
+        return None
+    texts: dict[tuple[int, int], str] = defaultdict(str)
+    for splice in file.conversion.splices:  # insertions at one place keep their order
+        texts[splice.start, splice.end] += splice.text
+    return [Edit(*span, text) for span, text in texts.items()]
+
+
 class _File:
     """One file on its way through the rounds."""
 
@@ -135,11 +166,9 @@ class _File:
     def _take(self, inference: Inference, matches: list[Match], accept: Accept, errors: list[FileError]) -> bool:
         keyed = list(zip(matches, self._keys(matches), strict=True))
         accepted = [(match, key, fix) for match, key in keyed if (fix := self._accepted(match, key, accept))]
-        # A repair changes what the code computes, so the other fixes are worked out anew after it.
-        repairs = [each for each in accepted if each[2].kind is FixClass.REPAIR]
         taken, chosen = EditSet(), []
-        for candidates in (repairs, [each for each in accepted if each[2].kind is not FixClass.REPAIR]):
-            for match, key, fix in candidates:
+        for turn in _Turn:
+            for match, key, fix in (each for each in accepted if _turn_of(each[2]) is turn):
                 edits = self._edits(inference, match, key, fix, errors)
                 if edits is not None and taken.add(edits):
                     chosen.append((self._describe(match, key, fix), edits))
@@ -157,6 +186,8 @@ class _File:
     def _edits(
         self, inference: Inference, match: Match, key: Key, fix: Fix, errors: list[FileError]
     ) -> list[Edit] | None:
+        if fix.restores is Drift.PYTHON2_SYNTAX:  # no template can say this, as both sides have one tree
+            return _conversion_edits(Python2(inference.project.sources, self.module))
         try:
             return render(inference.names, self.module, fix.changes, fix.modules, is_grouped=bool(fix.group))
         except CannotFix as refusal:
@@ -182,7 +213,8 @@ class _File:
         if revision.after == revision.before:
             return False
         try:
-            self.next = Reparse(self.module, revision, self.is_own)
+            # Python 2's syntax is converted as a whole, so none of such a tree can be kept.
+            self.next = Reparse(self.module, revision, self.is_own and not conversion_behind(self.module.tree))
         except SyntaxError:
             return False
         if not self.history.revisions:

@@ -42,9 +42,15 @@ def _kept(old: str, new: str) -> list[tuple[int, int, int]]:
     """The start and end of each stretch that both have, and its start in `new`."""
     before, after = [*Lines(old).starts, len(old)], [*Lines(new).starts, len(new)]
     kept = []
-    for tag, i, i_end, j, j_end in SequenceMatcher(None, split_lines(old), split_lines(new), False).get_opcodes():
-        if tag == "equal":
+    # Without their indentation, or a file that was indented anew would be compared token by token.
+    was, now = ([line.lstrip(" \t") for line in split_lines(text)] for text in (old, new))
+    for tag, i, i_end, j, j_end in SequenceMatcher(None, was, now, False).get_opcodes():
+        if tag == "equal" and old[before[i] : before[i_end]] == new[after[j] : after[j_end]]:
             kept.append((before[i], before[i_end], after[j]))
+        elif tag == "equal":
+            for line, other in zip(range(i, i_end), range(j, j_end), strict=True):
+                length = len(was[line])
+                kept.append((before[line + 1] - length, before[line + 1], after[other + 1] - length))
         elif tag == "replace":
             tokens = _TOKEN.finditer(old, before[i], before[i_end]), _TOKEN.finditer(new, after[j], after[j_end])
             kept += _kept_tokens(*map(list, tokens))

@@ -1,8 +1,10 @@
-"""The table of what PyTorch changed in meaning. The worker acts out each row under the same name, as an `OldRule`."""
+"""What PyTorch and Python changed in meaning. The worker knows each row under the same name, as an `OldRule`."""
 
 from __future__ import annotations
 
 from enum import Enum
+
+_PYTHON = (0, 0)
 
 
 class Drift(Enum):
@@ -33,8 +35,20 @@ class Drift(Enum):
     ZEROED_GRADIENTS = (2, 0), "legacy-zero-grad", "`zero_grad` left zeros, where it now leaves None"
     PICKLED_CHECKPOINT = (2, 6), "api-checkpoint", "`torch.load` read any class, as `np.load` once did"
 
+    # Python's own changes, which go by the file's Python and by no version of PyTorch.
+    PYTHON2_SYNTAX = _PYTHON, "python2-syntax", "the syntax was another"
+    PYTHON2_NAME = _PYTHON, "python2-builtin", "builtins, methods and modules had other names"
+    CLASSIC_DIVISION = _PYTHON, "python2-division", "`/` on integers rounded down"
+    EAGER_LIST = _PYTHON, "python2-list", "`map`, `filter`, `zip`, `range` and a dict's views were lists"
+
     def __init__(self, since: tuple[int, int], rule: str, meaning: str) -> None:
         self.since, self.rule, self.meaning = since, rule, meaning
 
+    @property
+    def is_of_python(self) -> bool:
+        return self.since == _PYTHON
+
     def __str__(self) -> str:
+        if self.is_of_python:
+            return f"in Python 2, {self.meaning}"
         return f"before PyTorch {self.since[0]}.{self.since[1]}, {self.meaning}"

@@ -19,7 +19,7 @@ from torchlift.analysis.syntax.tree import Module
 from torchlift.errors import FileError
 from torchlift.source import files
 from torchlift.source.lexing import occurs
-from torchlift.source.parsing import TooDeep
+from torchlift.source.parsing import InNeitherPython, TooDeep, conversion_behind
 
 #: In a larger package all files reach each other, and evidence is taken only from the nearest.
 _NEARBY_FILES = 100
@@ -47,6 +47,8 @@ class Sources:
         #: The one that the rewritten code is to run on. None for the newest.
         self.target_torch: Version | None = None
         self.observed = Observations()
+        #: Of the files that were loaded, those with syntax that only Python 2 takes.
+        self.with_old_syntax: set[Path] = set()
         #: Notes what is asked, for whoever put it here.
         self.reads = Reads()
         self._files: dict[Path, files.SourceFile | FileError] = {}
@@ -254,12 +256,16 @@ class Project:
                 self._modules[path] = error
             except TooDeep as error:
                 self._modules[path] = FileError(path, error.msg, error.lineno)
+            except InNeitherPython as error:
+                self._modules[path] = FileError(path, f"not valid Python 2 or 3: {error.msg}", error.lineno)
             except SyntaxError as error:
                 version = ".".join(map(str, sys.version_info[:2]))
                 self._modules[path] = FileError(path, f"not valid Python {version}: {error.msg}", error.lineno)
         found = self._modules[path]
         if isinstance(found, FileError):
             raise found
+        if conversion_behind(found.tree):
+            self.sources.with_old_syntax.add(path)
         return found
 
     def unload(self, paths: Iterable[Path]) -> None:

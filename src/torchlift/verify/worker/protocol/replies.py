@@ -81,6 +81,10 @@ class OldRule(Enum):
     RELU_INPUT = auto()
     ZEROED_GRADIENTS = auto()
     PICKLED_CHECKPOINT = auto()
+    PYTHON2_SYNTAX = auto()
+    PYTHON2_NAME = auto()
+    CLASSIC_DIVISION = auto()
+    EAGER_LIST = auto()
 
 
 #: A function on made-up inputs gets these wherever it raises for want of one. It gets the others only on the lines of

@@ -1,0 +1,1 @@
+"""Which code was written for Python 2."""

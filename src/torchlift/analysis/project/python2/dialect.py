@@ -1,0 +1,124 @@
+"""Whether a file is Python 2, by its own signs and those of the files that run with it."""
+
+from __future__ import annotations
+
+import ast
+import re
+from functools import cached_property
+from pathlib import Path
+
+from torchlift.analysis.project.files import Sources
+from torchlift.analysis.project.python2.guards import is_guarded
+from torchlift.analysis.project.python2.signs import HINT, Signs, needs_python3, signs_of_python2, suggests_python3
+from torchlift.analysis.project.sightings import anchor_of
+from torchlift.analysis.syntax.tree import Module, parent
+from torchlift.analysis.values import Certainty
+from torchlift.source.lexing import code_only
+from torchlift.source.parsing import conversion_behind, conversion_of
+from torchlift.source.python2.conversion import Conversion
+from torchlift.source.tracking import follow
+
+#: Python 3 parses these, and does something else: `print >>f, x`, `print (a) % b`, `print(a),` and a bare `print`.
+#: From 3.14 on, `except E, e` is among them.
+_PARSED_OTHERWISE = re.compile(
+    r"(?m)(?:^|[:;])[ \t]*print\b(?![ \t]*(?:=|\((?:[^()]|\([^()]*\))*\)[ \t\r]*$))|\bexcept\b[^:(]*,"
+)
+_SCRIPT = re.compile(r"""__name__\s*==\s*['"]__main__""")
+
+
+class Python2:
+    """What is known of one file. It goes by the texts as they were, so converting a file does not change it."""
+
+    def __init__(self, sources: Sources, module: Module) -> None:
+        self._sources, self._module, self._path = sources, module, module.path
+
+    @cached_property
+    def certainty(self) -> Certainty | None:
+        """None for Python 3, and for code that runs on both.
+
+        Proven by syntax that Python 3 refuses; likely if the files around it are Python 2; assumed where those have
+        only some old names, and look like Python 3 otherwise.
+        """
+        sources = self._sources
+        if self._path in sources.with_old_syntax or self._signs(self._path).has_old_syntax:
+            return None if needs_python3(sources.text(self._path)) else Certainty.PROVEN
+        around = sources.neighbourhood(self._path)
+        if not sources.search(HINT, around):
+            return None
+        signs = [self._signs(path) for path in sorted(around)]
+        has_old_syntax = any(each.has_old_syntax for each in signs)
+        if not has_old_syntax and all(self.provides(name) for each in signs for name in each.old_names):
+            return None
+        texts = [sources.text(path) for path in around]
+        if any(map(needs_python3, texts)):
+            return None
+        return Certainty.ASSUMED if not has_old_syntax and any(map(suggests_python3, texts)) else Certainty.LIKELY
+
+    def _signs(self, path: Path) -> Signs:
+        sources = self._sources
+        return signs_of_python2(sources.text(path)) if sources.search(HINT, frozenset({path})) else Signs()
+
+    def at(self, node: ast.AST) -> Certainty | None:
+        """As `certainty`, but None under a test of the version, and for code that a fix wrote."""
+        if self.certainty is None or is_guarded(node):
+            return None
+        module = self._module
+        # These look the same in both Pythons.
+        if isinstance(node, ast.Call | ast.BinOp | ast.AugAssign):
+            if follow(anchor_of(node, module), module.text, self._sources.text(self._path)) is None:
+                return None
+        return self.certainty
+
+    def provides(self, name: str) -> bool:
+        """Whether the project, or a library that it uses, may have its own builtin, method or `import NAME`."""
+        sources = self._sources
+        if name.startswith("import "):
+            return sources.locate(self._path, name.removeprefix("import ")) is not None
+        if name.startswith(("iter", "view", "has_key")):
+            pattern = rf"def {name}\b|\b{name} *=" + (r"|pandas" if name == "iteritems" else "")
+        else:  # only a star import or a change to `builtins` can bring a name that the file does not bind
+            pattern = rf"builtins?_*\.{name} *=|builtins?_*, *['\"]{name}\b"
+            if sources.search(r"import \*", sources.neighbourhood(self._path)):
+                pattern += rf"|(?m:^[ \t]*(?:def {name}\b|{name} *=|from .* import .*\b{name}\b))"
+                pattern += r"|from (?:past\.builtins|six\.moves) import \*"
+        return sources.search(pattern, sources.neighbourhood(self._path))
+
+    @cached_property
+    def conversion(self) -> Conversion | None:
+        """Of the syntax in the present text, if any of it is Python 2's."""
+        if found := conversion_behind(self._module.tree):
+            return found
+        if self.certainty is None or not _PARSED_OTHERWISE.search(code_only(self._module.text)):
+            return None
+        found = conversion_of(self._module.text)
+        # In a file that may well be Python 3, `print(a),` is a slip that does no harm.
+        is_harmless = self.certainty is Certainty.ASSUMED and not re.search(r"print *>>", self._module.text)
+        return None if is_harmless else found
+
+    def is_implicitly_relative(self, alias: ast.alias) -> bool:
+        """Whether Python 2 took this import from the file's own package, where Python 3 does not look."""
+        statement, folder = parent(alias), self._path.parent
+        name = alias.name
+        if isinstance(statement, ast.ImportFrom):
+            name = "" if statement.level else statement.module or ""
+        if not name or not self._is_file(folder / "__init__.py") or "absolute_import" in self._module.text:
+            return False
+        sibling = self._sources.locate(self._path, name.partition(".")[0], 1)
+        return sibling is not None and sibling != self._path and self._is_file(sibling) and self._is_in_package
+
+    def _is_file(self, path: Path) -> bool:
+        return path in self._sources.paths
+
+    @cached_property
+    def _is_in_package(self) -> bool:
+        """As against being run, or found on the path, which works as it did."""
+        sources, folder = self._sources, self._path.parent
+        name = re.escape(folder.name)
+        by_package = rf"(?m)^[ \t]*(?:from[ \t]+[\w.]*\b{name}\b|(?:from .* )?import .*\b{name}\b)|['\"]{name}\."
+        outside = frozenset(path for path in sources.paths if path.parent != folder)
+        if not sources.search(by_package, outside):
+            return False
+        users = sources.dependents(self._path)
+        if any(path in outside or path.name == "__init__.py" for path in users):
+            return True
+        return not any(_SCRIPT.search(sources.text(path)) for path in users)

@@ -1,0 +1,64 @@
+"""Code that knows of both Pythons, and so needs no conversion."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from torchlift.analysis.syntax.tree import (
+    FUNCTIONS,
+    ancestors,
+    block_of,
+    contains,
+    last_name,
+    module_of,
+    statement_of,
+    walk,
+)
+
+_VERSION_TEST = re.compile(
+    r"version_info|sys\.version\b|hexversion|python_version|(?i:(?<![a-z])(?:is)?py(?:thon)?_?(?:[23]|ver|major))"
+    r"|\bis (?:not )?bytes\b|\bbytes (?:is|[=!]=)|hasattr\(.*['\"](?:iter(?:items|keys|values)|has_key|next|unicode)"
+)
+_MISSING = frozenset({"NameError", "ImportError", "ModuleNotFoundError", "AttributeError"})
+
+
+def is_guarded(node: ast.AST) -> bool:
+    """Whether a test of the version, or an attempt with a fallback, decides if the node runs."""
+    for above in (node, *ancestors(node)):
+        if isinstance(above, ast.If | ast.IfExp) and _tests_version(above.test):
+            return True
+        if isinstance(above, ast.BoolOp) and _tests_version(above.values[0]):
+            return True
+        if isinstance(above, ast.Try) and _is_probe(above, node):
+            return True
+        if isinstance(above, ast.stmt) and not isinstance(above, FUNCTIONS) and _follows_exit(above):
+            return True
+    return False
+
+
+def _tests_version(test: ast.expr) -> bool:
+    return _VERSION_TEST.search(module_of(test).source(test)) is not None
+
+
+def _is_probe(attempt: ast.Try, node: ast.AST) -> bool:
+    if any(contains(each, node) for each in attempt.finalbody):
+        return False
+    caught = {last_name(part) for each in attempt.handlers if each.type for part in walk(each.type)}
+    if not caught.isdisjoint(_MISSING):
+        return True
+    catches_all = "Exception" in caught or any(each.type is None for each in attempt.handlers)
+    return catches_all and all(map(_only_looks_up, attempt.body)) and _only_looks_up(statement_of(node))
+
+
+def _only_looks_up(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Expr | ast.Assign):
+        return all(not isinstance(each, ast.Call | ast.BinOp | ast.Subscript) for each in walk(statement.value))
+    return isinstance(statement, ast.Import | ast.ImportFrom)
+
+
+def _follows_exit(statement: ast.stmt) -> bool:
+    """As after `if PY3: return text`."""
+    block = block_of(statement)
+    earlier = (each for each in block[: block.index(statement)] if isinstance(each, ast.If))
+    return any(isinstance(each.body[-1], ast.Return) and _tests_version(each.test) for each in earlier)
