@@ -9,6 +9,7 @@ import os
 import sqlite3
 import sys
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from enum import Enum
@@ -17,7 +18,8 @@ from typing import Any
 
 import torchlift
 from torchlift.analysis.libraries.drift import Drift
-from torchlift.analysis.project.reads import Edited, Reads
+from torchlift.analysis.project.answers import Answers
+from torchlift.analysis.project.reads import Edited, Question, Reads, Topic
 from torchlift.errors import FileError
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import Diagnostic, FileResult
@@ -25,12 +27,12 @@ from torchlift.rewrite.rules import FixClass, Proof, Reference, Severity
 from torchlift.source.writing import state_folder
 from torchlift.workspace import Workspace
 
-CACHE_FORMAT = 3
-_TABLES = """
-CREATE TABLE IF NOT EXISTS state (fingerprint TEXT);
-CREATE TABLE IF NOT EXISTS files (number INTEGER PRIMARY KEY, digest TEXT, imports BLOB, text BLOB);
-CREATE TABLE IF NOT EXISTS results (number INTEGER PRIMARY KEY, reads BLOB, findings BLOB);
-"""
+CACHE_FORMAT = 4
+_TABLES = {
+    "state": "fingerprint TEXT",
+    "files": "name BLOB PRIMARY KEY, digest TEXT, imports BLOB, text BLOB",
+    "results": "name BLOB PRIMARY KEY, reads BLOB, answers TEXT, findings BLOB",
+}
 _DAMAGE = (sqlite3.DatabaseError, zlib.error, ValueError, TypeError, LookupError)
 _WAIT_SECONDS = 5
 
@@ -56,69 +58,95 @@ def cached_findings(workspace: Workspace, jobs: int) -> dict[Path, FileResult]:
 
 
 class _Cache:
-    """Files go by their number in the sorted project, since a change to that list outdates everything anyway."""
+    """Files go by their path as bytes, since SQLite refuses text that is not Unicode."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.sources = workspace, workspace.sources
         self.path = workspace.root / ".torchlift" / "cache.sqlite"
-        self.paths = sorted(self.sources.paths, key=str)
-        self.numbers = {path: number for number, path in enumerate(self.paths)}
-        self.fingerprint = _fingerprint(workspace, self.paths)
-        self.digests = [self._digest(path) for path in self.paths]
+        self.fingerprint = _fingerprint(workspace)
+        self.digests = {os.fsencode(path): self._digest(path) for path in self.sources.paths}
+        self.answers = Answers(self.sources)
+        #: Making and hashing a path is slow, and the results name the same ones again and again.
+        self.paths = {str(path): path for path in self.sources.paths}
 
     def load(self) -> dict[Path, FileResult]:
         """Brings the stored files up to date, drops the results that this outdates, and gives the others."""
         with self._transaction() as database:
             if not self._is_ours(database):
-                for table in ("state", "files", "results"):
-                    database.execute(f"DELETE FROM {table}")
+                for table, columns in _TABLES.items():
+                    database.execute(f"DROP TABLE IF EXISTS {table}")
+                    database.execute(f"CREATE TABLE {table} ({columns})")
                 database.execute("INSERT INTO state VALUES (?)", [self.fingerprint])
             self._update_files(database)
-            targets = set(self.workspace.targets)
-            rows = database.execute("SELECT number, findings FROM results")
-            return {self.paths[n]: self._result(self.paths[n], data) for n, data in rows if self.paths[n] in targets}
+            stored = {self._path(name): data for name, data in database.execute("SELECT name, findings FROM results")}
+            return {path: self._result(path, stored[path]) for path in self.workspace.targets if path in stored}
 
     def save(self, results: Iterable[FileResult]) -> None:
         # A file that cannot be read or parsed is cheap to try again, and its cause may lie outside its text.
         rows = [
-            (self.numbers[each.path], self._packed_reads(each.reads), _pack([*map(_row, each.remaining)]))
+            (
+                os.fsencode(each.path),
+                _packed_reads(each.reads),
+                self.answers.digest(each.reads.questions),
+                _pack([*map(_row, each.remaining)]),
+            )
             for each in results
             if not each.errors
         ]
         if rows:
             with self._transaction() as database:
-                digests = [row[0] for row in database.execute("SELECT digest FROM files ORDER BY number")]
-                if digests == self.digests and self._is_ours(database):  # no other run has moved on meanwhile
-                    database.executemany("REPLACE INTO results VALUES (?, ?, ?)", rows)
+                if self._is_ours(database) and _stored_digests(database) == self.digests:  # no other run has moved on
+                    database.executemany("REPLACE INTO results VALUES (?, ?, ?, ?)", rows)
 
     def _is_ours(self, database: sqlite3.Connection) -> bool:
         return database.execute("SELECT fingerprint FROM state").fetchall() == [(self.fingerprint,)]
 
     def _update_files(self, database: sqlite3.Connection) -> None:
-        old_digests, old_imports = {}, {}
-        for number, digest, imported in database.execute("SELECT number, digest, imports FROM files"):
-            old_digests[number] = digest
-            old_imports[self.paths[number]] = {self.paths[each] for each in _unpack(imported)}
-        changed = [number for number, digest in enumerate(self.digests) if old_digests.get(number) != digest]
-        edited = {self.paths[number] for number in changed}
-        imports = self.sources.imports_given({path: each for path, each in old_imports.items() if path not in edited})
-        for number in changed:
-            path = self.paths[number]
-            if old_digests:
-                self._drop_outdated(database, path, old_imports[path])
-            row = _pack(sorted(self.numbers[each] for each in imports[path])), _pack(self.sources.text(path))
-            database.execute("REPLACE INTO files VALUES (?, ?, ?, ?)", [number, self.digests[number], *row])
+        old_digests = _stored_digests(database)
+        changed = {name for name, _ in old_digests.items() ^ self.digests.items()}
+        old_imports = {
+            self._path(name): set(map(self._path, _unpack(data)))
+            for name, data in database.execute("SELECT name, imports FROM files")
+        }
+        # One file more or less can change what the imports of any other mean.
+        kept = old_digests.keys() - changed if old_digests.keys() == self.digests.keys() else set()
+        imports = self.sources.imports_given({path: old_imports[path] for path in map(self._path, kept)})
+        if changed:
+            edits = [self._edit(database, name) for name in changed & old_digests.keys()]
+            self._drop_outdated(database, edits, is_relinked=imports != old_imports)
+        for name in changed:
+            database.execute("DELETE FROM files WHERE name = ?", [name])
+            if name in self.digests:
+                text = _pack(self.sources.text(self._path(name)))
+                database.execute("INSERT INTO files VALUES (?, ?, NULL, ?)", [name, self.digests[name], text])
+        for name in self.digests.keys() - kept:
+            row = _pack(sorted(map(str, imports[self._path(name)]))), name
+            database.execute("UPDATE files SET imports = ? WHERE name = ?", row)
 
-    def _drop_outdated(self, database: sqlite3.Connection, path: Path, old_imports: set[Path]) -> None:
-        (old,) = database.execute("SELECT text FROM files WHERE number = ?", [self.numbers[path]]).fetchone()
-        edit = Edited(path, _unpack(old), self.sources.text(path))
-        is_relinked = old_imports != self.sources.imports[path]
-        # Evidence travels only along imports, those of before the edit or those of now.
-        for other in {each for start in (path, *old_imports) for each in self.sources.cluster(start)}:
-            key = [self.numbers[other]]
-            row = database.execute("SELECT reads FROM results WHERE number = ?", key).fetchone()
-            if row and (is_relinked or other == path or edit.outdates(self._reads(row[0], path))):
-                database.execute("DELETE FROM results WHERE number = ?", key)
+    def _edit(self, database: sqlite3.Connection, name: bytes) -> Edited:
+        (old,) = database.execute("SELECT text FROM files WHERE name = ?", [name]).fetchone()
+        path = self._path(name)
+        return Edited(path, _unpack(old), self.sources.text(path) if name in self.digests else "")
+
+    def _drop_outdated(self, database: sqlite3.Connection, edits: list[Edited], is_relinked: bool) -> None:
+        """A new file needs no edit of its own: where it matters, it is in the answer to a question."""
+        edited = {each.path for each in edits}
+        by_cluster = defaultdict(list)
+        for edit in edits:
+            by_cluster[self.sources.cluster(edit.path)].append(edit)
+
+        def is_outdated(path: Path, reads: Reads, answers: str) -> bool:
+            if path in edited or not edited.isdisjoint(reads.files):
+                return True
+            if is_relinked and self.answers.digest(reads.questions) != answers:
+                return True
+            # The files that were searched are those in the answers, and so linked to a file that was asked about.
+            clusters = {self.sources.cluster(each) for each in {question.path for question in reads.questions}}
+            return any(edit.outdates(reads) for cluster in clusters for edit in by_cluster.get(cluster, ()))
+
+        for name, reads, answers in database.execute("SELECT name, reads, answers FROM results").fetchall():
+            if is_outdated(self._path(name), self._reads(reads), answers):
+                database.execute("DELETE FROM results WHERE name = ?", [name])
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -126,7 +154,8 @@ class _Cache:
         if folder.is_symlink() or self.path.is_symlink():
             raise OSError("a link could lead the cache into another file")
         with contextlib.closing(sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None)) as database:
-            database.executescript(f"PRAGMA synchronous = OFF; BEGIN IMMEDIATE; {_TABLES}")
+            database.executescript("PRAGMA synchronous = OFF; BEGIN IMMEDIATE")
+            database.execute(f"CREATE TABLE IF NOT EXISTS state ({_TABLES['state']})")
             yield database
             database.execute("COMMIT")
 
@@ -136,23 +165,32 @@ class _Cache:
         except FileError as error:
             return error.cause
 
-    def _packed_reads(self, reads: Reads) -> bytes:
-        numbered = [sorted(self.numbers[p] for p in each if p in self.numbers) for each in (reads.files, reads.renames)]
-        return _pack([*numbered, sorted(reads.words), sorted(reads.patterns)])
+    def _path(self, name: str | bytes) -> Path:
+        text = os.fsdecode(name)
+        return self.paths.get(text) or Path(text)
 
-    def _reads(self, data: bytes, about: Path) -> Reads:
-        """As far as they concern one file."""
-        files, renames, words, patterns = _unpack(data)
-        own = [{about} if self.numbers[about] in each else set() for each in (files, renames)]
-        return Reads(own[0], own[1], set(words), set(patterns))
+    def _reads(self, data: bytes) -> Reads:
+        files, renames, words, patterns, asked = _unpack(data)
+        questions = {Question(Topic(topic), self._path(path), name, level) for topic, path, name, level in asked}
+        return Reads(set(map(self._path, files)), set(map(self._path, renames)), set(words), set(patterns), questions)
 
     def _result(self, path: Path, data: bytes) -> FileResult:
         text = self.sources.text(path)
         return FileResult(path, text, text, remaining=[_diagnostic(path, row) for row in _unpack(data)])
 
 
-def _fingerprint(workspace: Workspace, paths: list[Path]) -> str:
-    """All that findings depend on besides the files' texts. The code's own files count, so that no version need."""
+def _stored_digests(database: sqlite3.Connection) -> dict[bytes, str]:
+    return dict(database.execute("SELECT name, digest FROM files"))
+
+
+def _packed_reads(reads: Reads) -> bytes:
+    paths = [sorted(map(str, each)) for each in (reads.files, reads.renames)]
+    questions = sorted((each.topic.value, str(each.path), each.name, each.level) for each in reads.questions)
+    return _pack([*paths, sorted(reads.words), sorted(reads.patterns), questions])
+
+
+def _fingerprint(workspace: Workspace) -> str:
+    """All that findings depend on besides the project's files. The code's own files count, so that no version need."""
     modules = {sys.modules.get(rule.check.__module__.partition(".")[0]) for rule in workspace.rules} | {torchlift}
     starts = sorted(str(getattr(each, "__file__", "")) for each in modules)
     folders = (os.path.dirname(start) for start in starts if start.endswith("__init__.py"))
@@ -161,9 +199,7 @@ def _fingerprint(workspace: Workspace, paths: list[Path]) -> str:
     sources = workspace.sources
     versions = sources.from_torch, sources.required_torch, sources.target_torch, sys.version
     settings = [rule.name for rule in workspace.rules], versions
-    return hashlib.sha256(
-        repr((CACHE_FORMAT, stamps, settings, [*map(str, paths)])).encode(errors="replace")
-    ).hexdigest()
+    return hashlib.sha256(ascii((CACHE_FORMAT, stamps, settings, str(workspace.root))).encode()).hexdigest()
 
 
 def _stamp(name: str) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import sqlite3
 
 import pytest
 
@@ -54,6 +55,8 @@ def test_after_any_edits_the_findings_are_those_of_a_cold_run(here, seed):
     for _ in range(25):
         for name in generator.sample(sorted(VERSIONS), generator.choice([1, 1, 2])):
             write_files(here, {name: generator.choice(VERSIONS[name])})
+            if name != "stats.py" and generator.random() < 0.25:
+                (here / name).unlink()
         flags = generator.choice([[], [], [], ["stats.py"], ["--select", "numpy"]])
         assert checked(*flags) == checked("--no-cache", *flags)
         seen.add(json.dumps(checked("--no-cache")))
@@ -69,6 +72,71 @@ def test_an_edit_redoes_the_files_that_rest_on_it_and_no_others(here, analysed):
     write_files(here, {"train.py": VERSIONS["train.py"][1]})
     assert "stats.py" in {each["path"] for each in checked()[1]["findings"]}
     assert sorted(analysed) == ["stats.py", "train.py"]
+
+
+FLOAT, LIST = HEAD + "Make = torch.FloatTensor\n", "Make = list\n"
+USER = HEAD + "from kinds import Make\ny = Make(2, 3)\n"
+CENTRE = VERSIONS["stats.py"][0]
+#: A project, and the files whose coming or going changes what is found in the others.
+ADDITIONS = {
+    "a caller": ({"stats.py": CENTRE}, {"train.py": VERSIONS["train.py"][1]}),
+    "what is imported": ({"use.py": USER}, {"kinds.py": FLOAT}),
+    "a nearer module": ({"a/use.py": USER, "kinds.py": FLOAT}, {"a/kinds.py": LIST}),
+    "a package in a module's place": ({"use.py": USER, "kinds.py": FLOAT}, {"kinds/__init__.py": LIST}),
+    "a second module of the name": ({"a/use.py": USER, "b/kinds.py": FLOAT}, {"c/kinds.py": LIST}),
+    "a folder that becomes a package": (
+        {"a/use.py": USER, "a/kinds.py": FLOAT, "kinds.py": LIST},
+        {"a/__init__.py": ""},
+    ),
+    "a link between two files": (
+        {"stats.py": CENTRE, "train.py": HEAD + "from every import *\ncentre(torch.ones(3))\n"},
+        {"every.py": "from stats import *\n"},
+    ),
+    "a submodule that nothing imports": (
+        {"use.py": HEAD + "import lib\ny = np.mean(lib.data.x)\n", "lib/__init__.py": ""},
+        {"lib/data.py": HEAD + "x = torch.ones(3)\n"},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ADDITIONS)
+def test_a_file_that_comes_or_goes_changes_the_findings_as_in_a_cold_run(here, case):
+    files, added = ADDITIONS[case]
+    write_files(here, {"pyproject.toml": "", **files})
+    before = checked(*files)
+    write_files(here, added)
+    assert checked(*files) == checked("--no-cache", *files) != before
+    for name in added:
+        (here / name).unlink()
+    assert checked(*files) == before
+
+
+def test_an_edit_to_a_submodule_that_nothing_imports_is_noticed(here):
+    files, added = ADDITIONS["a submodule that nothing imports"]
+    write_files(here, files | added)
+    before = checked()
+    write_files(here, {"lib/data.py": "x = [1]\n"})
+    assert checked() == checked("--no-cache") != before
+
+
+def test_a_file_that_comes_or_goes_redoes_only_what_it_imports(here, analysed):
+    write_files(here, START | {"model.py": VERSIONS["model.py"][1]})
+    checked()
+    for change in (lambda path: path.write_text("import kinds\n"), lambda path: path.unlink()):
+        analysed.clear()
+        change(here / "added.py")
+        checked()
+        assert set(analysed) - {"added.py"} == {"kinds.py"}
+
+
+def test_a_cache_with_other_tables_is_rebuilt(here, analysed):
+    write_files(here, START | {".torchlift/.gitignore": "*"})
+    database = sqlite3.connect(here / ".torchlift" / "cache.sqlite")
+    database.executescript("CREATE TABLE state (fingerprint TEXT); CREATE TABLE files (number INTEGER PRIMARY KEY);")
+    database.close()
+    expected = checked()
+    analysed.clear()
+    assert checked() == expected and analysed == []
 
 
 @pytest.mark.parametrize(

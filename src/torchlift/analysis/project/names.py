@@ -139,7 +139,7 @@ class Names:
             found = [origin for binding in bindings for origin in self.follow(binding)]
             found = found or self.from_stars(module, name)
         folder = path.parent if path.name == "__init__.py" else path
-        if found in ([], [_UNRESOLVED]) and (submodule := self.project.sources.locator.module_at(folder / name)):
+        if found in ([], [_UNRESOLVED]) and (submodule := self.project.sources.submodule(folder, name)):
             return [submodule]
         return found
 
