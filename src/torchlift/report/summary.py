@@ -9,6 +9,7 @@ from torchlift.report.commands import copy_command
 from torchlift.report.outcome import Outcome
 from torchlift.report.places import shown_path
 from torchlift.report.text import Line, counted
+from torchlift.report.words.python2 import conversion_remarks
 from torchlift.rewrite.results import Diagnostic
 from torchlift.rewrite.rules import FixClass, Proof
 
@@ -62,6 +63,8 @@ class Summary:
         yield Line(
             "  " + ", ".join(f"{rule} {number}" for rule, number in Counter(f.rule for f in fixes).most_common())
         )
+        if converted := [fix for fix in fixes if fix.restores and fix.restores.is_of_python]:
+            yield from map(Line, conversion_remarks(outcome, converted))
         mended = [self._made(fix) for fix in fixes if fix.mends_crash]
         yield from self._section("Repairs of code that raised; lines as they were", list(dict.fromkeys(mended)))
         repairs = [self._made(fix) for fix in fixes if fix.fix_class is FixClass.REPAIR and not fix.mends_crash]

@@ -20,6 +20,7 @@ from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import self_class
 from torchlift.analysis.project.hindrances import CompilerEvidence, Hindrance, StepCall
 from torchlift.analysis.project.observations import Operator, call_key, function_key
+from torchlift.analysis.project.python2.dialect import Python2
 from torchlift.analysis.project.sightings import Sighting
 from torchlift.analysis.syntax import flow
 from torchlift.analysis.syntax.scopes import owner_of, scope_of
@@ -51,6 +52,8 @@ class Context:
         self._inference = inference
         self._module = module
         self._found: dict[str, bool] = {}
+        #: Whether the file was written for Python 2, and what follows from that.
+        self.python2 = Python2(inference.project.sources, module)
 
     @property
     def from_torch(self) -> tuple[int, int] | None:

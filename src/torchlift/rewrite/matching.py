@@ -78,7 +78,9 @@ def rule_failure(rule: Rule, path: Path, line: int | None, error: Exception) -> 
 def _candidates(names: Names, module: Module, rule: Rule) -> Iterator[ast.AST]:
     named = rule.named.union(*(others for name, others in module.imported_as.items() if name in rule.named))
     for kind in rule.node_types:
-        if not named or kind not in _HAVE_NAMES:
+        if kind is ast.Module:
+            yield module.tree
+        elif not named or kind not in _HAVE_NAMES:
             yield from module.nodes(kind)
         elif kind is ast.Call:
             yield from _under(module.calls, names.spellings(module, rule.named))

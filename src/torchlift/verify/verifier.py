@@ -9,6 +9,7 @@ from pathlib import Path
 
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.files import Project
+from torchlift.analysis.project.python2.runnable import WithNewSyntax
 from torchlift.verify import kernels
 from torchlift.verify.inputs.hindrances import note_hitches
 from torchlift.verify.inputs.recordings import Recording
@@ -114,7 +115,8 @@ class Verifier:
         self, old: Project | Inference, new: Project, repairs: Repairs | None = None, progress: Progress = no_progress
     ) -> Comparison:
         """For those who take the steps of `verify` one by one. Both projects have the same root."""
-        planner = Planner(old if isinstance(old, Inference) else Inference(old), Inference(new), repairs or {})
+        original = old if isinstance(old, Inference) else Inference(WithNewSyntax(old))
+        planner = Planner(original, Inference(WithNewSyntax(new)), repairs or {})
         return Comparison(self._session, planner, self._recording.calls, progress)
 
     def trial(self, progress: Progress = no_progress) -> ProgramTrial:

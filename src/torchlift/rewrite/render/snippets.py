@@ -23,6 +23,10 @@ def parse_expression(text: str, is_bracketed: bool) -> ast.expr | None:
     match parse_statements(f"({text})" if is_bracketed else f"_ = {text}", ""):
         case [ast.Expr(value) | ast.Assign([_], value)]:
             return value
+    # Python 2's `print` statement stands for a call, and parses only as a statement.
+    match parse_statements(text, "") if text.startswith("print") else None:
+        case [ast.Expr(value)]:
+            return value
     return None
 
 

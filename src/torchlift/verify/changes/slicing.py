@@ -211,10 +211,9 @@ def _runnable_text(tree: ast.Module) -> str:
 
 
 def _needs_mask(module: Module) -> bool:
-    """Whether the file parsed only with its old syntax masked."""
+    """Whether the file parsed only with `async` masked."""
     named: list[ast.keyword | ast.arg] = [*module.nodes(ast.keyword), *module.nodes(ast.arg)]
-    prints = (*module.names.get("print", ()), *module.names.get("prin", ()))
-    return any(each.arg == ASYNC_NAME for each in named) or any(isinstance(parent(each), ast.Tuple) for each in prints)
+    return any(each.arg == ASYNC_NAME for each in named)
 
 
 def _top_level(node: ast.AST) -> Iterator[ast.stmt]:
