@@ -8,7 +8,7 @@ import pytest
 
 from helpers import write_files
 from torchlift import workspace
-from torchlift.report.commands import copy_command, quoted
+from torchlift.report.commands import quoted, undo_command
 from torchlift.review import editing
 from torchlift.rewrite.policy import Policy
 from torchlift.verify.run.command import Command
@@ -52,7 +52,7 @@ def test_the_editors_quotes_go_and_its_backslashes_stay(monkeypatch):
 
 
 def test_commands_to_paste_are_the_systems_own():
-    assert copy_command("my files/old", ".") == "cp -R 'my files/old/.' ."
+    assert undo_command([Path.cwd() / "my files"]) == "torchlift undo 'my files'"
     with on_windows():
-        assert copy_command("my files/old", ".") == r'xcopy "my files\old" . /E /H /Y'
+        assert undo_command([Path.cwd() / "my files"]) == 'torchlift undo "my files"'
         assert quoted("python train.py") == '"python train.py"'

@@ -10,6 +10,10 @@ class UsageError(Exception):
     """A wrong call, configuration or environment: the run cannot start."""
 
 
+class StreamError(Exception):
+    """Standard input, output or error is closed or full: the run cannot go on."""
+
+
 @dataclass(unsafe_hash=True)
 class FileError(Exception):
     """One file could not be used; the run goes on with the others."""
@@ -17,9 +21,12 @@ class FileError(Exception):
     path: Path
     cause: str
     line: int | None = None
+    #: Of a notebook. Where it is given, the line counts from its start.
+    cell: int | None = None
 
-    def __reduce__(self) -> tuple[type[FileError], tuple[Path, str, int | None]]:
-        return FileError, (self.path, self.cause, self.line)
+    def __reduce__(self) -> tuple[type[FileError], tuple[Path, str, int | None, int | None]]:
+        return FileError, (self.path, self.cause, self.line, self.cell)
 
     def __str__(self) -> str:
-        return f"{self.path}{f':{self.line}' if self.line else ''}: {self.cause}"
+        place = f"{self.path}:cell {self.cell}" if self.cell else str(self.path)
+        return f"{place}:{self.line}: {self.cause}" if self.line else f"{place}: {self.cause}"

@@ -16,7 +16,8 @@ from torchlift.analysis.project.files import Sources
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import FileResult
 from torchlift.rewrite.rules import FixClass
-from torchlift.source.discovery import find_root, is_foreign, is_marked, walk
+from torchlift.source.listing import Listing, is_foreign
+from torchlift.source.roots import find_root, is_marked, real
 from torchlift.workspace import Workspace, empty_workspace, open_workspace
 
 _SAFE = Policy(frozenset({FixClass.SAFE}))
@@ -68,11 +69,11 @@ class FixCommand(CodemodCommand):
         if self.context.filename is None:
             workspace = empty_workspace(find_root([]), chosen.select, chosen.ignore, chosen.from_torch)
             return _rewrite(workspace, workspace.root / "-", text)
-        path = Path(self.context.filename).resolve()
+        path = real(Path(self.context.filename))
         top = self._repository(path)
         if top and any(is_foreign(folder) for folder in path.parents if top in folder.parents):
             return None
-        root = find_root([next(each for each in (path, *path.parents) if each.exists())])
+        root = find_root([next(each for each in (path, *path.parents) if each.exists())], top)
         if top and not is_marked(root) and root.is_relative_to(top):
             root = top
         workspace = _snapshots.for_file(path, root, chosen)
@@ -127,7 +128,7 @@ def _is_new(path: Path, workspace: Workspace) -> bool:
     """Whether the file was made after the project was read."""
     if path in workspace.sources.paths or not path.exists():
         return False
-    return path in walk(workspace.root, workspace.root)
+    return path in Listing(workspace.root).sources(workspace.root, [])
 
 
 def _rewrite(workspace: Workspace, path: Path, text: str) -> FileResult:

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchlift.analysis.project.files import Project, Sources
-from torchlift.config import load_config
+from torchlift.config import excludes_of
 from torchlift.errors import FileError, UsageError
 from torchlift.source import files, git
-from torchlift.source.discovery import SUFFIXES, Discovery, discover, find_root
+from torchlift.source.discovery import Discovery, discover, why_unreachable
+from torchlift.source.listing import has_source_suffix, is_python_script
 from torchlift.source.renames import find_renames
+from torchlift.source.roots import find_root, real
 
 
 @dataclass
@@ -27,8 +29,10 @@ class Versions:
 
 def between_paths(old: Path, new: Path) -> Versions:
     for path in (old, new):
-        if not path.exists():
-            raise UsageError(f"{path}: no such file or folder")
+        try:
+            os.stat(path)
+        except OSError as error:
+            raise UsageError(f"{path}: {why_unreachable(error)}") from None
     if old.is_dir() != new.is_dir():
         raise UsageError("OLD and NEW must both be files, or both be folders")
     old, new = old.resolve(), new.resolve()
@@ -66,22 +70,26 @@ def since_revision(revision: str, paths: Sequence[Path]) -> Versions:
     ]
     changed = {os.fsdecode(each) for listing in listings for each in (git.run_git(top, *listing) or b"").split(b"\0")}
     texts = {}
-    for relative in sorted(
-        each for each in changed if each.endswith(SUFFIXES) and (top / each).is_relative_to(found.root)
-    ):
+    known = set(found.context)
+    for relative in sorted(each for each in changed if each and (top / each).is_relative_to(found.root)):
+        path = top / relative
+        is_source = path in known or has_source_suffix(relative)
+        if not is_source and (path.suffix or os.path.lexists(path)):
+            continue
         try:
-            data = git.run_git(top, "cat-file", "blob", f"{name}:{relative}")
-            texts[top / relative] = files.decode(top / relative, data).text if data else ""
+            data = git.run_git(top, "cat-file", "blob", f"{name}:{relative}") or b""
+            if is_source or is_python_script(data):
+                texts[path] = files.decode(path, data).text if data else ""
         except FileError as error:
             found.errors.append(error)
-    asked = [path.resolve() for path in paths or [Path()]]
+    asked = [real(path) for path in paths or [Path()]]
     removed = [path for path in texts if not path.exists() and any(path.is_relative_to(each) for each in asked)]
     return _versions(found, texts, sorted({*found.targets, *removed} & texts.keys()), found.errors)
 
 
 def _discover(paths: Sequence[Path]) -> Discovery:
     root = find_root(paths)
-    return discover(paths, root, load_config(root).exclude)
+    return discover(paths, root, excludes_of([root]))
 
 
 def _versions(found: Discovery, old_texts: dict[Path, str], compared: list[Path], errors: list[FileError]) -> Versions:
@@ -99,6 +107,8 @@ def _versions(found: Discovery, old_texts: dict[Path, str], compared: list[Path]
             if old.text(path) != new.text(path):
                 old.load(path)
                 versions.paths.append(path)
+                if path not in gone and (notebook := new.sources.file(path).notebook):
+                    errors += notebook.errors
         except FileError as error:
             is_old = new.module(path) is not None
             errors.append(FileError(path, f"its old version is {error.cause}", error.line) if is_old else error)

@@ -14,7 +14,7 @@ from torchlift import interpreter
 from torchlift.analysis.libraries.arrivals import OLDEST_TORCH
 from torchlift.analysis.project.files import Project, Sources
 from torchlift.analysis.project.requirements import Version, parse_version, version_text
-from torchlift.config import Config, load_config
+from torchlift.config import Config, excludes_of, load_config
 from torchlift.errors import FileError, UsageError
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.groups import Groups
@@ -22,7 +22,8 @@ from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.registry import select_rules
 from torchlift.rewrite.results import FileResult
 from torchlift.rewrite.rules import Rule
-from torchlift.source.discovery import discover, find_root
+from torchlift.source.discovery import discover
+from torchlift.source.roots import find_root, folders_of, project_at, real
 
 #: Below this much text, starting processes costs more than it saves.
 _PARALLEL_FROM_CHARACTERS = 400_000
@@ -47,6 +48,10 @@ class Workspace:
     targets: list[Path]
     sources: Sources
     errors: list[FileError] = field(default_factory=list)
+    #: As the user gave them.
+    paths: Sequence[Path] = ()
+    #: The folders among them that gave no file to work on.
+    fruitless: Sequence[Path] = ()
 
     def aim_at(self, asked: str | None, installed: str | None) -> None:
         """Sets the target: the one asked for, else the torch that is there, else the project's pin."""
@@ -101,12 +106,15 @@ class Workspace:
     def _run(self, tasks: list[_Task], jobs: int) -> dict[Path, FileResult]:
         size = sum(len(self.sources.text(path)) for task in tasks for path in task.paths)
         if jobs > 1 and len(tasks) > 1 and size > _PARALLEL_FROM_CHARACTERS:
-            from concurrent.futures import ProcessPoolExecutor
+            from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
             names = [rule.name for rule in self.rules]
             jobs = min(jobs, _MOST_ON_WINDOWS) if sys.platform == "win32" else jobs
             with ProcessPoolExecutor(jobs, initializer=_start_process, initargs=(self.sources, names)) as executor:
-                parts = list(executor.map(_rewrite_in_process, tasks, chunksize=max(len(tasks) // (jobs * 32), 1)))
+                try:
+                    parts = list(executor.map(_rewrite_in_process, tasks, chunksize=max(len(tasks) // (jobs * 32), 1)))
+                except BrokenExecutor:
+                    raise UsageError("a job was killed, most likely for want of memory; try fewer --jobs") from None
         else:
             parts = [_rewrite(self.sources, self.rules, task) for task in tasks]
         return {path: result for part in parts for path, result in part.items()}
@@ -126,13 +134,22 @@ def open_workspace(
     ignore: Sequence[str] = (),
     from_torch: str | None = None,
     target_torch: str | None = None,
+    here: Path | None = None,
 ) -> Workspace:
-    paths = paths or [Path()]
-    workspace = empty_workspace(find_root(paths), select, ignore, from_torch, target_torch)
-    found = discover(paths, workspace.root, workspace.config.exclude)
+    """`here` is where the user stands, by default the working folder."""
+    paths, here = paths or [Path()], here or real(Path())
+    workspace = empty_workspace(find_root(paths, here), select, ignore, from_torch, target_torch)
+    found = discover(paths, workspace.root, excludes_of([workspace.root, *projects_of(paths, here)]))
     sources = Sources(workspace.root, found.context)
     sources.take_versions(workspace.sources)
-    return replace(workspace, targets=found.targets, sources=sources, errors=found.errors)
+    return replace(
+        workspace, targets=found.targets, sources=sources, errors=found.errors, paths=paths, fruitless=found.fruitless
+    )
+
+
+def projects_of(paths: Sequence[Path], here: Path) -> list[Path]:
+    """The root that each path would have in a run of its own."""
+    return sorted({root for folder in folders_of(paths) if (root := project_at(folder, here))})
 
 
 def empty_workspace(

@@ -60,7 +60,14 @@ def test_sarif_names_rules_places_and_failures(mixed):
     assert location["region"] == {"startLine": 3, "startColumn": 14, "endLine": 3, "endColumn": 49}
     assert "'{{0}} 5% [a] (b)'" in result["message"]["text"]
     (invocation,) = log["invocations"]
-    assert not invocation["executionSuccessful"] and len(invocation["toolExecutionNotifications"]) == 3
+    assert invocation["executionSuccessful"] and len(invocation["toolExecutionNotifications"]) == 3
+    descriptions = [each["fullDescription"]["text"] for each in log["tool"]["driver"]["rules"]]
+    assert all(20 < len(text) <= 1024 and "\n" not in text for text in descriptions)
+
+
+def test_sarif_of_a_run_that_read_no_file_does_not_close_the_alerts(here):
+    (log,) = json.loads(run("check", "--format", "sarif", "missing").stdout)["runs"]
+    assert not log["invocations"][0]["executionSuccessful"]
 
 
 @pytest.mark.skipif("TORCHLIFT_SARIF_SCHEMA" not in os.environ, reason="needs the path of sarif-schema-2.1.0.json")

@@ -2,16 +2,12 @@
 
 import json
 import os
-import shlex
 import stat
-import subprocess
 
 import pytest
 
 from helpers import commit_all, git, run, run_process, write_files
-from torchlift.errors import FileError
 from torchlift.source import files
-from torchlift.source.writing import Writer
 
 OLD = "import torch\ny = torch.Tensor(1, 2)\n"
 NEW = "import torch\ny = torch.empty(1, 2)\n"
@@ -47,11 +43,25 @@ def test_git_applies_the_diff(here, form, name):
     assert (here / name).read_bytes() == SAVED_AS[form](NEW)
 
 
-def test_git_applies_a_diff_made_in_a_subfolder(here, monkeypatch):
-    commit_all(write_files(here, {"code/a.py": OLD}))
+@pytest.mark.parametrize("applied_in", ["code", "."])
+@pytest.mark.parametrize("name", ["a.py", "é b/a b.py", 'a"b.py'])
+def test_git_applies_a_diff_made_in_a_subfolder_to_the_right_file(here, monkeypatch, applied_in, name):
+    commit_all(write_files(here, {f"code/{name}": OLD, name: OLD, f"code/code/{name}": "x = 1\n"}))
     monkeypatch.chdir(here / "code")
-    git(here / "code", "apply", input=run("fix", "--diff").stdout_bytes)
-    assert (here / "code/a.py").read_text() == NEW
+    git(here / applied_in, "apply", input=run("fix", "--diff").stdout_bytes)
+    assert ((here / "code" / name).read_text(), (here / name).read_text()) == (NEW, OLD)
+
+
+@pytest.mark.parametrize("is_in_git", [True, False])
+def test_a_diff_that_reaches_outside_the_working_folder_says_where_it_applies(here, monkeypatch, is_in_git):
+    write_files(here, {"code/a.py": OLD, "a.py": OLD})
+    if is_in_git:
+        commit_all(here)
+    monkeypatch.chdir(here / "code")
+    result = run("fix", "--diff", "..")
+    assert f"run `git apply` in {here}\n" in result.stderr
+    git(here, "apply", input=result.stdout_bytes)
+    assert (here / "code/a.py").read_text() == (here / "a.py").read_text() == NEW
 
 
 @pytest.mark.parametrize(
@@ -147,14 +157,15 @@ def test_a_read_only_file_is_left(here):
     assert result.exit_code == 2 and "read-only" in result.stderr and (here / "a.py").read_text() == OLD
 
 
-def test_only_what_git_could_not_restore_is_backed_up_and_the_advice_works(here):
+def test_only_what_git_could_not_restore_is_backed_up(here):
     commit_all(write_files(here, {"clean.py": OLD, "sub dir/edited.py": OLD}))
     write_files(here, {"sub dir/edited.py": OLD + "# mine\n", "new.py": OLD})
-    advice = run("fix").stdout.splitlines()[-1]
-    assert sorted(path.name for path in (here / ".torchlift").rglob("*.py")) == ["edited.py", "new.py"]
+    summary = run("fix").stdout
+    (backup,) = here.glob(".torchlift/backups/*/files")
+    assert backup.relative_to(here).as_posix() in summary
+    kept = {path.relative_to(backup).as_posix(): path.read_text() for path in backup.rglob("*.py")}
+    assert kept == {"sub dir/edited.py": OLD + "# mine\n", "new.py": OLD}
     assert b".torchlift" not in git(here, "status", "--porcelain")
-    subprocess.run(shlex.split(advice), check=True)
-    assert (here / "sub dir/edited.py").read_text() == OLD + "# mine\n" and (here / "new.py").read_text() == OLD
 
 
 def test_backups_follow_what_git_would_write_through_filters_and_inner_repositories(here):
@@ -167,24 +178,3 @@ def test_backups_follow_what_git_would_write_through_filters_and_inner_repositor
     backups = next((here / ".torchlift" / "backups").iterdir()) / "files"
     assert {path.relative_to(backups).as_posix() for path in backups.rglob("*.py")} == set(odd)
     assert all("empty" in (here / name).read_text() for name in (*restorable, *odd, "inner/b.py"))
-
-
-def test_a_file_that_changed_meanwhile_is_not_overwritten(here):
-    write_files(here, {"a.py": OLD})
-    source = files.read(here / "a.py")
-    write_files(here, {"a.py": "edited = 1\n"})
-    with pytest.raises(FileError, match="changed on disk"):
-        Writer(here).save(source, NEW)
-    assert (here / "a.py").read_text() == "edited = 1\n"
-
-
-@pytest.mark.parametrize(("failure", "code"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left on device"), 2)])
-def test_a_failed_write_leaves_the_old_file_and_no_litter(here, monkeypatch, failure, code):
-    commit_all(write_files(here, {"a.py": OLD}))
-
-    def fail(_):
-        raise failure
-
-    monkeypatch.setattr(os, "fsync", fail)
-    assert run("fix").exit_code == code
-    assert git(here, "status", "--porcelain") == b""

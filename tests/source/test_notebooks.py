@@ -115,21 +115,50 @@ def test_joining_can_be_undone():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (notebook("x = 1", "x = 1\ndef f(:"), "bad.ipynb:cell 3:2: not valid Python"),
-        (notebook("if x:", "y = 1"), "bad.ipynb:cell 2:1: not valid Python"),
         ("{\n<<<<<<< HEAD", "its JSON fails at line 2"),
         ("[]", "it needs a list of `cells`"),
         ('{"cells": [{"cell_type": "code", "source": 3}]}', "it needs a list of `cells`"),
         ('{"nbformat": 3, "worksheets": []}', "a notebook of format 3"),
         (b"\xff", "not valid UTF-8"),
     ],
-    ids=range(7),
+    ids=range(5),
 )
 def test_a_bad_notebook_is_named_and_the_rest_go_on(here, content, message):
     write_files(here, {"bad.ipynb": content, "good.py": f"import torch\n{OLD}"})
     result = run("fix")
     assert result.exit_code == 2 and message in result.stderr and NEW in (here / "good.py").read_text()
     assert run("check", "--format", "github").stdout.startswith("::error title=torchlift,file=bad.ipynb")
+
+
+@pytest.mark.parametrize(
+    ("bad", "line"),
+    [
+        ("x = 1\ndef f(:", 2),
+        ("if x:", 1),
+        ("s = '''", 1),
+        ("f(1,\n", 1),
+        ("Now train it.", 1),
+        ("x = 1 \\", 1),
+        ("\0", 1),
+    ],
+)
+def test_a_bad_cell_costs_only_that_cell(here, bad, line):
+    write_files(here, {"a.ipynb": notebook(bad, "from torch import Tensor as T", bad, "y = T(1, 2)")})
+    for _ in range(2):  # the second comes from the cache
+        report = json.loads(run("check", "--format", "json").stdout)
+        assert [(each["cell"], each["line"]) for each in report["errors"]] == [(2, line), (4, line)]
+        assert [each["cell"] for each in report["findings"]] == [5]
+    assert f"cell 2, line {line}: not valid Python" in run("check", "--format", "github").stdout
+    result = run("fix")
+    assert result.exit_code == 2 and f"a.ipynb:cell 4:{line}: not valid Python" in result.stderr
+    assert (here / "a.ipynb").read_text() == notebook(bad, "import torch", bad, NEW)
+
+
+def test_a_bad_cell_keeps_its_code_and_the_imports_that_it_names(here):
+    bad = f"{OLD}\nz = Variable(y"
+    write_files(here, {"a.ipynb": notebook(IMPORTS, bad, "y = Variable(torch.ones(1))")})
+    assert run("review", input="y\n").exit_code == 2
+    assert (here / "a.ipynb").read_text() == notebook(IMPORTS, bad, "y = torch.ones(1)")
 
 
 def test_a_notebook_in_another_language_is_passed_over(here):

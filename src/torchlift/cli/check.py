@@ -15,6 +15,8 @@ from torchlift.report.outcome import Outcome
 from torchlift.report.text import check_lines, concise_lines
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.rules import Rule
+from torchlift.source.roots import find_homes
+from torchlift.workspace import Workspace
 
 
 @click.command()
@@ -46,7 +48,7 @@ def check(
     """
     interpreter.prepare_for_batches()
     workspace, piped = open_inputs(paths, select, ignore, from_torch, target_torch, stdin_filename, force_exclude)
-    is_cached = bool(workspace.targets) and not no_cache and not piped
+    is_cached = bool(workspace.targets) and not no_cache and not piped and _is_one_project(workspace)
     results = cached_findings(workspace, jobs) if is_cached else workspace.rewrite(Policy(), jobs)
     outcome = Outcome(workspace.root, results, other_errors=workspace.errors, sources=workspace.sources)
     if form in ("text", "concise"):
@@ -57,6 +59,11 @@ def check(
             # A job's log takes commands from standard error too, so a file's name appears only in escaped form.
             click.get_current_context().exit(outcome.exit_code)
         finish(outcome, ())
+
+
+def _is_one_project(workspace: Workspace) -> bool:
+    """The root of a run over several is above them all, and no place for a cache."""
+    return len(find_homes(workspace.paths)) == 1
 
 
 def _for_machines(form: str, outcome: Outcome, rules: Sequence[Rule]) -> str:

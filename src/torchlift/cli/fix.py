@@ -40,7 +40,9 @@ def fix(
     With `-` as the path, it reads one file from standard input and prints it, fixed.
     """
     interpreter.prepare_for_batches()
-    workspace, piped = open_inputs(paths, select, ignore, from_torch, target_torch, stdin_filename, force_exclude)
+    workspace, piped = open_inputs(
+        paths, select, ignore, from_torch, target_torch, stdin_filename, force_exclude, may_write=not diff
+    )
     classes = {FixClass.SAFE}
     if unsafe:
         classes.add(FixClass.UNSAFE)

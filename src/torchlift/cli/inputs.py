@@ -1,17 +1,23 @@
-"""What `check` and `fix` work on: the paths given, or one file's text on standard input."""
+"""What a command works on: the paths given, or one file's text on standard input."""
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchlift.analysis.project.files import Sources
+from torchlift.cli.recovery import settle_interrupted
+from torchlift.cli.streams import note
+from torchlift.config import Config, excludes_of, load_config
 from torchlift.errors import FileError, UsageError
+from torchlift.report.places import shown_path
 from torchlift.source import files
-from torchlift.source.discovery import is_excluded
-from torchlift.workspace import Workspace, open_workspace
+from torchlift.source.discovery import why_fruitless
+from torchlift.source.roots import project_at, real
+from torchlift.workspace import Workspace, open_workspace, projects_of
 
 _STANDARD_INPUT = Path("-")
 
@@ -44,6 +50,23 @@ class _WithPiped(Sources):
         return self.piped
 
 
+def open_paths(
+    paths: Sequence[Path],
+    select: Sequence[str],
+    ignore: Sequence[str],
+    from_torch: str | None,
+    target_torch: str | None,
+    *,
+    may_write: bool = True,
+) -> Workspace:
+    """Also finishes a save that was cut short, and says what of the paths is passed over."""
+    workspace = open_workspace(paths, select, ignore, from_torch, target_torch)
+    settle_interrupted(workspace, may_write=may_write)
+    for text in _passed_over(workspace):
+        note(text)
+    return workspace
+
+
 def open_inputs(
     paths: Sequence[Path],
     select: Sequence[str],
@@ -52,19 +75,41 @@ def open_inputs(
     target_torch: str | None,
     stdin_filename: Path | None,
     force_exclude: bool,
+    *,
+    may_write: bool = True,
 ) -> tuple[Workspace, Piped | None]:
+    """For `check` and `fix`."""
     piped = _read_piped(paths, stdin_filename)
     if piped is None:
-        workspace = open_workspace(paths, select, ignore, from_torch, target_torch)
+        workspace = open_paths(paths, select, ignore, from_torch, target_torch, may_write=may_write)
     else:
         # The file need not exist, but its project gives the configuration and the evidence.
-        nearest = next(each for each in (piped.path, *piped.path.parents) if each.exists())
+        nearest = next(each for each in (piped.path, *piped.path.parents) if os.path.exists(each))
         around = open_workspace([nearest], select, ignore, from_torch, target_torch)
         workspace = replace(around, targets=[piped.path], sources=_WithPiped(around.sources, piped), errors=[])
     if force_exclude:
-        patterns = workspace.config.exclude
-        workspace.targets = [path for path in workspace.targets if not is_excluded(path, workspace.root, patterns)]
+        _force_exclude(workspace)
     return workspace, piped
+
+
+def _force_exclude(workspace: Workspace) -> None:
+    """The working folder's project has a say too: a vendored one may bring settings of its own."""
+    here, named = real(Path()), workspace.targets
+    exclude = excludes_of(filter(None, [workspace.root, *projects_of(workspace.paths, here), project_at(here, here)]))
+    workspace.targets = [path for path in named if not any(patterns.cover(path) for patterns in exclude)]
+    if named and not workspace.targets:
+        note("nothing is checked: `exclude` names every file that was given, and --force-exclude applies it")
+
+
+def _passed_over(workspace: Workspace) -> Iterator[str]:
+    root, projects = workspace.root, projects_of(workspace.paths, real(Path()))
+    for folder in workspace.fruitless:
+        why = why_fruitless(folder, root, excludes_of([root, *projects]))
+        yield f"nothing is checked in {folder if folder == real(Path()) else shown_path(folder)}: {why}"
+    for project in projects:
+        if project != root and replace(load_config(project), exclude=()) != Config():
+            settings = shown_path(project / "pyproject.toml")
+            yield f"of {settings}, only `exclude` applies, since other paths lie outside that project"
 
 
 def _read_piped(paths: Sequence[Path], name: Path | None) -> Piped | None:
@@ -72,4 +117,4 @@ def _read_piped(paths: Sequence[Path], name: Path | None) -> Piped | None:
         return None
     if other := next((path for path in paths if path != _STANDARD_INPUT), None):
         raise UsageError(f"standard input cannot be read together with {other}; give `-` alone")
-    return Piped((name or _STANDARD_INPUT).resolve(), sys.stdin.buffer.read())
+    return Piped(real(name or _STANDARD_INPUT), sys.stdin.buffer.read())

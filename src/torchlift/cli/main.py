@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import os
 import sys
+from typing import Any, NoReturn
 
 import click
 
 from torchlift import __version__, interpreter
-from torchlift.errors import FileError, UsageError
+from torchlift.cli.streams import guarded_streams, say
+from torchlift.errors import FileError, StreamError, UsageError
 from torchlift.signals import INTERRUPTED, one_interruption
 
 #: Each command lives in the module of its name, and is imported only when it is asked for.
-_COMMANDS = ("migrate", "check", "fix", "review", "verify", "lsp", "rules", "doctor")
+_COMMANDS = ("migrate", "check", "fix", "review", "undo", "verify", "lsp", "rules", "doctor")
 
 
 class _Commands(click.Group):
@@ -24,20 +28,41 @@ class _Commands(click.Group):
             getattr(importlib.import_module(f"torchlift.cli.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
         )
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        with guarded_streams():
+            try:
+                try:
+                    return super().main(*arguments, **options)
+                finally:
+                    sys.stdout.flush()
+            except (UsageError, FileError, StreamError) as error:
+                _fail(str(error))
+            except MemoryError:
+                _fail("out of memory; try fewer --jobs, or fewer files at a time")
+            except OSError as error:
+                _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+
     def invoke(self, ctx: click.Context) -> object:
-        for stream in (sys.stdout, sys.stderr):
-            if hasattr(stream, "reconfigure"):  # a name that the locale cannot show is no reason to fail
-                stream.reconfigure(errors="backslashreplace")
+        if sys.__stdout__ is None:  # before anything is changed that could not be reported
+            raise StreamError("standard output cannot be written: it is closed")
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            raise UsageError("the working folder has been deleted") from None
         interpreter.prepare_for_command()
         try:
             with one_interruption():
                 return super().invoke(ctx)
-        except (UsageError, FileError) as error:
-            click.echo(f"error: {error}", err=True)
-            ctx.exit(2)
         except KeyboardInterrupt:
-            click.echo("Interrupted. Each file is either as it was, or wholly rewritten.", err=True)
+            with contextlib.suppress(StreamError):
+                say("Interrupted. The files are either all as they were, or all rewritten.")
             ctx.exit(INTERRUPTED)
+
+
+def _fail(cause: str) -> NoReturn:
+    with contextlib.suppress(StreamError):
+        say(f"error: {cause}")
+    sys.exit(2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -5,18 +5,20 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from torchlift.cli.inputs import Piped
+from torchlift.cli.streams import note
 from torchlift.errors import FileError
-from torchlift.report.diff import project_diff
+from torchlift.report.diff import project_patch
 from torchlift.report.outcome import Outcome
 from torchlift.report.text import Line, error_lines
-from torchlift.rewrite.results import FileResult
-from torchlift.source.writing import Writer, write_atomically
+from torchlift.source.journal import Change
+from torchlift.source.roots import find_homes, real
+from torchlift.source.saving import save
+from torchlift.source.writing import write_atomically
 from torchlift.workspace import Workspace
 
 _SCREENFUL_ENTRIES = 4
@@ -68,25 +70,32 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
 def deliver(workspace: Workspace, outcome: Outcome, *, as_diff: bool, piped: Piped | None = None) -> None:
     """Prints the diff or the piped file, or saves the files. A file that cannot be saved counts as unchanged."""
-    writer = Writer(workspace.root, [] if as_diff or piped else [file.path for file in outcome.changed])
+    changes = []
     for file in list(outcome.changed):
         source = workspace.sources.file(file.path)
+        groups = frozenset(fix.group for fix in file.applied if fix.group)
         try:
-            if as_diff or piped:
-                source.encode(file.text)  # fails as saving would
-            else:
-                writer.save(source, file.text)
+            changes.append(Change(file.path, source.data, source.encode(file.text), groups))
         except FileError as error:
-            unfixed = [replace(each, start=each.origin) for each in (*file.applied, *file.remaining)]
-            outcome.files[file.path] = FileResult(file.path, file.original, file.original, [], unfixed, [error])
-            outcome.functions = [each for each in outcome.functions if each.path != file.path]
+            outcome.leave_unchanged(file.path, [error])
     if as_diff:
-        sys.stdout.buffer.write(project_diff(workspace.sources, outcome.changed))
+        _print_diff(changes, workspace.root)
     elif piped:  # whatever went wrong, an editor that replaces its buffer with this loses nothing
-        fixed = (workspace.sources.file(each.path).encode(each.text) for each in outcome.changed)
-        sys.stdout.buffer.write(next(fixed, piped.data))
+        sys.stdout.buffer.write(changes[0].new if changes else piped.data)
+    elif changes:
+        command = click.get_current_context().command.name
+        outcome.take_saved(save(changes, find_homes(workspace.paths), str(command)))
     sys.stdout.flush()
-    outcome.is_written, outcome.backup = not as_diff, writer.backup
+    outcome.is_written = not as_diff
+
+
+def _print_diff(changes: Sequence[Change], root: Path) -> None:
+    if not changes:
+        return
+    patch = project_patch(changes, root)
+    sys.stdout.buffer.write(patch.data)
+    if patch.apply_in:
+        note(f"this diff reaches outside the working folder, so run `git apply` in {patch.apply_in}")
 
 
 def _report(outcome: Outcome, path: Path) -> str:
@@ -99,7 +108,7 @@ def _report(outcome: Outcome, path: Path) -> str:
 def finish(outcome: Outcome, lines: Iterable[Line], reports: Sequence[Path] = (), *, to_stderr: bool = False) -> None:
     for path in reports:
         try:
-            write_atomically(path.resolve(), _report(outcome, path).encode(errors="replace"))
+            write_atomically(real(path), _report(outcome, path).encode(errors="replace"))
         except OSError as error:
             outcome.other_errors.append(FileError(path, f"the report cannot be saved: {error.strerror}"))
     show(lines, to_stderr=to_stderr)

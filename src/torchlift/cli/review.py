@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from torchlift.cli import options
+from torchlift.cli.inputs import open_paths
 from torchlift.cli.output import deliver, entry_limit, progress_bar, show
 from torchlift.errors import FileError
 from torchlift.report.outcome import Outcome
@@ -16,8 +16,10 @@ from torchlift.report.summary import Summary
 from torchlift.report.text import Line, error_lines
 from torchlift.rewrite.policy import Policy
 from torchlift.signals import INTERRUPTED, hold_off_interruptions
-from torchlift.source.writing import Writer
-from torchlift.workspace import Workspace, open_workspace
+from torchlift.source.backups import set_aside
+from torchlift.source.roots import find_homes
+from torchlift.source.saving import home_of
+from torchlift.workspace import Workspace
 
 
 @click.command()
@@ -45,7 +47,7 @@ def review(
     from torchlift.review.verifying import record_if_due, verify_offer
     from torchlift.verify import Options, Verifier
 
-    workspace = open_workspace(paths, select, ignore, from_torch, target_torch)
+    workspace = open_paths(paths, select, ignore, from_torch, target_torch)
     screen, is_interrupted = Screen(), False
     settings = Options(**running, compiles_original=True)
     with Verifier(workspace.root, settings) as verifier:
@@ -81,8 +83,12 @@ def _save(workspace: Workspace, outcome: Outcome) -> None:
     accepted = list(outcome.changed)
     outcome.sources = workspace.sources
     deliver(workspace, outcome, as_diff=False)
-    for file in (each for each in accepted if not outcome.files[each.path].is_changed):
-        with contextlib.suppress(FileError, OSError):  # the first error is still reported
-            copy = Writer(workspace.root).set_aside(workspace.sources.file(file.path), file.text)
+    homes = find_homes(workspace.paths)
+    for file in (each for each in accepted if each.path in outcome.unsaved):
+        with contextlib.suppress(FileError, OSError):  # why it was not saved is still reported
+            home = home_of(file.path, homes)
+            folder = set_aside(home, {file.path: workspace.sources.file(file.path).encode(file.text)})
             errors = outcome.files[file.path].errors
-            errors[0] = replace(errors[0], cause=f"{errors[0].cause}; your reviewed version is {shown_path(copy)}")
+            cause = errors.pop(0).cause if errors else "not saved"
+            copy = shown_path(folder / file.path.relative_to(home))
+            errors.append(FileError(file.path, f"{cause}; your reviewed version is {copy}"))

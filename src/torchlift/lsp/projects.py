@@ -15,7 +15,8 @@ from torchlift.lsp.reuse import ReusingProject
 from torchlift.rewrite.groups import Groups
 from torchlift.rewrite.registry import select_rules
 from torchlift.rewrite.rules import Rule
-from torchlift.source.discovery import find_root, is_marked
+from torchlift.source.listing import is_source
+from torchlift.source.roots import find_root, is_marked
 from torchlift.workspace import Workspace, open_workspace
 
 Buffers = Mapping[Path, str]
@@ -67,7 +68,7 @@ class Projects:
 def _scope_of(path: Path, folders: Sequence[Path]) -> Path:
     """The folder to search for the rest of the project; or the file itself, where it belongs to none."""
     nearest = next(folder for folder in path.parents if os.path.isdir(folder))
-    root = find_root([nearest])
+    root = find_root([nearest], max((each for each in folders if path.is_relative_to(each)), default=nearest))
     if is_marked(root):
         return root
     # A download has no `.git`, but the folder that was opened in the editor says as much.
@@ -118,7 +119,7 @@ class _LiveProject:
 
     def _scan(self) -> Workspace:
         self.is_scanned = False  # until the configuration has proved usable
-        workspace = open_workspace([self.scope]) if os.path.exists(self.scope) else _alone(self.scope)
+        workspace = open_workspace([self.scope], here=self.scope) if os.path.exists(self.scope) else _alone(self.scope)
         stamps = _stamps([workspace.root / _CONFIGURATION, *workspace.sources.paths])
         self._changed_on_disk |= {path for path, stamp in stamps.items() if self._stamps.get(path) != stamp}
         if self._workspace is not None and self._latest is not None:
@@ -130,8 +131,8 @@ class _LiveProject:
 
 
 def _is_checked(path: Path, targets: Set[Path]) -> bool:
-    """A buffer that the search for `.py` files could not have found is checked too."""
-    return path in targets or path.suffix != ".py" or not os.path.exists(path)
+    """A buffer that the search for Python files could not have found is checked too."""
+    return path in targets or not is_source(path) or not os.path.exists(path)
 
 
 def _alone(path: Path) -> Workspace:

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import shlex
 import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchlift.report.places import shown_path
 
 
 def quoted(argument: str) -> str:
@@ -13,8 +17,9 @@ def quoted(argument: str) -> str:
     return argument if shlex.quote(argument) == argument else '"{}"'.format(argument.replace('"', '""'))
 
 
-def copy_command(source: str, target: str) -> str:
-    """Copies what is in one folder over what is in another."""
-    if sys.platform == "win32":
-        return "xcopy {} {} /E /H /Y".format(*(quoted(each.replace("/", "\\")) for each in (source, target)))
-    return f"cp -R {quoted(f'{source}/.')} {quoted(target)}"
+def undo_command(homes: Sequence[Path]) -> str:
+    """It names the projects, unless the working folder is in the only one."""
+    if len(homes) == 1 and Path.cwd().is_relative_to(homes[0]):
+        return "torchlift undo"
+    names = (shown_path(home) for home in homes)
+    return " ".join(["torchlift undo", *(quoted(f"./{name}" if name.startswith("-") else name) for name in names)])

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from torchlift.analysis.project.files import Sources
-from torchlift.rewrite.results import FileResult
 from torchlift.source import git
 from torchlift.source.cells import is_notebook, split_cells
+from torchlift.source.journal import Change
+from torchlift.source.roots import real
 
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 #: To git, only LF ends a line.
@@ -41,16 +43,27 @@ def changed_parts(path: Path, before: str, after: str) -> list[tuple[int | None,
     return [(cell, f"{old[cell]}\n", f"{new[cell]}\n") for cell in old if old[cell] != new[cell]]
 
 
-def project_diff(sources: Sources, files: Iterable[FileResult]) -> bytes:
-    """In each file's own encoding, and with paths that `git apply` finds from the working folder."""
-    here = Path.cwd().resolve()
-    base = here if sources.root.is_relative_to(here) or here.is_relative_to(sources.root) else sources.root
-    diffs = []
-    for file in files:
-        source = sources.file(file.path)
-        start = base if file.path.is_relative_to(base) else git.top_level(file.path.parent) or sources.root
-        diffs.append(unified_diff(file.path.relative_to(start).as_posix(), source.data, source.encode(file.text)))
-    return b"".join(diffs)
+@dataclass(frozen=True)
+class Patch:
+    data: bytes
+    #: Where it has to be applied. None if the working folder will do.
+    apply_in: Path | None
+
+
+def project_patch(changes: Sequence[Change], root: Path) -> Patch:
+    """In each file's own encoding. In a repository its paths start at the top, as those of `git diff` do."""
+    here = real(Path())
+    is_below = all(each.path.is_relative_to(here) for each in changes)
+    start = here if is_below else root
+    top = start if os.path.exists(start / ".git") else git.top_level(start) or start
+    parts = []
+    for change in changes:
+        name = change.path.relative_to(top).as_posix()
+        if top != here:  # without this line, git takes the paths to start at the folder that it is run in
+            old, new = (_quoted(f"{side}/{name}").removesuffix(b"\t") for side in "ab")
+            parts.append(b"diff --git %s %s\n" % (old, new))
+        parts.append(unified_diff(name, change.old, change.new))
+    return Patch(b"".join(parts), None if is_below else top)
 
 
 def _quoted(name: str) -> bytes:

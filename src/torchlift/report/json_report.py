@@ -40,6 +40,7 @@ def json_report(outcome: Outcome) -> str:
         ],
         "functions": functions,
         "errors": [{**outcome.error_place(each).as_json(), "message": each.cause} for each in outcome.errors],
+        "warnings": [{**place.as_json(), "message": message} for place, message in outcome.warnings],
         "written": outcome.is_written,
         "machine": machine,
     }

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchlift.analysis.project.files import Sources
 from torchlift.errors import FileError
 from torchlift.report.places import Place, place_in
+from torchlift.rewrite.ignore_comments import unknown_names
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.source.cells import is_notebook
+from torchlift.source.saving import Saved
 
 if TYPE_CHECKING:  # `check` and `fix` do not pay for loading the verifier
     from torchlift.analysis.project.dating import Dating
@@ -28,8 +30,8 @@ class Outcome:
     other_errors: list[FileError] = field(default_factory=list)
     #: False where the changes are only shown, so that the files still have their old lines.
     is_written: bool = False
-    #: Where the originals are that git could not restore.
-    backup: Path | None = None
+    #: None where no file was to be saved.
+    saved: Saved | None = None
     #: How the user's own commands went.
     remarks: list[Remark] = field(default_factory=list)
     #: The interpreter's torch and GPU, where anything was run.
@@ -43,6 +45,21 @@ class Outcome:
     #: With `--compile`: of the program's step, or of the modules where no program was given.
     speed: SpeedResult | Unmeasured | None = None
     survey: Survey | None = None
+    #: The files that had fixes, and could not be given them.
+    unsaved: list[Path] = field(default_factory=list)
+
+    def take_saved(self, saved: Saved) -> None:
+        self.saved, errors, written = saved, {each.path: each for each in saved.errors}, set(saved.paths)
+        for path in [file.path for file in self.changed if file.path not in written]:
+            self.leave_unchanged(path, [errors.pop(path)] if path in errors else [])
+        self.other_errors += errors.values()
+
+    def leave_unchanged(self, path: Path, errors: list[FileError]) -> None:
+        file = self.files[path]
+        unfixed = [replace(each, start=each.origin) for each in (*file.applied, *file.remaining)]
+        self.files[path] = FileResult(path, file.original, file.original, [], unfixed, errors)
+        self.functions = [each for each in self.functions if each.path != path]
+        self.unsaved.append(path)
 
     @property
     def applied(self) -> list[Diagnostic]:
@@ -56,7 +73,28 @@ class Outcome:
 
     @property
     def errors(self) -> list[FileError]:
-        return [*self.other_errors, *(error for file in self.files.values() for error in file.errors)]
+        own = (error for file in self.files.values() for error in (*file.errors, *self._bad_cells(file)))
+        return [*self.other_errors, *own]
+
+    def _bad_cells(self, file: FileResult) -> list[FileError]:
+        if self.sources is None or not is_notebook(file.path) or (file.errors and not file.original):
+            return []
+        notebook = self.sources.file(file.path).notebook
+        return notebook.errors if notebook else []
+
+    @property
+    def warnings(self) -> list[tuple[Place, str]]:
+        """They leave the exit code alone: a comment may name a private rule that is not installed here."""
+        found = []
+        for file in self.files.values():
+            text = file.text if self.is_written else file.original
+            found += [(place_in(file.path, text, each.line), each.message) for each in unknown_names(text)]
+        return found
+
+    @property
+    def checked(self) -> int:
+        """How many files were analysed."""
+        return sum(bool(file.original) or not file.errors for file in self.files.values())
 
     @property
     def changed(self) -> Iterator[FileResult]:
@@ -89,4 +127,6 @@ class Outcome:
 
     def error_place(self, error: FileError) -> Place:
         """Of two versions that are compared, it may be the new one that does not parse."""
+        if error.cell:
+            return Place(error.path, error.line, error.cell)
         return (self.new_place if self.new_sources else self.old_place)(error.path, error.line)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from torchlift.report.commands import copy_command
+from torchlift.report.commands import undo_command
 from torchlift.report.outcome import Outcome
 from torchlift.report.places import shown_path
-from torchlift.report.text import Line, counted
+from torchlift.report.text import NOTHING_CHECKED, Line, counted
 from torchlift.report.words.python2 import conversion_remarks
 from torchlift.rewrite.results import Diagnostic
 from torchlift.rewrite.rules import FixClass, Proof
+from torchlift.source.saving import Saved
 
 
 class Summary:
@@ -54,9 +55,7 @@ class Summary:
     def _changes(self) -> Iterator[Line]:
         outcome, fixes = self.outcome, self.outcome.applied
         if not fixes:
-            yield Line(
-                f"Nothing to change in {counted(sum(not f.errors for f in outcome.files.values()), 'file')}.", "bold"
-            )
+            yield Line(self._why_unchanged(), "bold")
             return
         verb = "Changed" if outcome.is_written else "Would change"
         yield Line(f"{verb} {counted(len(list(outcome.changed)), 'file')} with {counted(len(fixes), 'fix')}", "bold")
@@ -101,15 +100,22 @@ class Summary:
         manual = (each for each in findings if each.fix_class is FixClass.MANUAL)
         return [self._left_entry(each, "; ".join(filter(None, [each.message, each.note]))) for each in manual]
 
-    def _closing(self) -> Iterator[Line]:
+    def _why_unchanged(self) -> str:
         outcome = self.outcome
-        if self.is_cut or outcome.backup:
+        if outcome.unsaved:
+            return f"No file was changed: the fixes of {counted(len(outcome.unsaved), 'file')} could not be saved."
+        return f"Nothing to change in {counted(outcome.checked, 'file')}." if outcome.checked else NOTHING_CHECKED
+
+    def _closing(self) -> Iterator[Line]:
+        saved = self.outcome.saved or Saved()
+        if self.is_cut or saved.homes:
             yield Line()
         if self.is_cut:
             yield Line("--verbose lists them all.", "dim")
-        if outcome.backup:
-            yield Line("Git could not restore some of these files, so their originals were kept. To get them back:")
-            yield Line(f"  {copy_command(shown_path(outcome.backup), shown_path(outcome.root))}", is_command=True)
+        for backup in saved.backups:
+            yield Line(f"The originals that git could not restore are also in {shown_path(backup)}.", "dim")
+        if saved.homes:
+            yield Line(f"To get the old files back: {undo_command(saved.homes)}", "dim", is_command=True)
 
     def _made(self, fix: Diagnostic) -> str:
         return f"{self.outcome.old_place(fix.path, fix.origin[0])} {fix.rule}: {fix.note}"

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from torchlift.report.outcome import Outcome
 from torchlift.rewrite.rules import FixClass
 
+NOTHING_CHECKED = "No file was checked."
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _SEVERITY_STYLES = ("red", "red", "yellow", "")
 
@@ -39,7 +40,8 @@ def aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def error_lines(outcome: Outcome) -> list[Line]:
-    return [Line(f"error: {outcome.error_place(error)}: {error.cause}", "red") for error in outcome.errors]
+    warnings = [Line(f"warning: {place}: {message}", "yellow") for place, message in outcome.warnings]
+    return [*warnings, *(Line(f"error: {outcome.error_place(each)}: {each.cause}", "red") for each in outcome.errors)]
 
 
 def concise_lines(outcome: Outcome) -> Iterator[Line]:
@@ -57,9 +59,8 @@ def check_lines(outcome: Outcome) -> Iterator[Line]:
             _SEVERITY_STYLES[each.severity],
         )
     if not findings:
-        yield Line(
-            f"Nothing found in {counted(sum(not file.errors for file in outcome.files.values()), 'file')}.", "green"
-        )
+        checked = outcome.checked
+        yield Line(f"Nothing found in {counted(checked, 'file')}.", "green") if checked else Line(NOTHING_CHECKED)
         return
     classes = Counter(each.fix_class for each in findings)
     ways = {

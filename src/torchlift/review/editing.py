@@ -70,7 +70,8 @@ class Draft:
         if before.strip() or [*map(int, parts[::2])] != list(self.cells):
             raise FileError(path, "the `# %% cell` lines have to stay as they are, with nothing above the first")
         sources = (text.removesuffix("\n") for text in parts[1::2])
-        return join_cells(split_cells(self.after) | dict(zip(self.cells, sources, strict=True)))
+        cells = split_cells(self.after) | dict(zip(self.cells, sources, strict=True))
+        return join_cells(cells, self.source.notebook.unparsed)
 
     def _checked(self, text: str) -> str:
         path = self.source.path

@@ -3,55 +3,104 @@
 from __future__ import annotations
 
 import ast
+import difflib
 import re
 from dataclasses import dataclass
+from functools import cache
 
 from torchlift.analysis.syntax.tree import Module, children, statement_of
 from torchlift.rewrite.edits import Edit
+from torchlift.rewrite.registry import installed_rules
 from torchlift.rewrite.rules import Rule
 from torchlift.source.lexing import comments, string_spans
+from torchlift.source.lines import Lines
 
+_LEAST_LIKENESS = 0.75
 _DIRECTIVE = re.compile(r"#\s*torchlift:\s*ignore(?P<file>-file)?(?:\s*\[(?P<names>[^\]]*)\])?")
 _LISTED_NAMES = re.compile(r"#\s*torchlift:\s*ignore\s*\[[^\]]*[^\]\s,](?=[\s,]*\])")
 
 
 @dataclass(frozen=True)
 class _Directive:
-    #: None for the whole file.
-    line: int | None
+    #: Of the comment.
+    offset: int
+    is_for_file: bool
     #: Of rules and families. Without any, all are ignored.
     names: frozenset[str]
 
     def applies_to(self, rule: Rule) -> bool:
-        return not self.names or not self.names.isdisjoint((rule.name, rule.family, rule.split_from))
+        return not self.names or not self.names.isdisjoint(_names_of(rule))
+
+    def may_mean(self, rule: Rule) -> bool:
+        return any(_closest(name) in _names_of(rule) for name in self.names - _known_names())
+
+
+@dataclass(frozen=True)
+class UnknownName:
+    line: int
+    message: str
+
+
+def unknown_names(text: str) -> list[UnknownName]:
+    """The names in ignore comments that no installed rule or family has."""
+    found = []
+    for directive in _directives(text):
+        for name in sorted(directive.names - _known_names()):
+            advice = f"did you mean {_closest(name)!r}?" if _closest(name) else "`torchlift rules` lists them"
+            message = f"this ignore comment names {name!r}, which is no rule or family; {advice}"
+            found.append(UnknownName(Lines(text).line(directive.offset), message))
+    return found
+
+
+def _directives(text: str) -> list[_Directive]:
+    return [
+        _Directive(offset, bool(match["file"]), frozenset((match["names"] or "").replace(",", " ").split()))
+        for offset, comment in (comments(text) if "torchlift:" in text else ())
+        for match in _DIRECTIVE.finditer(comment)
+    ]
+
+
+def _names_of(rule: Rule) -> set[str]:
+    return {rule.name, rule.family, rule.split_from} - {""}
+
+
+@cache
+def _known_names() -> frozenset[str]:
+    return frozenset(name for rule in installed_rules() for name in _names_of(rule))
+
+
+@cache
+def _closest(name: str) -> str | None:
+    return next(
+        iter(difflib.get_close_matches(name.lower(), sorted(_known_names()), n=1, cutoff=_LEAST_LIKENESS)), None
+    )
 
 
 class IgnoreComments:
     """Those of one file."""
 
     def __init__(self, module: Module) -> None:
-        self._directives: list[_Directive] = []
-        if "torchlift:" in module.text:
-            for offset, comment in comments(module.text):
-                for match in _DIRECTIVE.finditer(comment):
-                    line = None if match["file"] else module.lines.line(offset)
-                    names = (match["names"] or "").replace(",", " ").split()
-                    self._directives.append(_Directive(line, frozenset(names)))
+        self._directives = [(module.lines.line(each.offset), each) for each in _directives(module.text)]
 
     def cover(self, rule: Rule, node: ast.AST) -> bool:
         """A comment covers the statement on whose lines it stands."""
-        if not self._directives:
-            return False
-        statement = statement_of(node)
-        is_compound = hasattr(statement, "body")
-        extent = node if is_compound else statement
-        lines = range(getattr(extent, "lineno", statement.lineno), getattr(extent, "end_lineno", 0) + 1)
-        on_lines = [each for each in self._directives if each.line is not None and each.line in lines]
+        found = self._about(node)
         # Rewriting a whole branch would rewrite an ignored line inside it, whatever rule that line names.
-        if on_lines and is_compound and node is statement:
+        if isinstance(node, ast.stmt) and hasattr(node, "body") and any(not each.is_for_file for each in found):
             return True
-        for_file = [each for each in self._directives if each.line is None]
-        return any(each.applies_to(rule) for each in (*on_lines, *for_file))
+        return any(each.applies_to(rule) for each in found)
+
+    def misspell(self, rule: Rule, node: ast.AST) -> bool:
+        """Whether a comment seems meant to cover it, under a name that no rule has."""
+        return any(each.may_mean(rule) for each in self._about(node))
+
+    def _about(self, node: ast.AST) -> list[_Directive]:
+        if not self._directives:
+            return []
+        statement = statement_of(node)
+        extent = node if hasattr(statement, "body") else statement
+        lines = range(getattr(extent, "lineno", statement.lineno), getattr(extent, "end_lineno", 0) + 1)
+        return [each for line, each in self._directives if each.is_for_file or line in lines]
 
 
 def ignore_comment_edit(module: Module, offset: int, rule_name: str) -> Edit | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import traceback
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -55,14 +55,25 @@ def find_matches(
                 continue
             try:
                 finding = rule.check(node, context)
+            except MemoryError:
+                raise
             except Exception as error:
                 errors.append(rule_failure(rule, module.path, getattr(node, "lineno", None), error))
                 continue
             finding = finding and fitted(finding, rule, inference.project.sources.target_torch)
             if finding is not None:
-                place = finding.at or node
-                matches.append(Match(rule, finding, *module.span(place), ignore_comments.cover(rule, place)))
+                matches.append(_match(rule, finding, finding.at or node, module, ignore_comments))
     return outer_first([each for each in matches if with_ignored or not each.is_ignored])
+
+
+def _match(rule: Rule, finding: Finding, place: ast.AST, module: Module, comments: IgnoreComments) -> Match:
+    is_ignored = comments.cover(rule, place)
+    if not is_ignored and comments.misspell(rule, place):  # its author wants it left as it is
+        if any(fix and fix.group for fix in (finding.fix, finding.fallback)):
+            is_ignored = True  # which leaves the rest of its group too
+        else:
+            finding = replace(finding, fix=None, fallback=None)
+    return Match(rule, finding, *module.span(place), is_ignored)
 
 
 def outer_first(matches: list[Match]) -> list[Match]:

@@ -6,27 +6,58 @@ The marker is a statement, not a comment, so that no rule takes the statements o
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from torchlift.errors import FileError
 from torchlift.source import magics
-from torchlift.source.lines import Lines
+from torchlift.source.lines import Lines, split_lines
+from torchlift.source.parsing import TooDeep, parse
 
 NOTEBOOK_SUFFIX = ".ipynb"
 
 _MARKER = re.compile(r'^(?:if )?"<torchlift cell (\d+)>":?\n', re.MULTILINE)
+_MENTIONED_LINE = re.compile(r"\bline (\d+)")
 _INDENTED = re.compile(r"(?:[ \t]*\r?\n)*[ \t]+[^\s#]")
 
 
 def is_notebook(path: Path) -> bool:
-    return path.suffix == NOTEBOOK_SUFFIX
+    return path.suffix.lower() == NOTEBOOK_SUFFIX
 
 
-def join_cells(sources: Mapping[int, str]) -> str:
+class JoinedCells:
+    """A cell that does not parse cannot have run either. So it is kept as it is, and the others are read without it."""
+
+    def __init__(self, path: Path, code: Mapping[int, str]) -> None:
+        """The code is by cell number."""
+        filled = {number: source for number, source in code.items() if source.strip()}
+        self.errors = [error for number, source in filled.items() if (error := _fault(path, number, source))]
+        self.unparsed = {error.cell for error in self.errors if error.cell}
+        # A new import goes into the first cell, which therefore has to be Python.
+        readable = [number for number in filled if number not in self.unparsed and magics.is_python(filled[number])]
+        self.sources = {number: source for number, source in filled.items() if readable and number >= readable[0]}
+        self.text = join_cells(self.sources, self.unparsed)
+
+
+def _fault(path: Path, number: int, source: str) -> FileError | None:
+    try:
+        parse(join_cells({number: source}))
+    except SyntaxError as error:
+        version = ".".join(map(str, sys.version_info[:2]))
+        cause = error.msg if isinstance(error, TooDeep) else f"not valid Python {version}: {error.msg}"
+        cause = _MENTIONED_LINE.sub(lambda match: f"line {int(match[1]) - 1}", cause)  # the marker is line 1
+        line = min(max((error.lineno or 1) - 1, 1), len(split_lines(source)))
+        return FileError(path, f"{cause}; this cell was passed over", line, number)
+    return None
+
+
+def join_cells(sources: Mapping[int, str], unparsed: Collection[int] = ()) -> str:
     """The sources are by cell number."""
     parts = []
     for number, source in sources.items():
-        marker, text = f'"<torchlift cell {number}>"', magics.mask(f"{source}\n")
+        mask = magics.mask_whole if number in unparsed else magics.mask
+        marker, text = f'"<torchlift cell {number}>"', mask(f"{source}\n")
         # IPython accepts a cell that is indented as a whole.
         parts.append(f"if {marker}:\n{text}" if _INDENTED.match(text) else f"{marker}\n{text}")
     return "".join(parts)
@@ -52,6 +83,12 @@ def locate(text: str, line: int) -> tuple[int | None, int]:
             return (place[0], place[1] - 1) if opening == line else place
         place = int(marker[1]), max(line - opening, 1)
     return place
+
+
+def first_lines(text: str) -> dict[int, int]:
+    """The line of the joined text on which each cell's code starts."""
+    lines = Lines(text)
+    return {int(marker[1]): lines.line(marker.start()) + 1 for marker in _MARKER.finditer(text)}
 
 
 def named_line(text: str, line: int) -> str:

@@ -33,7 +33,7 @@ def is_python(source: str) -> bool:
 def mask(source: str) -> str:
     """The source must end with a line break."""
     if not is_python(source):
-        return "".join(_stand_in("verbatim", *_without_end(line)) for line in split_lines(source))
+        return mask_whole(source)
     parts, offset, continued_indent = [], 0, None
     while offset < len(source):
         line = split_lines(source[offset : source.index("\n", offset) + 1])[0]
@@ -55,6 +55,11 @@ def mask(source: str) -> str:
             parts.append(line)
         offset += len(line)
     return "".join(parts)
+
+
+def mask_whole(source: str) -> str:
+    """For a cell of which nothing is to be read as Python."""
+    return "".join(_stand_in("verbatim", *_without_end(line)) for line in split_lines(source))
 
 
 def unmask(text: str) -> str:

@@ -7,13 +7,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, dropwhile
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from torchlift.errors import FileError
-from torchlift.source import magics
-from torchlift.source.cells import join_cells, split_cells
+from torchlift.source.cells import JoinedCells, split_cells
 from torchlift.source.lines import Lines, split_lines
 
 NOTEBOOK_FORMAT = 4
@@ -30,14 +29,14 @@ class _Value:
     end: int
 
 
-class Notebook:
+class Notebook(JoinedCells):
     """Raises FileError. Cells are numbered from 1, counting those of every type."""
 
     def __init__(self, path: Path, saved: str) -> None:
         self.path = path
         self.saved = saved
-        self.sources = _code_cells(path, saved)
-        self.text = join_cells(self.sources)
+        self._code = _code_cells(path, saved)
+        super().__init__(path, self._code)
 
     def with_text(self, text: str) -> str:
         """The JSON for a new version of the joined text."""
@@ -60,7 +59,7 @@ class Notebook:
         """The line of the JSON on which a line of a cell is written."""
         source = self._written[cell]
         items = [source] if isinstance(source.value, str) else list(_inside(self.saved, source.start))
-        offset = sum(map(len, split_lines(self.sources[cell])[: line - 1]))
+        offset = sum(map(len, split_lines(self._code[cell])[: line - 1]))
         ends = accumulate(len(item.value) for item in items)
         item = next((item for item, end in zip(items, ends, strict=True) if offset < end), items[-1])
         return self._lines.line(item.start)
@@ -72,7 +71,7 @@ class Notebook:
     @cached_property
     def _written(self) -> dict[int, _Value]:
         cells = _inside(self.saved, _member(self.saved, self.saved.index("{"), "cells").start)
-        return {n: _member(self.saved, cell.start, "source") for n, cell in enumerate(cells, 1) if n in self.sources}
+        return {n: _member(self.saved, cell.start, "source") for n, cell in enumerate(cells, 1) if n in self._code}
 
     def _in_layout_of(self, old: _Value, source: str) -> str:
         saved = self.saved
@@ -102,12 +101,9 @@ def _code_cells(path: Path, saved: str) -> dict[int, str]:
         if not _is_python(content.get("metadata", {})):
             return {}
         cells = enumerate(content["cells"], 1)
-        sources = [(number, "".join(cell["source"])) for number, cell in cells if cell["cell_type"] == "code"]
+        return {number: "".join(cell["source"]) for number, cell in cells if cell["cell_type"] == "code"}
     except (AttributeError, KeyError, TypeError):
         raise FileError(path, "not a notebook: it needs a list of `cells`, each with a type and a source") from None
-    # A new import goes into the first cell, which therefore has to be Python.
-    filled = (each for each in sources if each[1].strip())
-    return dict(dropwhile(lambda each: not magics.is_python(each[1]), filled))
 
 
 def _is_python(metadata: dict[str, Any]) -> bool:

@@ -1,99 +1,64 @@
-"""Saves files so that nothing can be lost: atomically, over unchanged originals only, with a backup where needed."""
+"""Writes a file whole or not at all, and keeps the project's `.torchlift/`."""
 
 from __future__ import annotations
 
 import contextlib
-import json
+import errno
 import os
 import shutil
-import stat
-import tempfile
-import time
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from torchlift.errors import FileError
-from torchlift.source import git
-from torchlift.source.files import SourceFile
-
-BACKUP_FORMAT = 1
+STATE_FOLDER = ".torchlift"
 
 
-def state_folder(root: Path) -> Path:
-    """The project's `.torchlift/`, which keeps itself out of git."""
-    folder = root / ".torchlift"
-    folder.mkdir(exist_ok=True)
-    if not (folder / ".gitignore").exists():
+def state_folder(root: Path, part: str = "") -> Path:
+    """The project's `.torchlift/`, which keeps itself out of git, or a folder in it. Raises OSError."""
+    folder = root / STATE_FOLDER
+    for each in (folder, folder / part):
+        if os.path.islink(each):
+            raise OSError(errno.ELOOP, "it is a link, which could lead out of the project", str(each))
+        each.mkdir(exist_ok=True)
+    if not os.path.lexists(folder / ".gitignore"):
         write_atomically(folder / ".gitignore", b"*\n")
-    return folder
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    with _staged(path, data) as temporary:
-        os.replace(temporary, path)
-
-
-class Writer:
-    """Saves the files of one run."""
-
-    def __init__(self, root: Path, paths: Iterable[Path] = ()) -> None:
-        """Git is asked about all the `paths` at once. Any other file that is saved gets a backup."""
-        self.root = root
-        self._in_git = git.restored_contents(paths)
-        #: Holds the originals that git could not restore, laid out as in the project.
-        self.backup: Path | None = None
-        self.backed_up: list[Path] = []
-
-    def save(self, source: SourceFile, text: str) -> None:
-        path, data = source.path, source.encode(text)
-        try:
-            if not os.access(path, os.W_OK) or not path.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
-                raise FileError(path, "read-only, so it was left as it is")
-            _require_unchanged(source)
-            if self._in_git.get(path) != source.data:
-                self._back_up(source)
-            with _staged(path, data) as temporary:
-                _require_unchanged(source)
-                os.replace(temporary, path)
-        except OSError as error:
-            raise FileError(path, f"cannot be saved, so it was left as it is: {error.strerror}") from None
-
-    def set_aside(self, source: SourceFile, text: str) -> Path:
-        """Keeps a version that could not be saved in its place. Raises FileError or OSError."""
-        data = source.encode(text)
-        copy = self._dated_folder("unsaved") / source.path.name
-        write_atomically(copy, data)
-        return copy
-
-    def _dated_folder(self, kind: str) -> Path:
-        folder = state_folder(self.root) / kind
-        folder.mkdir(exist_ok=True)
-        return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=folder))
-
-    def _back_up(self, source: SourceFile) -> None:
-        if self.backup is None:
-            run = self._dated_folder("backups")
-            write_atomically(run / "backup.json", json.dumps({"version": BACKUP_FORMAT}).encode())
-            self.backup = run / "files"
-        copy = self.backup / source.path.relative_to(self.root)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(copy, source.data)
-        shutil.copymode(source.path, copy)
-        self.backed_up.append(source.path)
-
-
-def _require_unchanged(source: SourceFile) -> None:
-    if source.path.read_bytes() != source.data:
-        raise FileError(source.path, "changed on disk while torchlift ran, so it was not overwritten; run again")
+    return folder / part
 
 
 @contextlib.contextmanager
-def _staged(path: Path, data: bytes) -> Iterator[Path]:
-    """A complete, flushed copy beside the path, with the path's mode and owner."""
-    temporary = path.with_name(f".torchlift-{os.urandom(6).hex()}.tmp")
+def locked(root: Path) -> Iterator[None]:
+    """Waits until no other run saves in this project. The system frees the lock of a run that was killed."""
+    descriptor = os.open(state_folder(root) / "lock", os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o666)
     try:
-        with open(temporary, "xb") as file:
-            if path.exists():
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
+        else:
+            import fcntl
+
+            with contextlib.suppress(OSError):  # many a cluster's file system has no locks
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    with staged(path, data, temporary_for(path, os.urandom(6).hex()), mode) as temporary:
+        os.replace(temporary, path)
+
+
+def temporary_for(path: Path, label: str) -> Path:
+    return path.with_name(f".torchlift-{label}.tmp")
+
+
+@contextlib.contextmanager
+def staged(path: Path, data: bytes, temporary: Path, mode: int = 0o666) -> Iterator[Path]:
+    """A complete, flushed copy to take the path's place, with its mode and owner. `mode` is for a new file."""
+    try:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            with contextlib.suppress(FileNotFoundError):
                 status = path.stat()
                 with contextlib.suppress(OSError, AttributeError):
                     os.chown(temporary, status.st_uid, status.st_gid)
