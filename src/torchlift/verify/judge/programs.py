@@ -66,6 +66,8 @@ class Yardstick(Enum):
     #: It needed no old rule.
     ORIGINAL = auto()
     OLD_RULES = auto()
+    #: The old rules, and Python 2's as well.
+    AS_PYTHON2 = auto()
     OLD_TORCH = auto()
 
 
