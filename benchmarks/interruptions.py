@@ -1,9 +1,9 @@
-"""Kills `migrate` at random moments, and runs two at once. Each file must end wholly old or wholly new.
+"""Kills `migrate` at random moments, and runs two at once. No file may tear, and no save stay half made.
 
 usage: interruptions.py CHECKOUT [KILLS]
 
 The checkout is copied for each run. Files are saved in the last moment of a run, so every other kill comes just after
-the first of them has changed.
+the first of them has changed. After each kill, `check` has to finish the save, and `undo` to take it back.
 """
 
 import random
@@ -17,9 +17,9 @@ from pathlib import Path
 from repositories import fresh_copy, sources
 
 
-def start(folder: Path) -> subprocess.Popen[bytes]:
+def start(folder: Path, command: str = "migrate") -> subprocess.Popen[bytes]:
     quiet = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
-    return subprocess.Popen([sys.executable, "-m", "torchlift", "migrate"], cwd=folder, **quiet)
+    return subprocess.Popen([sys.executable, "-m", "torchlift", command], cwd=folder, **quiet)
 
 
 def states(folder: Path, old: dict[Path, str], new: dict[Path, str]) -> Counter[str]:
@@ -46,8 +46,12 @@ def main(checkout: Path, kills: int) -> None:
                 time.sleep(generator.uniform(0, duration))
             process.kill()
             process.wait()
-            outcomes[" and ".join(sorted(states(folder, old, new)))] += 1
-        print(f"{kills} kills, by the files that they left: {dict(outcomes)}")
+            stages = [states(folder, old, new)]
+            for command in ("check", "undo"):
+                start(folder, command).wait()
+                stages.append(states(folder, old, new))
+            outcomes[" -> ".join(" and ".join(sorted(each)) for each in stages)] += 1
+        print(f"{kills} kills, by the files after the kill -> after `check` -> after `undo`: {dict(outcomes)}")
         folder = fresh_copy(checkout, scratch)
         for process in [start(folder), start(folder)]:
             process.wait()

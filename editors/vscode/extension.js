@@ -6,6 +6,8 @@ const { LanguageClient } = require("vscode-languageclient/node");
 
 const IS_WINDOWS = process.platform === "win32";
 const EXECUTABLE = IS_WINDOWS ? "torchlift.exe" : "torchlift";
+// The server asks for whole notebooks; their cells are named here for hovers and actions.
+const SCHEMES = ["file", "untitled", "vscode-notebook-cell"];
 
 let client;
 let restarts = Promise.resolve();
@@ -53,7 +55,7 @@ async function start(environments, outputChannel) {
   client = new LanguageClient(
     "torchlift",
     { command, args: ["lsp", ...settings.get("arguments")], options: { cwd: folder } },
-    { documentSelector: ["file", "untitled"].map((scheme) => ({ scheme, language: "python" })), outputChannel },
+    { documentSelector: SCHEMES.map((scheme) => ({ scheme, language: "python" })), outputChannel },
   );
   await client.start().catch(() => {}); // the client has shown the cause already
 }

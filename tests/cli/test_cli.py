@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
+from grouped import IGNORED_CALLER, OLD_FUNCTION, rewritten_names
 from helpers import IMPORTS, run, write_files
+from torchlift.workspace import open_workspace
 
 MIXED = (
     IMPORTS
@@ -68,12 +70,46 @@ def test_the_configuration_selects_and_the_flag_wins(here):
         ("[tool.torchlift]\nselect = 'masks'", [], "must be a list of strings"),
         ("[tool.torchlift]\nversion = 9", [], "upgrade torchlift"),
         ("[tool.torchlift", [], "not valid TOML"),
+        ("[tool.torchlift]\nfrom-torch = 1.10", [], 'in quotes, as in "1.10"; as a number, that would be 1.1'),
+        ("tool.torchlift = { from-torch = 2.10 }", [], 'in quotes, as in "2.10"'),
+        ("[tool.torchlift]\nfrom-torch = true", [], "is no PyTorch version"),
     ],
 )
 def test_a_wrong_call_gets_one_clear_line(here, configuration, flags, message):
     write_files(here, {"pyproject.toml": configuration})
     result = run("check", *flags)
     assert result.exit_code == 2 and message in result.stderr and result.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("written", "read"), [("0.4", (0, 4)), ("1.0", (1, 0)), ("1.11", (1, 11)), ("1", (1, 0)), ('"1.10"', (1, 10))]
+)
+def test_a_from_torch_that_toml_keeps_is_read_exactly(here, written, read):
+    write_files(here, {"pyproject.toml": f"[tool.torchlift]\nfrom-torch = {written}"})
+    assert open_workspace([]).sources.from_torch == read
+
+
+@pytest.mark.parametrize("comment", ["ignore[legacy-constuctor]", "ignore[masks, Legacy]", "ignore-file[legcy]"])
+def test_a_misspelt_ignore_comment_is_named_and_its_code_is_left(here, comment):
+    text = f"import torch\ny = torch.Tensor(1, 2)  # torchlift: {comment}\n"
+    write_files(here, {"a.py": text})
+    for command in ("check", "check", "fix"):
+        result = run(command)
+        assert result.exit_code == 1 and result.stderr.startswith("warning: a.py:2: this ignore comment names")
+        assert "did you mean 'legacy" in result.stderr and (here / "a.py").read_text() == text
+    assert [each["line"] for each in json.loads(run("check", "--format", "json").stdout)["warnings"]] == [2]
+    assert run("check", "--format", "github").stdout.startswith("::warning title=torchlift,file=a.py,line=2::")
+
+
+def test_a_misspelt_ignore_comment_leaves_its_whole_group(here):
+    write_files(here, {**OLD_FUNCTION, "net.py": IGNORED_CALLER.replace("ignore", "ignore[api-function-instanse]")})
+    assert "did you mean" in run("fix").stderr and rewritten_names(here) == set()
+
+
+def test_a_comment_for_a_rule_that_is_not_installed_fails_no_run(here):
+    write_files(here, {"a.py": "import torch\ny = torch.Tensor(1, 2)  # torchlift: ignore[team-sqrt]\n"})
+    result = run("fix", "--select", "legacy")
+    assert result.exit_code == 0 and "'team-sqrt', which is no rule" in result.stderr
 
 
 def test_rules_lists_and_explains():

@@ -154,3 +154,49 @@ class Buffer:
         command = await self.action(snippet, "Verify")
         params = types.ExecuteCommandParams(command.command, command.arguments)
         return await self.client.workspace_execute_command_async(params)
+
+
+class Notebook:
+    """Its first cell is Markdown. Changes go out as ranges, as VS Code sends them."""
+
+    def __init__(self, editor, path, *sources):
+        self.editor, self.client, self.uri, self.made = editor, editor.client, path.as_uri(), 0
+        items = [self._item("markdown", "Variable(x)"), *(self._item("python", each) for each in sources)]
+        self.cells = [Buffer(editor, each.uri, each.text) for each in items]
+        document = types.NotebookDocument(self.uri, "jupyter-notebook", 1, [*map(self._cell, items)])
+        self.client.notebook_document_did_open(types.DidOpenNotebookDocumentParams(document, items))
+
+    def _item(self, language, text):
+        self.made += 1
+        return types.TextDocumentItem(f"vscode-notebook-cell:{self.uri[7:]}#{self.made}", language, 1, text)
+
+    def _cell(self, item):
+        kind = types.NotebookCellKind.Code if item.language_id == "python" else types.NotebookCellKind.Markup
+        return types.NotebookCell(kind, item.uri)
+
+    def _send(self, **changes):
+        event = types.NotebookDocumentChangeEvent(cells=types.NotebookDocumentCellChanges(**changes))
+        identifier = types.VersionedNotebookDocumentIdentifier(1, self.uri)
+        self.client.notebook_document_did_change(types.DidChangeNotebookDocumentParams(identifier, event))
+
+    def edit(self, cell, edits):
+        cell.text, cell.version = edited(cell.text, edits, self.editor.encoding), cell.version + 1
+        changes = [types.TextDocumentContentChangePartial(each.range, each.new_text) for each in reversed(edits)]
+        identifier = types.VersionedTextDocumentIdentifier(cell.version, cell.uri)
+        self._send(text_content=[types.NotebookDocumentCellContentChanges(identifier, changes)])
+
+    def replace_cell(self, index, source):
+        item, old = self._item("python", source), self.cells[index]
+        self.cells[index] = Buffer(self.editor, item.uri, source)
+        array = types.NotebookCellArrayChange(index, 1, [self._cell(item)])
+        self._send(structure=types.NotebookDocumentCellChangeStructure(array, [item], [old.identifier]))
+
+    async def apply(self, action):
+        for change in (await self.client.code_action_resolve_async(action)).edit.document_changes:
+            [cell] = (each for each in self.cells if each.uri == change.text_document.uri)
+            assert change.text_document.version == cell.version
+            self.edit(cell, change.edits)
+
+    def close(self):
+        identifier, cells = types.NotebookDocumentIdentifier(self.uri), [each.identifier for each in self.cells]
+        self.client.notebook_document_did_close(types.DidCloseNotebookDocumentParams(identifier, cells))

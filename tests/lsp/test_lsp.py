@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from concurrent.futures import Future
 
 import pytest
 import pytest_asyncio
@@ -12,7 +13,7 @@ from pytest_lsp import client_capabilities
 from grouped import CALLER as SCALE_CALLER
 from grouped import DEFINITION, IGNORED_CALLER, OLD_FUNCTION
 from helpers import commit_all, run, source, write_files
-from lsp_editor import started
+from lsp_editor import Notebook, started
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -274,6 +275,68 @@ async def fix_awkward_text(editor, root, newline):
 async def test_positions_in_utf_16(editor, root, newline):
     assert editor.encoding == "utf-16"
     await fix_awkward_text(editor, root, newline)
+
+
+@pytest.mark.parametrize("first_line", ["", "import torch; z = torch.Tensor(1, 2)\n"])
+async def test_a_byte_order_mark_stays_and_moves_nothing(editor, root, first_line):
+    buffer = editor.open(write_files(root, {"a.py": f"\ufeff{first_line}{OLD}"}) / "a.py")
+    covered = {buffer.covered_by(each.range) for each in await buffer.diagnostics()}
+    assert covered == {"Variable(torch.ones(3))", *filter(None, [first_line[18:-1]])}
+    assert not first_line or (await buffer.hover("torch.Tensor") and not await buffer.hover(" torch.Tensor"))
+    await buffer.apply(await buffer.action("Variable(", "Make all"))
+    assert buffer.text == "\ufeff" + first_line.replace("Tensor", "empty") + NEW
+
+
+@pytest.mark.parametrize(
+    ("method", "params"),
+    [
+        (types.TEXT_DOCUMENT_HOVER, {"textDocument": {"uri": "file:///a.py"}}),
+        (types.TEXT_DOCUMENT_HOVER, {"textDocument": {"uri": "x"}, "position": {"line": -1, "character": "a"}}),
+        (types.TEXT_DOCUMENT_CODE_ACTION, None),
+        (types.WORKSPACE_EXECUTE_COMMAND, [1]),
+        (types.CODE_ACTION_RESOLVE, {"title": "a", "data": {"uri": 1}}),
+    ],
+)
+async def test_a_request_with_invalid_parameters_is_answered(editor, method, params):
+    protocol, answer = editor.client.protocol, Future()
+    protocol._request_futures["invalid"] = answer  # the client would refuse to send it
+    protocol._send_data({"jsonrpc": "2.0", "id": "invalid", "method": method, "params": params})
+    with pytest.raises(JsonRpcException) as raised:
+        await asyncio.wait_for(asyncio.wrap_future(answer), 20)
+    assert raised.value.code == types.ErrorCodes.InvalidParams
+
+
+async def test_a_misspelt_ignore_comment_is_underlined(editor, root):
+    buffer = editor.open(root / "a.py", "import torch\nx = 1  # torchlift: ignore[legcy]\n")
+    [found] = await buffer.diagnostics()
+    assert found.range.start.line == 1 and "did you mean 'legacy'" in found.message
+
+
+async def test_a_notebook_is_checked_and_fixed_cell_by_cell(editor, root):
+    imports = "%matplotlib inline\nimport torch\nfrom torch.autograd import Variable"
+    notebook = Notebook(editor, root / "a.ipynb", "Prose (", imports, "", "!ls\ns = '😀'; y = Variable(torch.ones(3))")
+    _, prose, first, empty, last = notebook.cells
+    [found], [complaint] = await last.diagnostics(), await prose.diagnostics()
+    assert last.covered_by(found.range) == "Variable(torch.ones(3))" and "not valid Python" in complaint.message
+    assert (await last.hover("Variable(")).range == found.range and await empty.actions() == []
+    assert (await last.action("Variable(", "Verify")).arguments == (last.uri, 1)
+    assert await last.action("Variable(", "Ignore legacy-variable on line 2")
+    await notebook.apply(await last.action("Variable(", "Fix"))
+    assert (first.text, last.text) == ("%matplotlib inline\nimport torch", "!ls\ns = '😀'; y = torch.ones(3)")
+    assert await last.rules() == []
+    notebook.replace_cell(3, "x = torch.Tensor(1, 2)")
+    assert await notebook.cells[3].rules() == ["legacy-constructor"]
+    notebook.replace_cell(1, "")
+    await prose.comes_to_have()
+    notebook.close()
+    await notebook.cells[3].comes_to_have()
+
+
+async def test_an_excluded_notebook_is_left_alone(editor, root):
+    write_files(root, {"pyproject.toml": "[tool.torchlift]\nexclude = ['*.ipynb']\n", "a.ipynb": "{}"})
+    notebook = Notebook(editor, root / "a.ipynb", OLD, "def (")
+    assert await notebook.cells[1].rules() == await notebook.cells[2].rules() == []
+    notebook.close()
 
 
 async def test_a_plain_client_that_counts_in_utf_8_and_opens_a_download(tmp_path):

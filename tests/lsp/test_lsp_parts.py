@@ -53,7 +53,9 @@ def test_every_stage_of_typing_a_file_is_survived(tmp_path):
     for length in range(len(text) + 1):
         checked = checker.check(document(tmp_path / "a.py", text[:length]), {}, [])
         assert not checked.errors
-        assert all(hover(checked, each.range.start, as_markdown=True) for each in diagnostics(checked))
+        assert all(
+            hover(checked, each.range.start, as_markdown=True) for each in diagnostics(checked)[checked.document.uri]
+        )
     assert len(checked.findings) > 3
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from helpers import write_files
+from helpers import run, write_files
 
 PADDING = "# padding\n" * 20_000
 OLD, NEW = (f"import torch\ny = torch.{name}(1, 2)\n{PADDING}" for name in ("Tensor", "empty"))
@@ -29,6 +29,8 @@ def test_a_kill_while_files_are_saved_tears_none(tmp_path, seed):
     assert watched.read_text() == NEW
     assert {(tmp_path / name).read_text() for name in NAMES} <= {OLD, NEW}
     assert {path.read_text() for path in (tmp_path / ".torchlift").rglob("*.py")} == {OLD}
+    run("undo", tmp_path)
+    assert {(tmp_path / name).read_text() for name in NAMES} == {OLD} and not list(tmp_path.glob(".torchlift-*"))
 
 
 def test_two_runs_at_once_leave_every_file_fixed(tmp_path):

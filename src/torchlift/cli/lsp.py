@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from torchlift.cli import options
-from torchlift.errors import UsageError
+from torchlift.errors import StreamError, UsageError
 
 
 @click.command()
@@ -18,6 +18,8 @@ def lsp(**running: Any) -> None:
     Speaks the Language Server Protocol on stdin and stdout. Only the editor's "verify" action runs your code, and the
     options are for that action.
     """
+    if sys.__stdin__ is None:
+        raise StreamError("standard input cannot be read: it is closed")
     if sys.stdin.isatty():
         raise UsageError("this command is for an editor to start; name it there as the language server for Python")
     from torchlift.lsp.server import serve

@@ -33,10 +33,10 @@ class _Guarded:
         try:
             return method(*arguments)
         except OSError as error:
-            raise stream_error(self._name, error) from None
+            raise _failure(self._name, error) from None
 
 
-def stream_error(name: str, error: OSError) -> StreamError:
+def _failure(name: str, error: OSError) -> StreamError:
     verb = "read" if name == "stdin" else "written"
     return StreamError(f"{_NAMES[name]} cannot be {verb}: {_CAUSES.get(error.errno or 0, error.strerror)}")
 

@@ -7,15 +7,17 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from lsprotocol import types
 from pygls.uris import to_fs_path
 
 from torchlift import interpreter
 from torchlift.lsp.checking import Checked, Checker
 from torchlift.lsp.documents import Document
+from torchlift.lsp.notebooks import OpenNotebook
+from torchlift.source.cells import NOTEBOOK_SUFFIX
 
 T = TypeVar("T")
 #: How long typing must pause before the document is checked.
@@ -30,6 +32,7 @@ class OpenBuffers:
     def __init__(self, publish: Callable[[Checked], None]) -> None:
         self.documents: dict[str, Document] = {}
         self.opened_texts: dict[str, str] = {}
+        self._notebooks: dict[str, OpenNotebook] = {}
         self._publish = publish
         self._folders: list[Path] = []
         self._checker = Checker()
@@ -41,26 +44,56 @@ class OpenBuffers:
         self.rescan()
 
     def open(self, uri: str, version: int, text: str, position_encoding: str) -> None:
-        path = _local_path(uri)
-        if path is None or os.path.isdir(path):  # an untitled buffer
-            name = f"untitled_{hashlib.sha256(uri.encode()).hexdigest()[:8]}.py"
-            path = (self._folders[0] if self._folders else Path.cwd()) / name
-        self.documents[uri], self.opened_texts[uri] = Document(uri, path, version, text, position_encoding), text
-        self.rescan()
-        self._schedule(uri, 0)
+        self._add(Document(uri, self._path_of(uri, ".py"), version, "", position_encoding).with_sent(version, text))
 
     def change(self, uri: str, version: int, text: str) -> None:
-        self.documents[uri] = replace(self.documents[uri], version=version, text=text)
-        for each in self.documents:
-            self._schedule(each, DEBOUNCE_SECONDS if each == uri else _OTHERS_SECONDS)
+        self._update(self.documents[uri].with_sent(version, text))
+
+    def open_notebook(self, params: types.DidOpenNotebookDocumentParams, position_encoding: str) -> None:
+        uri, order = params.notebook_document.uri, [each.document for each in params.notebook_document.cells]
+        notebook = self._notebooks[uri] = OpenNotebook(
+            uri, self._path_of(uri, NOTEBOOK_SUFFIX), position_encoding, order
+        )
+        notebook.open_cells(params.cell_text_documents)
+        self._add(notebook.document())
+
+    def change_notebook(self, uri: str, changes: types.NotebookDocumentCellChanges) -> None:
+        if changes.structure or changes.text_content:  # running a cell changes only its metadata
+            self._notebooks[uri].change(changes)
+            self._update(self._notebooks[uri].document())
 
     def close(self, uri: str) -> None:
         if uri in self.documents:
             self._pending.pop(uri).cancel()
+            self._notebooks.pop(uri, None)
             del self.opened_texts[uri]
             self._publish(Checked(self.documents.pop(uri)))
             self._engine.submit(self._checker.forget, uri)
             self.rescan()
+
+    def shown_in(self, uri: str) -> Document | None:
+        """The document to which this buffer belongs."""
+        return next((each for each in self.documents.values() if any(b.uri == uri for b in each.buffers)), None)
+
+    def _path_of(self, uri: str, suffix: str) -> Path:
+        path = _local_path(uri)
+        if path is None or os.path.isdir(path):  # an untitled buffer
+            name = f"untitled_{hashlib.sha256(uri.encode()).hexdigest()[:8]}{suffix}"
+            return (self._folders[0] if self._folders else Path.cwd()) / name
+        return path
+
+    def _add(self, document: Document) -> None:
+        self.documents[document.uri], self.opened_texts[document.uri] = document, document.text
+        self.rescan()
+        self._schedule(document.uri, 0)
+
+    def _update(self, document: Document) -> None:
+        earlier, self.documents[document.uri] = self.documents[document.uri], document
+        kept = {buffer.uri for buffer in document.buffers}
+        for deleted_cell in (each for each in earlier.buffers if each.uri not in kept):
+            self._publish(Checked(deleted_cell))
+        for uri in self.documents:
+            self._schedule(uri, DEBOUNCE_SECONDS if uri == document.uri else _OTHERS_SECONDS)
 
     def rescan(self) -> None:
         """Something may have changed on disk."""

@@ -42,7 +42,8 @@ def code_actions(
         yield from (_quick_fix(document, each) for each in here if each.fix_class is not FixClass.MANUAL)
         # One comment serves every finding of a rule on its line.
         for each in {(each.rule, each.start[0]): each for each in here}.values():
-            yield _action(document, f"Ignore {each.rule} on line {each.start[0]}", Action.IGNORE, each)
+            _, line = document.buffer_line(each.start[0])
+            yield _action(document, f"Ignore {each.rule} on line {line}", Action.IGNORE, each)
     # A finding of another class may still have a safe fix to fall back on.
     candidates = {FixClass.SAFE} if not context.only else set(_VERBS)
     if _is_wanted(FIX_ALL, context.only) and any(each.fix_class in candidates for each in checked.findings):
@@ -51,7 +52,8 @@ def code_actions(
     if not context.only and (here or context.trigger_kind is not types.CodeActionTriggerKind.Automatic):
         name = unit_at(checked.snapshot.project.load(document.path), selection.start.line + 1)
         title = f"Verify {'the top-level code' if name == TOP_LEVEL else name} by running it"
-        yield types.Command(title, VERIFY_COMMAND, arguments=[document.uri, selection.start.line])
+        buffer, line = document.buffer_line(selection.start.line + 1)
+        yield types.Command(title, VERIFY_COMMAND, arguments=[buffer.uri, line - 1])
 
 
 def _findings_at(checked: Checked, selection: types.Range) -> list[Diagnostic]:

@@ -7,6 +7,7 @@ from lsprotocol import types
 from torchlift.errors import FileError
 from torchlift.lsp.checking import Checked
 from torchlift.lsp.documents import Document
+from torchlift.rewrite.ignore_comments import unknown_names
 from torchlift.rewrite.results import Diagnostic
 from torchlift.rewrite.rules import Severity
 
@@ -19,16 +20,26 @@ _SEVERITIES = {
 }
 
 
-def diagnostics(checked: Checked) -> list[types.Diagnostic]:
+def diagnostics(checked: Checked) -> dict[str, list[types.Diagnostic]]:
+    """By the URI of each of the document's buffers."""
     document = checked.document
-    return [
-        *(_failure(document, error) for error in checked.errors),
-        *(diagnostic(document, finding) for finding in checked.findings),
-    ]
+    found: dict[str, list[types.Diagnostic]] = {buffer.uri: [] for buffer in document.buffers}
+    complaints = list(checked.errors)
+    if checked.snapshot is not None:
+        complaints += document.bad_cells
+        complaints += [FileError(document.path, each.message, each.line) for each in unknown_names(document.text)]
+    for error in complaints if found else ():
+        buffer, line = document.buffer_line(error.line or 1, error.cell)
+        extent = types.Range(buffer.position(line, 1), buffer.line_end(line))
+        found[buffer.uri].append(types.Diagnostic(extent, error.cause, types.DiagnosticSeverity.Warning, source=SOURCE))
+    for finding in checked.findings:
+        buffer, _ = document.buffer_line(finding.start[0])
+        found[buffer.uri].append(diagnostic(document, finding))
+    return found
 
 
 def diagnostic(document: Document, finding: Diagnostic) -> types.Diagnostic:
-    extent = underlined(document, finding)
+    _, extent = document.buffer_range(underlined(document, finding))
     return types.Diagnostic(extent, finding.message, _SEVERITIES[finding.severity], finding.rule, source=SOURCE)
 
 
@@ -37,9 +48,3 @@ def underlined(document: Document, finding: Diagnostic) -> types.Range:
     line = finding.start[0]
     end = document.position(*finding.end) if finding.end[0] == line else document.line_end(line)
     return types.Range(document.position(*finding.start), end)
-
-
-def _failure(document: Document, error: FileError) -> types.Diagnostic:
-    line = min(error.line or 1, len(document.lines.starts))
-    extent = types.Range(document.position(line, 1), document.line_end(line))
-    return types.Diagnostic(extent, error.cause, types.DiagnosticSeverity.Warning, source=SOURCE)

@@ -30,7 +30,8 @@ def hover(checked: Checked, position: types.Position, *, as_markdown: bool) -> t
     by_rule = {finding.rule: finding for _, finding in innermost_first}
     parts = [_explanation(finding, as_markdown) for finding in by_rule.values()]
     kind = types.MarkupKind.Markdown if as_markdown else types.MarkupKind.PlainText
-    return types.Hover(types.MarkupContent(kind, "\n\n---\n\n".join(parts)), innermost_first[0][0])
+    _, extent = checked.document.buffer_range(innermost_first[0][0])
+    return types.Hover(types.MarkupContent(kind, "\n\n---\n\n".join(parts)), extent)
 
 
 def escaped(text: str) -> str:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import logging
+import contextlib
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcContentModified, JsonRpcInvalidParams
@@ -23,6 +23,7 @@ from torchlift.lsp.diagnostics import diagnostics
 from torchlift.lsp.documents import Document
 from torchlift.lsp.hover import hover
 from torchlift.lsp.progress_bar import shown_progress
+from torchlift.lsp.protocol import Outgoing, Protocol, quieten_pygls
 from torchlift.lsp.verifying import Report, Verification
 from torchlift.lsp.workspace_edits import NoEdit, workspace_edit
 from torchlift.report.text import Line
@@ -30,13 +31,16 @@ from torchlift.signals import INTERRUPTED, interruption
 from torchlift.verify import Options
 
 _OUTDATED = "the text has changed since this action was offered"
-_WATCHED = "**/{*.py,pyproject.toml,.gitignore,requirements*.txt,environment*.yml,environment*.yaml,README*}"
+_WATCHED = "**/{*.py,*.PY,*.pyw,*.ipynb,pyproject.toml,.gitignore,requirements*.txt,environment*.y*ml,README*}"
+#: With cells of every kind, so that they have the numbers that `check` gives them.
+_NOTEBOOKS = types.NotebookDocumentSyncOptions([types.NotebookDocumentFilterWithNotebook("*")], save=True)
 
 
 class Server(LanguageServer):
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, outgoing: Outgoing) -> None:
         # Whole texts, because pygls misplaces an incremental change below a form feed.
-        super().__init__("torchlift", __version__, types.TextDocumentSyncKind.Full)
+        super().__init__("torchlift", __version__, types.TextDocumentSyncKind.Full, _NOTEBOOKS, protocol_cls=Protocol)
+        self._outgoing = outgoing
         self.options = options
         self.buffers = OpenBuffers(self._publish)
         self.is_verifying = False
@@ -48,6 +52,10 @@ class Server(LanguageServer):
             return None
 
     def shutdown(self) -> None:
+        if failure := self._outgoing.failure:
+            with contextlib.suppress(OSError):
+                os.write(2, f"error: standard output cannot be written: {failure.strerror}\n".encode())
+            os._exit(2)
         if interruption.is_set():  # the work is cleared up, but pygls would wait for the thread that reads the input
             os._exit(INTERRUPTED)
         super().shutdown()  # type: ignore[no-untyped-call]
@@ -58,16 +66,22 @@ class Server(LanguageServer):
         self.window_show_message(types.ShowMessageParams(kind, f"torchlift: {plain}"))
 
     def _publish(self, checked: Checked) -> None:
-        document = checked.document
-        version = document.version if document.uri in self.buffers.documents else None
-        self.text_document_publish_diagnostics(
-            types.PublishDiagnosticsParams(document.uri, diagnostics(checked), version)
-        )
+        found, is_open = diagnostics(checked), checked.document.uri in self.buffers.documents
+        for buffer in checked.document.buffers:
+            version = buffer.version if is_open else None
+            self.text_document_publish_diagnostics(
+                types.PublishDiagnosticsParams(buffer.uri, found[buffer.uri], version)
+            )
 
 
 def serve(options: Options) -> None:
     """Until the editor says to exit, or goes away."""
-    server = Server(options)
+    # The protocol gets streams of its own, out of reach of a rule that prints or a child process that reads.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), Outgoing(os.fdopen(os.dup(1), "wb"))
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(sys.stderr.fileno(), 1)
+    server = Server(options, outgoing)
     server.feature(types.INITIALIZED)(_initialized)
     server.feature(types.SHUTDOWN)(_shutdown)
     server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)(_folders_changed)
@@ -76,19 +90,18 @@ def serve(options: Options) -> None:
     server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_opened)
     server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_changed)
     server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(_closed)
+    server.feature(types.NOTEBOOK_DOCUMENT_DID_OPEN)(_notebook_opened)
+    server.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)(_notebook_changed)
+    server.feature(types.NOTEBOOK_DOCUMENT_DID_SAVE)(_disk_changed)
+    server.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)(_notebook_closed)
     server.feature(types.TEXT_DOCUMENT_HOVER)(_hover)
     kinds = types.CodeActionOptions([QUICK_FIX, FIX_ALL], resolve_provider=True)
     server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_code_actions)
     server.feature(types.CODE_ACTION_RESOLVE)(_resolve)
     server.command(VERIFY_COMMAND)(_verify)
-    # The protocol gets streams of its own, out of reach of a rule that prints or a child process that reads.
-    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
-    os.dup2(sys.stderr.fileno(), 1)
-    logging.getLogger("pygls").setLevel(logging.ERROR)  # it warns of every cancellation that comes too late
+    quieten_pygls()
     interpreter.prepare_for_editor()
-    server.start_io(incoming, outgoing)
+    server.start_io(incoming, cast(BinaryIO, outgoing))
 
 
 def _initialized(ls: Server, _: types.InitializedParams) -> None:
@@ -126,24 +139,45 @@ def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
     ls.buffers.close(params.text_document.uri)
 
 
+def _notebook_opened(ls: Server, params: types.DidOpenNotebookDocumentParams) -> None:
+    ls.buffers.open_notebook(params, ls.workspace.position_encoding or "utf-16")
+
+
+def _notebook_changed(ls: Server, params: types.DidChangeNotebookDocumentParams) -> None:
+    if params.change.cells:
+        ls.buffers.change_notebook(params.notebook_document.uri, params.change.cells)
+
+
+def _notebook_closed(ls: Server, params: types.DidCloseNotebookDocumentParams) -> None:
+    ls.buffers.close(params.notebook_document.uri)
+
+
+def _located(ls: Server, uri: str, position: types.Position) -> tuple[str, types.Position] | None:
+    """The URI of the document that has this place of a buffer, and the place in that document."""
+    document = ls.buffers.shown_in(uri)
+    own = document.own_position(uri, position) if document else None
+    return (document.uri, own) if document and own else None
+
+
 async def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
-    if params.text_document.uri not in ls.buffers.documents:
+    place = _located(ls, params.text_document.uri, params.position)
+    if place is None:
         return None
+    uri, position = place
     as_markdown = types.MarkupKind.Markdown in (ls.client_has("text_document.hover.content_format") or ())
-    return await ls.buffers.ask(
-        params.text_document.uri, lambda checked: hover(checked, params.position, as_markdown=as_markdown)
-    )
+    return await ls.buffers.ask(uri, lambda checked: hover(checked, position, as_markdown=as_markdown))
 
 
 async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[CodeActionOrCommand]:
-    uri, documents = params.text_document.uri, dict(ls.buffers.documents)
-    if uri not in documents:
+    first, last = (_located(ls, params.text_document.uri, each) for each in (params.range.start, params.range.end))
+    if first is None or last is None:
         return []
+    uri, selection, documents = first[0], types.Range(first[1], last[1]), dict(ls.buffers.documents)
     resolved = ls.client_has("text_document.code_action.resolve_support.properties") or ()
     can_wait = "edit" in resolved and ls.client_has("text_document.code_action.data_support")
 
     def offered(checked: Checked) -> list[CodeActionOrCommand]:
-        actions = code_actions(checked, params.range, params.context)
+        actions = code_actions(checked, selection, params.context)
         return list(actions if can_wait else _resolved_at_once(ls, checked, actions, documents))
 
     found = await ls.buffers.ask(uri, offered)
@@ -169,8 +203,12 @@ def _resolved_at_once(
 async def _resolve(ls: Server, action: types.CodeAction) -> types.CodeAction:
     if not action.data:
         return action
-    uri, documents = action.data["uri"], dict(ls.buffers.documents)
-    if uri not in documents or documents[uri].version != action.data["version"]:
+    match action.data:
+        case {"uri": str(uri), "version": version, "action": str()}:
+            documents = dict(ls.buffers.documents)
+        case _:
+            raise JsonRpcInvalidParams("this is none of torchlift's actions")
+    if uri not in documents or documents[uri].version != version:
         raise JsonRpcContentModified(_OUTDATED)
     try:
         action = await ls.buffers.ask(uri, lambda checked: _with_edit(ls, checked, action, documents))
@@ -197,16 +235,19 @@ def _is_current(ls: Server, documents: Mapping[str, Document]) -> bool:
 
 async def _verify(ls: Server, *arguments: object) -> dict[str, str | None] | None:
     match arguments:
-        case (str(uri), int(line)) if uri in ls.buffers.documents:
-            pass
+        case (str(uri), int(line)) if line >= 0 and ls.buffers.shown_in(uri):
+            place = _located(ls, uri, types.Position(line, 0))
         case _:
             raise JsonRpcInvalidParams(f"{VERIFY_COMMAND} takes an open document's URI and a line from 0")
+    if place is None:
+        ls.tell("nothing was verified: this cell has no code that is checked")
+        return None
     if ls.is_verifying:
         ls.tell("another function is still being verified")
         return None
     ls.is_verifying = True
     try:
-        report = await _verified(ls, uri, line + 1)
+        report = await _verified(ls, place[0], place[1].line + 1)
     except (UsageError, FileError) as error:
         ls.tell(f"nothing was verified: {error}")
         return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +39,14 @@ def workspace_edit(
         raise NoEdit("this file is no longer checked")
     documents = {each.path: each for each in (*open_documents, own)}
     changes = []
-    for path, edits in _edits(checked, snapshot, data).items():
+    for path, edits in _edits(checked, snapshot, data, documents.keys()).items():
         document = documents.get(path) or _unopened(path, snapshot, own.position_encoding)
-        version = document.version if path in documents else None
-        target = types.OptionalVersionedTextDocumentIdentifier(document.uri, version)
-        changes.append((target, document.text_edits(edits)))
+        try:
+            for buffer, text_edits in document.buffer_edits(edits):
+                version = buffer.version if path in documents else None
+                changes.append((types.OptionalVersionedTextDocumentIdentifier(buffer.uri, version), text_edits))
+        except FileError as error:
+            raise NoEdit(f"{path.name} is {error.cause}") from None
     if is_versioned:
         return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(*each) for each in changes])
     return types.WorkspaceEdit(changes={target.uri: edits for target, edits in changes})
@@ -60,7 +63,7 @@ def _unopened(path: Path, snapshot: Snapshot, position_encoding: str) -> Documen
     return Document(path.as_uri(), path, 0, text, position_encoding)
 
 
-def _edits(checked: Checked, snapshot: Snapshot, data: dict[str, Any]) -> Edits:
+def _edits(checked: Checked, snapshot: Snapshot, data: dict[str, Any], opened: Collection[Path]) -> Edits:
     action = Action(data["action"])
     if action is Action.FIX_ALL:
         return _safe_fixes(checked.document, snapshot)
@@ -70,7 +73,7 @@ def _edits(checked: Checked, snapshot: Snapshot, data: dict[str, Any]) -> Edits:
         raise NoEdit("this finding has changed since the action was offered")
     if action is Action.IGNORE:
         return _ignore_comment(finding, snapshot)
-    return _group_fix(finding, snapshot) if finding.group else _single_fix(checked.document, finding, snapshot)
+    return _group_fix(finding, snapshot, opened) if finding.group else _single_fix(checked.document, finding, snapshot)
 
 
 def _safe_fixes(document: Document, snapshot: Snapshot) -> Edits:
@@ -97,12 +100,12 @@ def _single_fix(document: Document, finding: Diagnostic, snapshot: Snapshot) -> 
     return _as_edits([result])
 
 
-def _group_fix(finding: Diagnostic, snapshot: Snapshot) -> Edits:
+def _group_fix(finding: Diagnostic, snapshot: Snapshot, opened: Collection[Path]) -> Edits:
     def is_agreed(fix: Diagnostic) -> bool:
         return risk(fix.fix_class) <= risk(finding.fix_class)
 
     def may_change(path: Path) -> bool:
-        return snapshot.is_checked(path) and not is_notebook(path)
+        return snapshot.is_checked(path) and (path in opened or not is_notebook(path))
 
     try:
         files = snapshot.groups.make(finding.group, [finding.path], may_change, is_agreed)

@@ -8,12 +8,13 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from torchlift.errors import FileError
 from torchlift.source import magics
 from torchlift.source.lines import Lines, split_lines
-from torchlift.source.parsing import TooDeep, parse
+from torchlift.source.parsing import InNeitherPython, TooDeep, parse
 
 NOTEBOOK_SUFFIX = ".ipynb"
 
@@ -31,6 +32,7 @@ class JoinedCells:
 
     def __init__(self, path: Path, code: Mapping[int, str]) -> None:
         """The code is by cell number."""
+        self.path = path
         filled = {number: source for number, source in code.items() if source.strip()}
         self.errors = [error for number, source in filled.items() if (error := _fault(path, number, source))]
         self.unparsed = {error.cell for error in self.errors if error.cell}
@@ -39,12 +41,25 @@ class JoinedCells:
         self.sources = {number: source for number, source in filled.items() if readable and number >= readable[0]}
         self.text = join_cells(self.sources, self.unparsed)
 
+    def changed_cells(self, text: str) -> dict[int, str]:
+        """Their sources in a new version of the joined text. Raises FileError."""
+        try:
+            new = split_cells(text)
+            if list(new) != list(self.sources):
+                raise ValueError("a fix would reach across cells")
+            if split_cells(self.text) != self.sources:
+                raise ValueError("some of its code reads like torchlift's own stand-in for a magic")
+        except ValueError as error:
+            raise FileError(self.path, f"left as it is, because {error}") from None
+        return {number: source for number, source in new.items() if source != self.sources[number]}
 
+
+@lru_cache(maxsize=1024)  # an editor asks about every cell at every key
 def _fault(path: Path, number: int, source: str) -> FileError | None:
     try:
         parse(join_cells({number: source}))
     except SyntaxError as error:
-        version = ".".join(map(str, sys.version_info[:2]))
+        version = "2 or 3" if isinstance(error, InNeitherPython) else ".".join(map(str, sys.version_info[:2]))
         cause = error.msg if isinstance(error, TooDeep) else f"not valid Python {version}: {error.msg}"
         cause = _MENTIONED_LINE.sub(lambda match: f"line {int(match[1]) - 1}", cause)  # the marker is line 1
         line = min(max((error.lineno or 1) - 1, 1), len(split_lines(source)))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from torchlift.errors import FileError
-from torchlift.source.cells import JoinedCells, split_cells
+from torchlift.source.cells import JoinedCells
 from torchlift.source.lines import Lines, split_lines
 
 NOTEBOOK_FORMAT = 4
@@ -33,25 +33,16 @@ class Notebook(JoinedCells):
     """Raises FileError. Cells are numbered from 1, counting those of every type."""
 
     def __init__(self, path: Path, saved: str) -> None:
-        self.path = path
         self.saved = saved
         self._code = _code_cells(path, saved)
         super().__init__(path, self._code)
 
     def with_text(self, text: str) -> str:
         """The JSON for a new version of the joined text."""
-        try:
-            new = split_cells(text)
-            if list(new) != list(self.sources):
-                raise ValueError("a fix would reach across cells")
-            if split_cells(self.text) != self.sources:
-                raise ValueError("some of its code reads like torchlift's own stand-in for a magic")
-        except ValueError as error:
-            raise FileError(self.path, f"left as it is, because {error}") from None
         parts, done = [], 0
-        for number in (each for each in new if new[each] != self.sources[each]):
+        for number, source in self.changed_cells(text).items():
             old = self._written[number]
-            parts += [self.saved[done : old.start], self._in_layout_of(old, new[number])]
+            parts += [self.saved[done : old.start], self._in_layout_of(old, source)]
             done = old.end
         return "".join([*parts, self.saved[done:]])
 
