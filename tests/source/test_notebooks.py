@@ -181,8 +181,16 @@ def test_migrate_gives_verdicts_by_cell(here):
     cells = [f"%matplotlib inline\n{IMPORTS}", "from __future__ import division\nfrom a import twice", function, stuck]
     cells.append("print(Variable(torch.ones(2)))")
     write_files(here, {"a.ipynb": notebook(*cells), "a.py": "def twice(x):\n    return 2 * x\n"})
+    script = (
+        f"#!/usr/bin/env python\n{IMPORTS}\nfrom a import twice\n\n"
+        + "def {}(x):\n    return twice(Variable(x.exp()))\n"
+    )
+    scripts = {"a": "bare", "a.pyw": "windowed", "B.PY": "capital"}
+    write_files(here, {name: script.format(function) for name, function in scripts.items()})
     run("migrate", "--select", "legacy", "--device", "cpu", "--report", "report.json")
     functions = {each["name"]: each for each in json.loads((here / "report.json").read_text())["functions"]}
+    for name, function in scripts.items():
+        assert [functions[function][key] for key in ("path", "verdict", "scope")] == [name, "equal", "function"]
     f, g = functions["f"], functions["g"]
     assert (functions["<module>"]["verdict"], functions["<module>"]["scope"]) == ("equal", "function")
     assert (f["path"], f["cell"], f["line"], f["verdict"], f["scope"]) == ("a.ipynb", 4, 1, "equal", "function")

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from torchlift.cli import options
+from torchlift.cli.inputs import open_paths
 from torchlift.cli.output import deliver, entry_limit, finish, progress_bar, show
 from torchlift.report.diff import changed_parts, text_diff
 from torchlift.report.outcome import Outcome
@@ -15,7 +16,6 @@ from torchlift.report.text import Line
 from torchlift.rewrite.registry import select_rules
 from torchlift.rewrite.results import Diagnostic
 from torchlift.source.lines import split_lines
-from torchlift.workspace import open_workspace
 
 
 @click.command()
@@ -46,7 +46,7 @@ def migrate(
     from torchlift.report.verdict_summary import VerdictSummary
     from torchlift.verify import Options, Verifier
 
-    workspace = open_workspace(paths, select, ignore, from_torch, target_torch)
+    workspace = open_paths(paths, select, ignore, from_torch, target_torch, may_write=not diff)
     if running["compiles"]:  # whatever is selected, since only these rules can compile the step
         wanted = select_rules(["compile"], [*workspace.config.ignore, *ignore])
         workspace.rules += [each for each in wanted if each not in workspace.rules]

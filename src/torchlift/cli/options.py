@@ -10,6 +10,7 @@ import click
 
 from torchlift.errors import UsageError
 from torchlift.rewrite.registry import installed_rules
+from torchlift.source.roots import real
 from torchlift.workspace import default_jobs
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -41,7 +42,7 @@ def _report_path(_context: click.Context, _parameter: click.Parameter, paths: tu
     for path in paths:
         if path.suffix not in (".json", ".html"):
             raise click.BadParameter(f"{path} must end in .json or .html")
-        if not path.resolve().parent.is_dir():
+        if not real(path).parent.is_dir():
             raise click.BadParameter(f"the folder {path.parent} does not exist")
     return paths
 

@@ -15,7 +15,7 @@ def name_in_worker(root: Path, path: Path) -> str:
 
 
 def is_notebook_in_worker(name: str) -> bool:
-    return name.endswith(_AS_MODULE)
+    return name.lower().endswith(_AS_MODULE)
 
 
 def path_from_worker(root: Path, name: str) -> Path:

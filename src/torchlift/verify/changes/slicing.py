@@ -98,8 +98,11 @@ class Slice:
         sources, module = self.project.sources, self.project.module(path)
         levels = max((each.level for each in module.nodes(ast.ImportFrom)), default=0) if module else 0
         stem = path.parent if path.name == "__init__.py" else path.with_suffix("")
-        top = stem = path if is_notebook(path) else stem  # it may share its stem with a module, and is in no package
-        while not is_notebook(path) and (
+        is_module = path.suffix == ".py"
+        if not is_module:  # it may share its stem with a module, and is in no package
+            stem = path if is_notebook(path) else path / f"{path.stem}_script"
+        top = stem
+        while is_module and (
             top.parent / "__init__.py" in sources.paths
             or len(path.relative_to(top).parts if top != stem else ()) < levels
         ):

@@ -262,7 +262,8 @@ class Planner:
         return old, replace(new, hints=hints, mentions_cuda=mentions_cuda)
 
     def _program(self, kept: Slice, module: str, name: str, folder: Path) -> Program:
-        files = [file for file in sorted(kept.kept) if file.suffix and file.is_relative_to(self.root)]
+        known = kept.project.sources.paths
+        files = [file for file in sorted(kept.kept) if file in known and file.is_relative_to(self.root)]
         inside = {top: place for top, place in kept.top_level.items() if place.is_relative_to(self.root)}
         sources = {self.relative(file): kept.text(file) for file in files}
         top_level = {top: place.relative_to(self.root).as_posix() for top, place in inside.items()}

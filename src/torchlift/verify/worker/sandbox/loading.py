@@ -67,6 +67,11 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
         stems = [os.path.join(folder, name.rpartition(".")[2]) for folder in path or ()]
         for stem in [self.top_level[name]] if name in self.top_level else stems:
+            script = os.path.dirname(stem)
+            if script in self.sources:  # one whose name does not end in `.py` is given as if it held its module
+                spec = importlib.machinery.ModuleSpec(name, self, origin=script)
+                spec.has_location = True
+                return spec
             is_package = any(source.startswith(stem + os.sep) for source in self.sources)
             if is_package or stem + ".py" in self.sources:
                 origin = os.path.join(stem, "__init__.py") if is_package else stem + ".py"
