@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 import warnings
 
 from torchlift.source.lexing import code_only
@@ -15,6 +16,7 @@ ASYNC_NAME = "asyn_"
 
 #: Of syntax nodes. Each term of a sum is a level, and each call of a chain two.
 MAX_NESTING = 1000
+_PARSER_BYTES_PER_CHARACTER = 1000
 
 _ASYNC_AS_NAME = re.compile(r"\basync\b(?!\s+(?:def|for|with)\b)")
 _PRINT_STATEMENT = re.compile(r"(?:^|(?<=[:;\r]))[ \t]*(print(?:[ \t](?=[ \t]*[\w\"\[{~\\])|(?=\")))", re.MULTILINE)
@@ -146,7 +148,20 @@ def _parse(text: str) -> ast.Module:
         warnings.simplefilter("ignore")  # the user's invalid escapes are not our warnings
         try:
             return ast.parse(text)
-        except (RecursionError, MemoryError):
+        except (RecursionError, MemoryError) as error:
+            if isinstance(error, MemoryError) and not _is_parser_stack_full(error, text):
+                raise
             raise TooDeep("nested too deeply for Python's parser") from None
         except ValueError as error:
             raise SyntaxError(str(error)) from None
+
+
+def _is_parser_stack_full(error: MemoryError, text: str) -> bool:
+    """Python says so only from 3.12 on. Before that, it was the stack if there is memory enough for this text."""
+    if sys.version_info >= (3, 12):
+        return "too complex" in str(error)
+    try:
+        bytes(len(text) * _PARSER_BYTES_PER_CHARACTER)  # reserved, but never touched
+    except MemoryError:
+        return False
+    return True
