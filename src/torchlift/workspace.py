@@ -22,7 +22,7 @@ from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.registry import select_rules
 from torchlift.rewrite.results import FileResult
 from torchlift.rewrite.rules import Rule
-from torchlift.source.discovery import discover
+from torchlift.source.discovery import Discovery, discover
 from torchlift.source.roots import find_root, folders_of, project_at, real
 
 #: Below this much text, starting processes costs more than it saves.
@@ -50,8 +50,8 @@ class Workspace:
     errors: list[FileError] = field(default_factory=list)
     #: As the user gave them.
     paths: Sequence[Path] = ()
-    #: The folders among them that gave no file to work on.
-    fruitless: Sequence[Path] = ()
+    #: What searching them showed. None where the files were not searched for.
+    found: Discovery | None = None
 
     def aim_at(self, asked: str | None, installed: str | None) -> None:
         """Sets the target: the one asked for, else the torch that is there, else the project's pin."""
@@ -139,12 +139,11 @@ def open_workspace(
     """`here` is where the user stands, by default the working folder."""
     paths, here = paths or [Path()], here or real(Path())
     workspace = empty_workspace(find_root(paths, here), select, ignore, from_torch, target_torch)
-    found = discover(paths, workspace.root, excludes_of([workspace.root, *projects_of(paths, here)]))
+    projects = projects_of(paths, here)
+    found = discover(paths, workspace.root, excludes_of([workspace.root, *projects]), projects)
     sources = Sources(workspace.root, found.context)
     sources.take_versions(workspace.sources)
-    return replace(
-        workspace, targets=found.targets, sources=sources, errors=found.errors, paths=paths, fruitless=found.fruitless
-    )
+    return replace(workspace, targets=found.targets, sources=sources, errors=found.errors, paths=paths, found=found)
 
 
 def projects_of(paths: Sequence[Path], here: Path) -> list[Path]:

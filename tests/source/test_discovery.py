@@ -66,12 +66,22 @@ def test_two_projects_keep_their_own_excludes_and_backups(here, monkeypatch, sta
     assert (here / "a/x.py").read_text() == (here / "b/x.py").read_text() == OLD
 
 
+def test_files_of_two_projects_each_have_their_projects_evidence(here):
+    common = "import torch\nfrom torch.autograd import Variable\ny = Variable(torch.ones(1))\n"
+    write_files(
+        here, {"a/setup.py": "", "a/common.py": common, "a/use.py": "from common import Variable\n", "b/x.py": OLD}
+    )
+    run("fix", "a/common.py", "b/x.py")
+    assert (here / "a/common.py").read_text() == common.replace("Variable(torch.ones(1))", "torch.ones(1)")
+
+
 @pytest.mark.parametrize("stray", ["setup.py", "pyproject.toml", ".torchlift/backups/note"])
 def test_a_stray_marker_above_gets_no_backup(here, monkeypatch, stray):
     write_files(here, {stray: "", "project/a.py": OLD})
     monkeypatch.chdir(here / "project")
+    run("check")
     run("fix")
-    assert [path.parts[len(here.parts)] for path in here.rglob("backup.json")] == ["project"]
+    assert {path.parts[len(here.parts)] for path in here.rglob(".torchlift/.gitignore")} == {"project"}
 
 
 @pytest.mark.parametrize("shared", ["home", "above home", "tmp"])
@@ -134,7 +144,7 @@ def test_without_an_answer_from_git_the_gitignore_decides(here, monkeypatch, fau
         monkeypatch.setenv("PATH", str(here))
     else:
         (here / ".git/index").write_text("damaged")
-    assert checked() == ["a.py"]
+    assert checked() == ["a.py"] and "git is missing or refuses" in run("check").stderr
 
 
 def test_listing_runs_no_program_that_the_repository_names(here):

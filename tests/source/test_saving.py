@@ -11,7 +11,7 @@ import pytest
 
 from grouped import CALLER, DEFINITION
 from helpers import REPOSITORY, commit_all, run, write_files
-from torchlift.cli import output
+from torchlift.source import saving
 
 OLD = "import torch\ny = torch.Tensor(1, 2)\n"
 NEW = "import torch\ny = torch.empty(1, 2)\n"
@@ -64,8 +64,8 @@ def fail_once(monkeypatch, name, number, failure):
 
 
 def before_saving(monkeypatch, action):
-    save = output.save
-    monkeypatch.setattr(output, "save", lambda *arguments: (action(), save(*arguments))[1])
+    save = saving.save
+    monkeypatch.setattr(saving, "save", lambda *arguments: (action(), save(*arguments))[1])
 
 
 @pytest.mark.parametrize(("done", "command"), [(0, "check"), (1, "fix"), (2, "review")])
@@ -184,7 +184,7 @@ def test_undo_refuses_an_edited_or_deleted_file_until_it_is_forced(project):
     result = run("undo")
     assert result.exit_code == 2 and "a.py: edited since" in result.stderr and "c.py: deleted" in result.stderr
     assert [(project / name).read_text() for name in NAMES[:2]] == [NEW + "# mine\n", OLD]
-    assert run("undo", "--force").exit_code == 0 and texts(project) == [OLD] * 3
+    assert "Restored 2 files" in run("undo", "--force").stdout and texts(project) == [OLD] * 3
     assert [path.read_text() for path in project.glob(".torchlift/unsaved/*/*")] == [NEW + "# mine\n"]
 
 

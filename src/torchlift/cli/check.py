@@ -48,7 +48,7 @@ def check(
     """
     interpreter.prepare_for_batches()
     workspace, piped = open_inputs(paths, select, ignore, from_torch, target_torch, stdin_filename, force_exclude)
-    is_cached = bool(workspace.targets) and not no_cache and not piped and _is_one_project(workspace)
+    is_cached = bool(workspace.targets) and not no_cache and not piped and _may_keep_state(workspace)
     results = cached_findings(workspace, jobs) if is_cached else workspace.rewrite(Policy(), jobs)
     outcome = Outcome(workspace.root, results, other_errors=workspace.errors, sources=workspace.sources)
     if form in ("text", "concise"):
@@ -61,9 +61,9 @@ def check(
         finish(outcome, ())
 
 
-def _is_one_project(workspace: Workspace) -> bool:
-    """The root of a run over several is above them all, and no place for a cache."""
-    return len(find_homes(workspace.paths)) == 1
+def _may_keep_state(workspace: Workspace) -> bool:
+    """Not where the root may be above the project: in a run over several, or under a stray marker."""
+    return find_homes(workspace.paths) == [workspace.root]
 
 
 def _for_machines(form: str, outcome: Outcome, rules: Sequence[Rule]) -> str:

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchlift.analysis.project.files import Sources
-from torchlift.cli.recovery import settle_interrupted
 from torchlift.cli.streams import note
 from torchlift.config import Config, excludes_of, load_config
 from torchlift.errors import FileError, UsageError
 from torchlift.report.places import shown_path
 from torchlift.source import files
-from torchlift.source.discovery import why_fruitless
-from torchlift.source.roots import project_at, real
+from torchlift.source.discovery import Discovery, why_fruitless
+from torchlift.source.roots import find_homes, project_at, real
+from torchlift.source.writing import homes_with_history
 from torchlift.workspace import Workspace, open_workspace, projects_of
 
 _STANDARD_INPUT = Path("-")
@@ -61,7 +61,11 @@ def open_paths(
 ) -> Workspace:
     """Also finishes a save that was cut short, and says what of the paths is passed over."""
     workspace = open_workspace(paths, select, ignore, from_torch, target_torch)
-    settle_interrupted(workspace, may_write=may_write)
+    folders = find_homes(workspace.paths)
+    if homes := homes_with_history(folders, workspace.targets):  # a project without any does without the import
+        from torchlift.cli.recovery import settle_interrupted
+
+        settle_interrupted(folders, homes, workspace.errors, may_write=may_write)
     for text in _passed_over(workspace):
         note(text)
     return workspace
@@ -103,7 +107,13 @@ def _force_exclude(workspace: Workspace) -> None:
 
 def _passed_over(workspace: Workspace) -> Iterator[str]:
     root, projects = workspace.root, projects_of(workspace.paths, real(Path()))
-    for folder in workspace.fruitless:
+    found = workspace.found or Discovery(root)
+    for folder in found.unanswered:
+        yield (
+            f"git is missing or refuses {folder} (`git status` there says why), "
+            "so even tracked files are passed over where a .gitignore matches them"
+        )
+    for folder in found.fruitless:
         why = why_fruitless(folder, root, excludes_of([root, *projects]))
         yield f"nothing is checked in {folder if folder == real(Path()) else shown_path(folder)}: {why}"
     for project in projects:

@@ -6,20 +6,21 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from torchlift.cli.inputs import Piped
 from torchlift.cli.streams import note
 from torchlift.errors import FileError
-from torchlift.report.diff import project_patch
 from torchlift.report.outcome import Outcome
 from torchlift.report.text import Line, error_lines
-from torchlift.source.journal import Change
 from torchlift.source.roots import find_homes, real
-from torchlift.source.saving import save
 from torchlift.source.writing import write_atomically
 from torchlift.workspace import Workspace
+
+if TYPE_CHECKING:
+    from torchlift.source.journal import Change
 
 _SCREENFUL_ENTRIES = 4
 
@@ -70,6 +71,9 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
 def deliver(workspace: Workspace, outcome: Outcome, *, as_diff: bool, piped: Piped | None = None) -> None:
     """Prints the diff or the piped file, or saves the files. A file that cannot be saved counts as unchanged."""
+    from torchlift.source.journal import Change  # `check` does without these
+    from torchlift.source.saving import save
+
     changes = []
     for file in list(outcome.changed):
         source = workspace.sources.file(file.path)
@@ -90,6 +94,8 @@ def deliver(workspace: Workspace, outcome: Outcome, *, as_diff: bool, piped: Pip
 
 
 def _print_diff(changes: Sequence[Change], root: Path) -> None:
+    from torchlift.report.diff import project_patch
+
     if not changes:
         return
     patch = project_patch(changes, root)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from torchlift.cli.streams import note
 from torchlift.errors import FileError
 from torchlift.report.history import finished_text
 from torchlift.report.places import shown_path
-from torchlift.source.roots import find_homes
 from torchlift.source.undoing import Done, History, finish
-from torchlift.workspace import Workspace
 
 
-def settle_interrupted(workspace: Workspace, *, may_write: bool) -> None:
-    history = History(find_homes(workspace.paths), workspace.targets)
+def settle_interrupted(
+    folders: Sequence[Path], homes: Sequence[Path], errors: list[FileError], *, may_write: bool
+) -> None:
+    history = History(folders, homes)
     if may_write:
-        finish_pending(history, workspace.errors)
+        finish_pending(history, errors)
         return
     for journal in history.pending():
         where = shown_path(journal.home)

@@ -16,6 +16,7 @@ from torchlift.source import undoing
 from torchlift.source.discovery import why_unreachable
 from torchlift.source.listing import Listing
 from torchlift.source.roots import find_homes
+from torchlift.source.writing import homes_with_history
 
 _SCREENFUL_FILES = 15
 
@@ -36,7 +37,8 @@ def undo(paths: tuple[Path, ...], force: bool, verbose: bool) -> None:
         except OSError as error:
             raise UsageError(f"{path}: {why_unreachable(error)}") from None
     homes = find_homes(paths or [Path()])
-    history = undoing.History(homes, [file for home in homes for file in Listing(home).sources(home, [])])
+    files = [file for home in homes for file in Listing(home).sources(home, [])]
+    history = undoing.History(homes, homes_with_history(homes, files))
     errors: list[FileError] = []
     finished = finish_pending(history, errors)
     # An undo that was cut short is what this call asks for again.

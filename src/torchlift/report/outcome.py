@@ -13,11 +13,11 @@ from torchlift.report.places import Place, place_in
 from torchlift.rewrite.ignore_comments import unknown_names
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.source.cells import is_notebook
-from torchlift.source.saving import Saved
 
 if TYPE_CHECKING:  # `check` and `fix` do not pay for loading the verifier
     from torchlift.analysis.project.dating import Dating
     from torchlift.migrate.results import HeldBack
+    from torchlift.source.saving import Saved
     from torchlift.verify import Environment, FunctionResult, ProgramResult, Remark, SpeedResult, Survey, Unmeasured
 
 

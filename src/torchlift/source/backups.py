@@ -16,7 +16,7 @@ from pathlib import Path
 from torchlift.errors import FileError
 from torchlift.source.journal import is_inside
 from torchlift.source.roots import real
-from torchlift.source.writing import STATE_FOLDER, state_folder, write_atomically
+from torchlift.source.writing import BACKUPS, STATE_FOLDER, state_folder, write_atomically
 
 BACKUP_FORMAT = 1
 _TIME = "%Y%m%d-%H%M%S"
@@ -25,12 +25,12 @@ _WITHOUT_JOURNAL = re.compile(r"(\d{8}-\d{6})-\w{8}")
 
 
 def backup_folder(home: Path, run: int) -> Path:
-    return home / STATE_FOLDER / "backups" / f"{time.strftime(_TIME, time.localtime(run // 10**9))}-{run}"
+    return home / STATE_FOLDER / BACKUPS / f"{time.strftime(_TIME, time.localtime(run // 10**9))}-{run}"
 
 
 def back_up(home: Path, run: int, originals: Mapping[Path, bytes]) -> Path:
     """Gives the folder that stands for the project. Raises OSError."""
-    state_folder(home, "backups")
+    state_folder(home, BACKUPS)
     folder = backup_folder(home, run)
     folder.mkdir(0o700)
     write_atomically(folder / "backup.json", json.dumps({"version": BACKUP_FORMAT}).encode())
@@ -82,7 +82,7 @@ class BareBackup:
 
 
 def bare_backups_in(home: Path) -> Iterator[BareBackup]:
-    for folder in (home / STATE_FOLDER / "backups").glob("*"):
+    for folder in (home / STATE_FOLDER / BACKUPS).glob("*"):
         if (name := _WITHOUT_JOURNAL.fullmatch(folder.name)) and real(folder) == folder:
             with contextlib.suppress(OSError, ValueError, OverflowError):
                 second = int(time.mktime(time.strptime(name[1], _TIME)))

@@ -25,10 +25,17 @@ class Discovery:
     errors: list[FileError] = field(default_factory=list)
     #: The folders that gave no file to work on.
     fruitless: list[Path] = field(default_factory=list)
+    #: Those that git should have listed, and did not.
+    unanswered: list[Path] = field(default_factory=list)
 
 
-def discover(paths: Sequence[Path], root: Path, exclude: Sequence[Patterns] = ()) -> Discovery:
-    """A file named directly is always taken; of a folder, what git does not ignore and `exclude` does not name."""
+def discover(
+    paths: Sequence[Path], root: Path, exclude: Sequence[Patterns] = (), projects: Sequence[Path] = ()
+) -> Discovery:
+    """A file named directly is always taken; of a folder, what git does not ignore and `exclude` does not name.
+
+    `projects` are those that the paths lie in. They give evidence even where the root is no project itself.
+    """
     found, listing = Discovery(root), Listing(root)
     targets: set[Path] = set()
     for path in paths:
@@ -43,8 +50,11 @@ def discover(paths: Sequence[Path], root: Path, exclude: Sequence[Patterns] = ()
             found.fruitless.append(real(path))
     found.targets = sorted(targets)
     whole = not exclude and root in map(real, paths)
-    others = () if whole else listing.sources(root, [], packages_only=not is_marked(root))
+    others = [] if whole else list(listing.sources(root, [], packages_only=not is_marked(root)))
+    if not is_marked(root):
+        others += [path for project in projects if root in project.parents for path in listing.sources(project, [])]
     found.context = sorted({*targets, *filter(None, (behind_link(each, root) for each in others))})
+    found.unanswered = listing.unanswered
     return found
 
 

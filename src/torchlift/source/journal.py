@@ -19,11 +19,10 @@ from pathlib import Path
 
 from torchlift.errors import FileError
 from torchlift.source.roots import real
-from torchlift.source.writing import STATE_FOLDER, state_folder, write_atomically
+from torchlift.source.writing import JOURNALS, STATE_FOLDER, state_folder, write_atomically
 
 JOURNAL_FORMAT = 1
 _KEPT_RUNS = 10
-_FOLDER = "journal"
 _INDEX = "journal.json"
 _NAME = re.compile(r"([1-9]\d{0,18})\.(saving|saved|undoing|undone)")
 #: What is in these can make a tool run a program.
@@ -75,7 +74,7 @@ class Journal:
         return self._path(self.state or State.SAVED)
 
     def _path(self, state: State) -> Path:
-        return self.home / STATE_FOLDER / _FOLDER / f"{self.run}.{state.value}"
+        return self.home / STATE_FOLDER / JOURNALS / f"{self.run}.{state.value}"
 
     def write(self, record: Record, state: State) -> None:
         """Raises OSError."""
@@ -89,7 +88,7 @@ class Journal:
             for number, change in enumerate(record.changes):
                 archive.writestr(f"{number}.old", change.old)
                 archive.writestr(f"{number}.new", change.new)
-        folder = state_folder(self.home, _FOLDER)
+        folder = state_folder(self.home, JOURNALS)
         write_atomically(self._path(state), packed.getvalue(), 0o600)  # the files in it may be private
         with contextlib.suppress(OSError):  # not every system can flush a folder
             descriptor = os.open(folder, os.O_RDONLY)
@@ -138,7 +137,7 @@ def is_inside(path: Path, home: Path) -> bool:
 
 def journals_in(home: Path) -> list[Journal]:
     """Oldest first."""
-    folder = home / STATE_FOLDER / _FOLDER
+    folder = home / STATE_FOLDER / JOURNALS
     if not os.path.isdir(folder) or real(folder) != folder:
         return []
     with contextlib.suppress(PermissionError):  # another user's

@@ -53,7 +53,18 @@ class Listing:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._is_in_git = repository_of(root) is not None
-        self._ask = cache(lambda top: git.list_files(top, _SKIPPED_FOLDERS))
+        self._answers: dict[Path, git.Listed | None] = {}
+
+    @property
+    def unanswered(self) -> list[Path]:
+        """The folders that are in a repository with tracked files, and that git did not list."""
+        failed = (folder for folder, listed in self._answers.items() if listed is None)
+        return [each for each in failed if (top := repository_of(each)) and _has_index(top)]
+
+    def _ask(self, top: Path) -> git.Listed | None:
+        if top not in self._answers:
+            self._answers[top] = git.list_files(top, _SKIPPED_FOLDERS)
+        return self._answers[top]
 
     def sources(self, start: Path, errors: list[FileError], *, packages_only: bool = False) -> Iterator[Path]:
         """Links to folders are not followed. A link to a file is given as it is."""
@@ -132,6 +143,11 @@ def behind_link(path: Path, root: Path) -> Path | None:
         return path
     target = real(path)
     return target if target.is_relative_to(root) and os.path.isfile(target) else None
+
+
+def _has_index(top: Path) -> bool:
+    """In a submodule or a linked work tree, `.git` is a file that leads to it."""
+    return os.path.isfile(top / ".git" / "index") or os.path.isfile(top / ".git")
 
 
 def _may_be_source(name: str) -> bool:

@@ -11,6 +11,7 @@ class Patterns:
 
     def __init__(self, base: Path, lines: Sequence[str]) -> None:
         self.base = base
+        self._folders: dict[Path, bool] = {}
         self._spec = None
         if lines:  # most runs have none, and do without the import
             from pathspec import GitIgnoreSpec
@@ -31,7 +32,9 @@ class Patterns:
         """Whether they name this path, or a folder above it."""
         if self._spec is None:
             return False
-        return self.opinion(path, is_folder=is_folder) or any(self.opinion(f, is_folder=True) for f in path.parents)
+        if path.parent not in self._folders:
+            self._folders[path.parent] = self.base in path.parents and self.cover(path.parent, is_folder=True)
+        return self._folders[path.parent] or bool(self.opinion(path, is_folder=is_folder))
 
 
 def gitignore_in(folder: Path) -> list[Patterns]:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchlift.errors import FileError
 from torchlift.source.backups import BareBackup, bare_backups_in, set_aside
 from torchlift.source.journal import Change, Journal, Record, State, journals_in
-from torchlift.source.roots import upwards
 from torchlift.source.saving import clear_litter, holds, replace_all, sort_out
-from torchlift.source.writing import STATE_FOLDER, locked, write_atomically
+from torchlift.source.writing import locked, write_atomically
 
 #: A file was replaced right after its backup was written. One that is younger by more than this has been edited.
 _SAVING_SECONDS = 1
@@ -33,16 +32,10 @@ class Done:
 
 
 class History:
-    """The runs that may have changed files in these folders: those saved in them, and those saved above."""
+    """Of the runs that these homes record, those that changed files in the folders."""
 
-    def __init__(self, folders: Sequence[Path], files: Iterable[Path]) -> None:
-        self._folders = folders
-        places = {above for folder in folders for above in upwards(folder)}
-        for folder in {file.parent for file in files}:
-            while folder not in places and self._covers(folder):
-                places.add(folder)
-                folder = folder.parent
-        self._homes = sorted(place for place in places if os.path.isdir(place / STATE_FOLDER))
+    def __init__(self, folders: Sequence[Path], homes: Sequence[Path]) -> None:
+        self._folders, self._homes = folders, homes
 
     def pending(self) -> list[Journal]:
         """Those that are being saved or undone, or were when their run was killed."""
@@ -98,7 +91,11 @@ def undo(run: Journal | BareBackup, *, force: bool) -> Done:
         done = Done(journal, record.command, is_undoing=True)
         changes = [each.reversed() for each in record.changes]
         if force:
-            changes = [_from_what_is_there(each) for each in changes]
+            for gone in (each for each in changes if not os.path.lexists(each.path)):
+                gone.path.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(gone.path, gone.new)
+                done.written.append(gone.path)
+            changes = [replace(each, old=each.path.read_bytes()) if each.path.is_file() else each for each in changes]
         # Without a journal of the run itself, only the files' times spoke against an edit.
         doubtful = {
             now.path: now.old
@@ -114,15 +111,8 @@ def undo(run: Journal | BareBackup, *, force: bool) -> Done:
 def _carry_out(done: Done, changes: Sequence[Change], if_edited: str) -> None:
     ready, done.refused = sort_out([each for each in changes if not holds(each.path, each.new)], if_edited)
     replace_all(done.journal, ready)
-    done.written = [each.path for each in ready]
+    done.written += [each.path for each in ready]
     done.journal.mark(State.UNDONE if done.is_undoing and not done.refused else State.SAVED)
-
-
-def _from_what_is_there(change: Change) -> Change:
-    if not os.path.lexists(change.path):
-        change.path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(change.path, change.new)
-    return replace(change, old=change.path.read_bytes()) if change.path.is_file() else change
 
 
 def _guessed(path: Path, copy: Path) -> Change:

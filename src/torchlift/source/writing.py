@@ -7,10 +7,14 @@ import errno
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from torchlift.source.roots import upwards
+
 STATE_FOLDER = ".torchlift"
+JOURNALS = "journal"
+BACKUPS = "backups"
 
 
 def state_folder(root: Path, part: str = "") -> Path:
@@ -23,6 +27,19 @@ def state_folder(root: Path, part: str = "") -> Path:
     if not os.path.lexists(folder / ".gitignore"):
         write_atomically(folder / ".gitignore", b"*\n")
     return folder / part
+
+
+def homes_with_history(folders: Sequence[Path], files: Iterable[Path]) -> list[Path]:
+    """Where earlier runs have left journals or backups: at or above these folders, or between them and their files."""
+    places = {above for folder in folders for above in upwards(folder)}
+    for parent in {file.parent for file in files}:
+        while parent not in places and any(parent.is_relative_to(folder) for folder in folders):
+            places.add(parent)
+            parent = parent.parent
+    with_state = (place for place in places if os.path.isdir(os.path.join(place, STATE_FOLDER)))
+    return sorted(
+        place for place in with_state if any(os.path.isdir(place / STATE_FOLDER / each) for each in (JOURNALS, BACKUPS))
+    )
 
 
 @contextlib.contextmanager
