@@ -26,14 +26,18 @@ EXAMPLES = {
     for rule in installed_rules()
     for number, example in enumerate(examples(rule), 1)
 }
-FIXING = [name for name, (_, example) in EXAMPLES.items() if example.after != example.before]
+#: No verdict covers a fix for Python 2; test_python2.py compares those with what Python 2 gave.
+FIXING = [
+    name for name, (rule, example) in EXAMPLES.items() if example.after != example.before and rule.family != "python2"
+]
 
 
 @pytest.mark.parametrize("rule", installed_rules(), ids=lambda rule: rule.name)
 def test_a_rule_explains_itself_with_an_example(rule):
     assert rule.summary.endswith(".")
+    is_about_files = rule.name == "python2-relative-import"  # an example is one file
     # The family `compile` answers what a run showed; test_compile_rules.py supplies that.
-    assert any(example.fix_class for example in examples(rule)) or rule.family == "compile"
+    assert any(example.fix_class for example in examples(rule)) or rule.family == "compile" or is_about_files
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -208,7 +208,7 @@ def test_a_nested_finding_has_one_key_whether_or_not_the_outer_fix_is_made():
 
 
 def test_python_2_prints_do_not_block_fixes():
-    assert fixed('print "a", b\ny = Variable(a)\nif y: print y\n') == 'print "a", b\ny = a.detach()\nif y: print y\n'
+    assert fixed('print "a", b\ny = Variable(a)\nif y: print y\n') == 'print("a", b)\ny = a.detach()\nif y: print(y)\n'
 
 
 def test_an_optional_import_is_used_and_not_made_a_required_one():

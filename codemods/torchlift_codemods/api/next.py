@@ -1,6 +1,19 @@
 import ast
 
-from torchlift.api import Context, Finding, Fix, Kind, Severity, find, function_of, last_name, replace, rule
+from torchlift.api import (
+    Certainty,
+    Context,
+    Drift,
+    Finding,
+    Fix,
+    Kind,
+    Severity,
+    find,
+    function_of,
+    last_name,
+    replace,
+    rule,
+)
 from torchlift_codemods._origins import origins, stopped_with
 from torchlift_codemods.api._fallbacks import unless_guarded
 
@@ -41,7 +54,9 @@ def api_next(call: ast.Call, context: Context) -> Finding | None:
         made = origins(method.value, context)
         if not made or not all(_is_plain_iterator(each, context) for each in made):
             return None
-    fix = Fix([replace(call, "next($iterator)", iterator=method.value)])
+    # A loader's iterator had the method under Python 3 as well, so elsewhere it shows nothing about Python.
+    restores = Drift.PYTHON2_NAME if context.python2.certainty is Certainty.PROVEN else None
+    fix = Fix([replace(call, "next($iterator)", iterator=method.value)], restores=restores)
     return Finding("iterators have no `next` method now; use `next(iterator)`", Severity.CRASH, fix)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from torchlift.analysis.project.observations import TOP_LEVEL
+from torchlift.migrate.briefing import is_for_python2
 from torchlift.migrate.draft import Draft
 from torchlift.migrate.results import HeldBack, RolledBack
 from torchlift.rewrite.results import Diagnostic
@@ -44,9 +45,11 @@ class _Inquiry:
         files, result = self.draft.files, self.result
         keys = {result.key, *result.reached}
         nearby = [fix for path in sorted({path for path, _ in keys} & files.keys()) for fix in files[path].applied]
+        nearby = [fix for fix in nearby if not is_for_python2(fix)]
         own, reached = self._within(nearby, {result.key}), self._within(nearby, keys)
         cures = (circle for circle in (own, reached, nearby) if not self._differs_without(circle))
-        return fewest(next(cures, own or files[result.path].applied), self._differs_without)
+        in_file = [fix for fix in nearby if fix.path == result.path]
+        return fewest(next(cures, own or in_file), self._differs_without)
 
     def _within(self, fixes: list[Diagnostic], functions: set[FunctionKey]) -> list[Diagnostic]:
         return [fix for fix in fixes if self.draft.function_of(fix) in functions]

@@ -19,7 +19,7 @@ def unconfirmed(draft: Draft, results: Results) -> list[HeldBack]:
         result = results.get(draft.function_of(fix))
         needed = Proof.FUNCTION if fix.needs is Proof.COMPILED_STEP else fix.needs  # granted without a program
         shown = result.confirmations if result else []
-        own = [each for each in shown if fix.origin[0] in each.lines] or shown
+        own = [each for each in shown if draft.in_baseline(fix).origin[0] in each.lines] or shown
         if not own or not all(_is_enough(each, needed) for each in own):
             found.append(HeldBack(fix, _why_unconfirmed(result, own)))
     return found

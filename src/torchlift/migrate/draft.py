@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.files import Project
-from torchlift.migrate.briefing import function_of, new_texts, repairs_among
+from torchlift.analysis.project.python2.runnable import WithNewSyntax
+from torchlift.migrate.briefing import function_of, is_for_python2, new_texts, repairs_among
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
-from torchlift.rewrite.results import Diagnostic, FileResult
+from torchlift.rewrite.results import Diagnostic, FileResult, Key
+from torchlift.source.tracking import nearest_line
 from torchlift.verify import Comparison, FunctionKey, Progress, Unit, Verifier, no_progress
 from torchlift.workspace import Workspace
 
@@ -23,6 +26,8 @@ class Draft:
     original: Inference
     policy: Policy
     files: dict[Path, FileResult]
+    #: The original with each set of fixes for Python 2. Also shared.
+    _baselines: dict[frozenset[Key], Inference] = field(default_factory=dict)
 
     @property
     def project(self) -> Project:
@@ -74,7 +79,25 @@ class Draft:
         return replace(self.policy, denied=self.policy.denied | {fix.key for fix in fixes})
 
     def comparison(self, verifier: Verifier, progress: Progress = no_progress) -> Comparison:
-        return verifier.between(self.original, self.project, repairs_among(self.fixes), progress)
+        return verifier.between(self.baseline, self.project, repairs_among(map(self.in_baseline, self.fixes)), progress)
+
+    @cached_property
+    def baseline(self) -> Inference:
+        """What the functions are compared with: the original, as Python 3."""
+        fixes = list(filter(is_for_python2, self.fixes))
+        if not fixes and not self.workspace.sources.with_old_syntax:
+            return self.original
+        keys = frozenset(fix.key for fix in fixes)
+        if keys not in self._baselines:
+            self._baselines[keys] = Inference(WithNewSyntax(self.with_only(fixes).project))
+        return self._baselines[keys]
+
+    def in_baseline(self, fix: Diagnostic) -> Diagnostic:
+        """With the line that its code has there."""
+        if self.baseline is self.original:
+            return fix
+        old, new = self.original.project.text(fix.path), self.baseline.project.load(fix.path).text
+        return replace(fix, origin=(nearest_line(fix.origin[0], old, new), fix.origin[1]))
 
     def units(self, comparison: Comparison, paths: Iterable[Path]) -> list[Unit]:
         """The changed functions, and those that a new fake kernel or setting is for. Kernels are never called."""

@@ -10,7 +10,7 @@ from torchlift.analysis.libraries.drift import Drift
 from torchlift.analysis.project.dating import date_project
 from torchlift.analysis.project.files import Project
 from torchlift.migrate.blame import fewest
-from torchlift.migrate.briefing import repairs_among, with_findings
+from torchlift.migrate.briefing import is_for_python2, repairs_among, with_findings
 from torchlift.migrate.draft import Draft
 from torchlift.migrate.results import HeldBack, SpoiltProgram
 from torchlift.rewrite.policy import Policy
@@ -63,8 +63,17 @@ class Revival:
                 break
             if self._reference(draft).project.rewritten != reference.project.rewritten:
                 continue
+            if self._turns_out_python2(draft, run):
+                continue
             if not self._trial.find_cause(reference, run) and not self._widen(draft, run):
                 break
+
+    def _turns_out_python2(self, draft: Draft, failed: ProgramRun) -> bool:
+        """A program that runs without the fixes for Python 2 is a Python 3 program, whatever else its files hold."""
+        if self._trial.is_python2 or not any(map(is_for_python2, draft.fixes)):
+            return False
+        converted = draft.with_only([*self._shared(draft), *filter(_is_respelling, draft.fixes)])
+        return self._trial.try_as_python2(self._version(converted, draft), failed)
 
     def redraft(self, policy: Policy) -> Draft:
         return Draft.of(self._workspace, policy, self._options.jobs)
@@ -143,9 +152,12 @@ class Revival:
 
     def _shared(self, draft: Draft) -> list[Diagnostic]:
         """The fixes that the reference holds too, since no way of running the original stands for them."""
-        return [
-            fix for fix in draft.fixes if fix.key in self._vital or (_changes_behaviour(fix) and not _is_acted(fix))
-        ]
+        return [fix for fix in draft.fixes if self._is_shared(fix)]
+
+    def _is_shared(self, fix: Diagnostic) -> bool:
+        if fix.key in self._vital or (self._trial.is_python2 and _is_respelling(fix)):
+            return True
+        return _changes_behaviour(fix) and not _is_acted(fix)
 
     def _reference(self, draft: Draft) -> Version:
         return self._version(draft.with_only(self._shared(draft)), draft)
@@ -169,6 +181,10 @@ class Revival:
 
 def _changes_behaviour(fix: Diagnostic) -> bool:
     return fix.fix_class is FixClass.REPAIR or fix.severity is Severity.CRASH
+
+
+def _is_respelling(fix: Diagnostic) -> bool:
+    return fix.restores in (Drift.PYTHON2_SYNTAX, Drift.PYTHON2_NAME)
 
 
 def _is_acted(fix: Diagnostic) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
@@ -31,6 +32,7 @@ from torchlift.source.parsing import conversion_behind
 from torchlift.source.style import line_length
 
 MAX_PASSES = 60
+_INDENTED_BLANK = re.compile(r"(?<=\n)[ \t]+(?=[\r\n])")
 Accept = Callable[[Diagnostic], bool]
 
 
@@ -112,6 +114,13 @@ def _conversion_edits(file: Python2) -> list[Edit] | None:
     return [Edit(*span, text) for span, text in texts.items()]
 
 
+def _without_indented_blanks(edit: Edit, text: str) -> Edit:
+    """A template's blank line comes out indented. Where the user has such lines, a string may hold one."""
+    if _INDENTED_BLANK.search(edit.text) is None or _INDENTED_BLANK.search(text, edit.start, edit.end):
+        return edit
+    return replace(edit, text=_INDENTED_BLANK.sub("", edit.text))
+
+
 class _File:
     """One file on its way through the rounds."""
 
@@ -189,7 +198,8 @@ class _File:
         if fix.restores is Drift.PYTHON2_SYNTAX:  # no template can say this, as both sides have one tree
             return _conversion_edits(Python2(inference.project.sources, self.module))
         try:
-            return render(inference.names, self.module, fix.changes, fix.modules, is_grouped=bool(fix.group))
+            edits = render(inference.names, self.module, fix.changes, fix.modules, is_grouped=bool(fix.group))
+            return [_without_indented_blanks(each, self.module.text) for each in edits]
         except CannotFix as refusal:
             self.refused[key] = str(refusal)
         except Exception as error:

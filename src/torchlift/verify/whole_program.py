@@ -9,6 +9,7 @@ from pathlib import Path
 from torchlift.analysis.libraries.drift import Drift
 from torchlift.analysis.project.files import Project
 from torchlift.verify.inputs import sightings
+from torchlift.verify.inputs.python2 import python2_sites
 from torchlift.verify.inputs.targets import Repairs
 from torchlift.verify.judge.programs import Contest, Ending, ProgramResult, ProgramRun, Uncompared, Yardstick
 from torchlift.verify.judge.training import Agreement, Departure, Quantity, compare_training
@@ -23,6 +24,7 @@ from torchlift.verify.worker.protocol.replies import OldRule
 
 #: The run only looks on here.
 _NO_CHANGE = OldRule.IMPLICIT_DIMENSION
+_SYNTAX_ERRORS = ("SyntaxError: Missing parentheses", "TabError")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class ProgramTrial:
         self._fatal: set[OldRule] = set()
         self._runs: list[tuple[dict[Path, bytes], Setup, ProgramRun]] = []
         self.unprotected: Unprotected | None = None
+        #: The old rules include Python 2's.
+        self.is_python2 = False
 
     def assume(self, drifts: Collection[Drift]) -> None:
         """The program was written for these old behaviours."""
@@ -72,6 +76,14 @@ class ProgramTrial:
                 return True
         return False
 
+    def try_as_python2(self, version: Version, failed: ProgramRun) -> bool:
+        """Whether this version gets further with Python 2's meanings. If so, those hold from now on."""
+        self.is_python2 = True
+        if not (failed.raised and failed.raised.error.startswith(_SYNTAX_ERRORS)):
+            run = self._shortly(version, failed.steps + 1, "Looking for the cause")
+            self.is_python2 = run.got_further_than(failed)
+        return self.is_python2
+
     def gets_further(self, version: Version, failed: ProgramRun) -> bool:
         """Under the old rules. What it shows on the way is left for rules to ask."""
         run = self._shortly(version, failed.steps + 1, "Looking for the cause")
@@ -86,6 +98,7 @@ class ProgramTrial:
         reference = self._reference(old)
         is_as_written = not old.repairs and not self._applied(reference) and not old.project.rewritten
         yardstick = Yardstick.ORIGINAL if is_as_written else Yardstick.OLD_RULES
+        yardstick = Yardstick.AS_PYTHON2 if self.is_python2 else yardstick
         return self._judged(yardstick, old.project, self._under_old_rules(old), reference, self.run_plainly(new))
 
     def contest_on_old_torch(self, old: Project, new: Project) -> Contest:
@@ -112,7 +125,9 @@ class ProgramTrial:
         steps = finding.step if isinstance(finding, Departure) else contest.candidate.steps + 1
         run = self._shortly(version, steps, "Looking for the cause")
         is_departure = isinstance(finding, Departure)
-        return [each for each in run.needed if each.rule is not _NO_CHANGE and each.raises != is_departure]
+        # Any quotient of integers may be the cause, and a list is made whether or not it is needed.
+        needed = [each for each in run.needed if each.rule not in (_NO_CHANGE, OldRule.EAGER_LIST)]
+        return [each for each in needed if each.raises != is_departure or each.rule is OldRule.CLASSIC_DIVISION]
 
     def result(self, original: Project, new: Project, contests: list[Contest]) -> ProgramResult:
         """`contests` are that under the old rules, and that on the old PyTorch if there is one."""
@@ -166,7 +181,8 @@ class ProgramTrial:
     def _under_old_rules(self, version: Version, silent: frozenset[OldRule] | None = None) -> Setup:
         root, options = self._session.root, self._session.options
         repairs = {path.relative_to(root).as_posix(): dict(lines) for path, lines in version.repairs.items()}
-        return Setup(OldRules(silent or self._silent, repairs, options.trust_checkpoints), steps=options.steps)
+        sites = python2_sites(version.project) if self.is_python2 else {}
+        return Setup(OldRules(silent or self._silent, repairs, options.trust_checkpoints, sites), steps=options.steps)
 
     def _shortly(self, version: Version, steps: int, stage: str, *, has_portable_draws: bool = False) -> ProgramRun:
         steps = min(steps, self._session.options.steps or steps)

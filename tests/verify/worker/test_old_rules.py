@@ -50,7 +50,7 @@ ROWS = {
 def test_every_row_is_acted_out_rewritten_and_tested():
     assert set(Drift.__members__) < set(OldRule.__members__)
     assert {each.name.lower() for each in Drift if not each.is_of_python} == set(ROWS)
-    assert {each.rule for each in Drift if not each.is_of_python} <= {each.name for each in installed_rules()}
+    assert {each.rule for each in Drift} <= {each.name for each in installed_rules()}
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="Python 3.10 places no expression")

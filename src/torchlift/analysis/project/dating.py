@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from torchlift.analysis.project.files import Sources
+from torchlift.analysis.project.python2.signs import needs_python3, signs_of_python2, suggests_python3
 from torchlift.analysis.project.requirements import Version
 from torchlift.source.git import run_git
 from torchlift.source.lexing import occurs
@@ -51,6 +52,7 @@ _RELEASES: dict[Version, date] = {
     (1, 12): date(2022, 6, 28),
     (1, 13): date(2022, 10, 28),
 }
+_LAST_FOR_PYTHON2 = (1, 4)
 #: A later commit says nothing: the checkout may have been made that day.
 _SECOND_MAJOR_RELEASE = date(2023, 3, 15)
 
@@ -69,6 +71,7 @@ def date_project(sources: Sources) -> Dating | None:
     if sources.required_torch:
         bounds.insert(0, Dating(sources.required_torch, "its requirements or its README name that version"))
     bounds += _by_last_commit(sources)
+    bounds += _by_python(sources)
     return min((each for each in bounds if each.version >= floor), key=lambda each: each.version, default=None)
 
 
@@ -77,6 +80,15 @@ def _spellings(sources: Sources, table: list[tuple[Version, str, str]]) -> Itera
     for version, shown, pattern in table:
         if path := next((each for each in paths if occurs(pattern, sources.text(each))), None):
             yield version, f"{shown} in {path.relative_to(sources.root).as_posix()}"
+
+
+def _by_python(sources: Sources) -> Iterator[Dating]:
+    """A Python 3 project may hold an old script, so no file may need Python 3."""
+    texts = {path: sources.text(path) for path in sorted(sources.paths)}
+    old = (path for path, text in texts.items() if "import torch" in text and signs_of_python2(text).has_old_syntax)
+    path = next(old, None)
+    if path and not any(needs_python3(text) or suggests_python3(text) for text in texts.values()):
+        yield Dating(_LAST_FOR_PYTHON2, f"{path.relative_to(sources.root).as_posix()} is Python 2")
 
 
 def _by_last_commit(sources: Sources) -> Iterator[Dating]:

@@ -114,6 +114,8 @@ class ProgramWords:
         if contest.yardstick is Yardstick.OLD_TORCH:
             environment = self.outcome.environment
             return f"the original on torch {environment.old_torch if environment else 'of --old-python'}"
+        if contest.yardstick is Yardstick.AS_PYTHON2:
+            return "the original in Python 3's spelling, with Python 2's division and lists, under the old rules"
         return "the original" if contest.yardstick is Yardstick.ORIGINAL else "the original under the old rules"
 
     def comparison(self, program: ProgramResult) -> str:
@@ -127,8 +129,10 @@ class ProgramWords:
         text += f"; the largest relative error is {finding.largest_error:.2g}"
         if finding.has_drifted:
             text += ". After that, rounding errors have grown too large to tell"
-        if program.shared_fixes and program.contest.yardstick is Yardstick.OLD_RULES:
+        if program.shared_fixes and program.contest.yardstick in (Yardstick.OLD_RULES, Yardstick.AS_PYTHON2):
             text += f". Both hold {counted(program.shared_fixes, 'fix')} that no old rule stands for"
+        if program.contest.yardstick is Yardstick.AS_PYTHON2:
+            text += ". Python 2 itself was not run"
         return text
 
     def why_void(self, contest: Contest) -> str:

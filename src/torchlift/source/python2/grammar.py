@@ -94,7 +94,7 @@ def _tokens(text: str, lines: Lines) -> Iterator[tuple[Any, ...]]:
         if kind == token.NAME and value in ("print", "exec"):
             is_function = value == "print" and has_print_function
             after = lines.starts[end[0] - 1] + end[1]
-            if is_function or not opens_statement or _is_used_as_function(code, after):
+            if is_function or not opens_statement or _is_used_as_function(code[after : logical_line_end(text, after)]):
                 value = value.title()
         if kind == token.OP:
             depth += (value in "([{") - (value in ")]}")
@@ -104,9 +104,9 @@ def _tokens(text: str, lines: Lines) -> Iterator[tuple[Any, ...]]:
         yield kind, value, start, end, row
 
 
-def _is_used_as_function(code: str, after: int) -> bool:
-    """Told from what follows the name. Most who wrote `print(a, b)` did not want a tuple, so that stays."""
-    rest = code[after : logical_line_end(code, after)].partition(";")[0].strip()
+def _is_used_as_function(following: str) -> bool:
+    """Told from the rest of the line. Most who wrote `print(a, b)` did not want a tuple, so that stays."""
+    rest = following.partition(";")[0].strip()
     if not rest.startswith("("):
         return rest.startswith("=")
     depth = 0

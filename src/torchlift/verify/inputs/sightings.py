@@ -30,6 +30,10 @@ def note_needs(
             is_mixed = NotNeeded(need.rule, need.spot) in not_needed
             sighting = Sighting(need.raises or need.rule in fatal, is_mixed=is_mixed, **asdict(need.operands))
             _note(project, node, Drift[need.rule.name], sighting)
+    # That a division saw floats is worth knowing too: it needs no look.
+    for spare in (each for each in not_needed if each.rule is OldRule.CLASSIC_DIVISION):
+        if node := node_at(project, spare.spot, ""):
+            _note(project, node, Drift.CLASSIC_DIVISION, Sighting(raises=False))
 
 
 def note_error(project: Project, raised: Raised) -> None:
@@ -85,6 +89,8 @@ def _merged(first: Sighting, second: Sighting, drift: Drift) -> Sighting:
     is_mixed = first.is_mixed or second.is_mixed
     if drift is Drift.IMPLICIT_DIMENSION:
         is_mixed |= len({len(each.shapes[0]) in (0, 1, 3) for each in (first, second)}) > 1
+    if drift is Drift.CLASSIC_DIVISION:
+        is_mixed |= first.raises != second.raises
     return replace(
         first,
         raises=first.raises or second.raises,

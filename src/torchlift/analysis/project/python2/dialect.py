@@ -11,11 +11,12 @@ from torchlift.analysis.project.files import Sources
 from torchlift.analysis.project.python2.guards import is_guarded
 from torchlift.analysis.project.python2.signs import HINT, Signs, needs_python3, signs_of_python2, suggests_python3
 from torchlift.analysis.project.sightings import anchor_of
-from torchlift.analysis.syntax.tree import Module, parent
+from torchlift.analysis.syntax.scopes import owner_of
+from torchlift.analysis.syntax.tree import Module, last_name, parent, walk
 from torchlift.analysis.values import Certainty
 from torchlift.source.lexing import code_only
 from torchlift.source.parsing import conversion_behind, conversion_of
-from torchlift.source.python2.conversion import Conversion
+from torchlift.source.python2.conversion import Conversion, Form
 from torchlift.source.tracking import follow
 
 #: Python 3 parses these, and does something else: `print >>f, x`, `print (a) % b`, `print(a),` and a bare `print`.
@@ -23,6 +24,7 @@ from torchlift.source.tracking import follow
 _PARSED_OTHERWISE = re.compile(
     r"(?m)(?:^|[:;])[ \t]*print\b(?![ \t]*(?:=|\((?:[^()]|\([^()]*\))*\)[ \t\r]*$))|\bexcept\b[^:(]*,"
 )
+_NEW_BUILTINS = re.compile(r"from (?:builtins|future_builtins|six\.moves) import \*")
 _SCRIPT = re.compile(r"""__name__\s*==\s*['"]__main__""")
 
 
@@ -36,8 +38,8 @@ class Python2:
     def certainty(self) -> Certainty | None:
         """None for Python 3, and for code that runs on both.
 
-        Proven by syntax that Python 3 refuses; likely if the files around it are Python 2; assumed where those have
-        only some old names, and look like Python 3 otherwise.
+        Proven by syntax that Python 3 refuses; likely if the files around it are Python 2; assumed where some of
+        those look like Python 3 all the same.
         """
         sources = self._sources
         if self._path in sources.with_old_syntax or self._signs(self._path).has_old_syntax:
@@ -45,14 +47,16 @@ class Python2:
         around = sources.neighbourhood(self._path)
         if not sources.search(HINT, around):
             return None
-        signs = [self._signs(path) for path in sorted(around)]
-        has_old_syntax = any(each.has_old_syntax for each in signs)
-        if not has_old_syntax and all(self.provides(name) for each in signs for name in each.old_names):
+        signs = {path: self._signs(path) for path in sorted(around)}
+        with_old_syntax = {path for path, each in signs.items() if each.has_old_syntax}
+        if not with_old_syntax and all(self.provides(name) for each in signs.values() for name in each.old_names):
             return None
-        texts = [sources.text(path) for path in around]
-        if any(map(needs_python3, texts)):
+        if any(needs_python3(sources.text(path)) for path in around):
             return None
-        return Certainty.ASSUMED if not has_old_syntax and any(map(suggests_python3, texts)) else Certainty.LIKELY
+        if not with_old_syntax.isdisjoint(sources.imported(self._path)):
+            return Certainty.LIKELY
+        is_doubtful = any(suggests_python3(sources.text(path)) for path in around - with_old_syntax)
+        return Certainty.ASSUMED if is_doubtful else Certainty.LIKELY
 
     def _signs(self, path: Path) -> Signs:
         sources = self._sources
@@ -68,6 +72,43 @@ class Python2:
             if follow(anchor_of(node, module), module.text, self._sources.text(self._path)) is None:
                 return None
         return self.certainty
+
+    def is_builtin(self, name: ast.expr) -> bool:
+        return isinstance(name, ast.Name) and isinstance(name.ctx, ast.Load) and owner_of(name) is None
+
+    def rounded_down(self, node: ast.BinOp | ast.AugAssign) -> bool:
+        """Whether this is a `/` that gave an integer for integers."""
+        if not isinstance(node.op, ast.Div) or self.certainty is None or "division" in self._futures:
+            return False
+        return self.at(node) is not None
+
+    def gave_list(self, call: ast.Call) -> bool:
+        """Whether this call gave a list in Python 2, and gives something lazy now."""
+        called = call.func
+        if isinstance(called, ast.Attribute):
+            is_lazy = called.attr in ("keys", "values", "items") and not call.args and not call.keywords
+        else:
+            is_lazy = last_name(called) in ("map", "filter", "zip", "range") and self.is_builtin(called)
+            is_lazy = is_lazy and not _NEW_BUILTINS.search(self._module.text)
+        return is_lazy and self.at(call) is not None
+
+    @cached_property
+    def _futures(self) -> set[str]:
+        statements = (each for each in self._module.nodes(ast.ImportFrom) if each.module == "__future__")
+        return {alias.name for each in statements for alias in each.names}
+
+    def may_be_taken(self, name: str) -> bool:
+        """Whether another file may get this top-level name from this one."""
+        sources, stem = self._sources, re.escape(self._path.stem)
+        if self._path.name == "__init__.py":
+            stem = re.escape(self._path.parent.name)
+        taking = re.compile(rf"\b{stem}\.{name}\b|\b{stem} import [\w\s,(]*\b{name}\b")
+        own = re.compile(rf"(?m)^\s*(?:import .*\b{name}\b|from itertools import .*\b{name}\b)")
+        for path in sources.mentioning(name, sources.sharing_names(self._path)):
+            text = sources.text(path)
+            if taking.search(text) or ("import *" in text and not own.search(text)):
+                return True
+        return False
 
     def provides(self, name: str) -> bool:
         """Whether the project, or a library that it uses, may have its own builtin, method or `import NAME`."""
@@ -88,12 +129,25 @@ class Python2:
         """Of the syntax in the present text, if any of it is Python 2's."""
         if found := conversion_behind(self._module.tree):
             return found
-        if self.certainty is None or not _PARSED_OTHERWISE.search(code_only(self._module.text)):
+        if self.certainty in (None, Certainty.PROVEN) or not _PARSED_OTHERWISE.search(code_only(self._module.text)):
             return None
         found = conversion_of(self._module.text)
         # In a file that may well be Python 3, `print(a),` is a slip that does no harm.
         is_harmless = self.certainty is Certainty.ASSUMED and not re.search(r"print *>>", self._module.text)
         return None if is_harmless else found
+
+    @property
+    def first_old_syntax(self) -> ast.AST | None:
+        """The innermost node at the first place that `conversion` changes."""
+        if self.conversion is None:
+            return None
+        module, first = self._module, self.conversion.splices[0]
+        offset = first.end if first.form is Form.TABS else first.start
+        line = module.lines.line(offset)
+        nodes = (each for each in walk(module.tree) if getattr(each, "end_lineno", 0) >= line)
+        spans = {each: module.span(each) for each in nodes}
+        holding = [each for each, (start, end) in spans.items() if start <= offset < end]
+        return holding[-1] if holding else next(iter(spans), module.tree.body[-1])
 
     def is_implicitly_relative(self, alias: ast.alias) -> bool:
         """Whether Python 2 took this import from the file's own package, where Python 3 does not look."""
@@ -101,7 +155,7 @@ class Python2:
         name = alias.name
         if isinstance(statement, ast.ImportFrom):
             name = "" if statement.level else statement.module or ""
-        if not name or not self._is_file(folder / "__init__.py") or "absolute_import" in self._module.text:
+        if not name or not self._is_file(folder / "__init__.py") or "absolute_import" in self._futures:
             return False
         sibling = self._sources.locate(self._path, name.partition(".")[0], 1)
         return sibling is not None and sibling != self._path and self._is_file(sibling) and self._is_in_package

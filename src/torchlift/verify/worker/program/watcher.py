@@ -15,6 +15,11 @@ from .journal import Journal
 def start(settings_file: str) -> None:
     with open(settings_file, "rb") as file:
         journal = Journal(wire.receive(file))
+    rules = journal.settings.old_rules
+    if rules and rules.python2:
+        from .python2 import Python2
+
+        Python2(journal, rules.python2).install()
     watch(journal, lambda: _watch_torch(journal))
 
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Union
+from typing import Tuple, Union
 
 from .jobs import Meanings
 from .replies import OldRule
 
 #: Later steps are only counted.
 STEPS_KEPT = 200
+#: An expression's first line and column, and its last line and the column after it.
+Site = Tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class OldRules:
     silent: frozenset[OldRule] = frozenset()
     repairs: Meanings = field(default_factory=dict)
     trusts_checkpoints: bool = False
+    #: By file: the divisions, and the calls that gave lists, which are to do what they did in Python 2.
+    python2: dict[str, frozenset[Site]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

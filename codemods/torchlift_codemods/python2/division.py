@@ -1,0 +1,118 @@
+import ast
+
+from torchlift.api import (
+    Certainty,
+    Change,
+    Context,
+    Drift,
+    Finding,
+    Fix,
+    FixClass,
+    Kind,
+    Severity,
+    call_taking,
+    last_name,
+    parent,
+    replace,
+    rule,
+    vocabulary,
+)
+from torchlift_codemods._origins import origins
+from torchlift_codemods._shared import is_sure
+from torchlift_codemods.python2._findings import has_old_meanings
+
+Division = ast.BinOp | ast.AugAssign
+_ROUNDED = "in Python 2, `/` on integers rounded down"
+_TAKE_INTEGERS = vocabulary.words("range xrange view reshape expand narrow Linear Conv1d Conv2d LSTM GRU RNN Embedding")
+_GIVE_FLOATS = vocabulary.words("float sqrt exp log log2 log10 mean std norm time clock random uniform float32 float64")
+
+
+@rule(ast.BinOp, ast.AugAssign)
+def python2_division(node: Division, context: Context) -> Finding | None:
+    """In Python 2, `/` on two integers rounded down, unless the file imported `division` from `__future__`.
+
+    It becomes `//` where the source proves both to be integers, or where `migrate --run` saw only integers.
+
+    Before:
+        def halves(items):
+            middle = len(items) / 2
+            return [items[i] for i in xrange(middle)], items[middle:]
+    After (safe):
+        def halves(items):
+            middle = len(items) // 2
+            return [items[i] for i in xrange(middle)], items[middle:]
+
+    With a float or a tensor on either side there is nothing to do. Any other is left to you.
+
+    Reports:
+        def shares(total, parts):
+            return [total / parts for _ in xrange(parts)]
+    """
+    if not isinstance(node.op, ast.Div) or not context.python2.rounded_down(node):
+        return None
+    left, right = (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
+    change = _floored(node, left, right)
+    if sighting := context.seen(node, Drift.CLASSIC_DIVISION):
+        if sighting.is_mixed:
+            return Finding(f"{_ROUNDED}, and the run divided both integers and floats here", Severity.WRONG_RESULT)
+        if not sighting.raises:
+            return None
+        fix = Fix([change], FixClass.REPAIR, "the run divided only integers here", restores=Drift.CLASSIC_DIVISION)
+        # Where the code may have been moved to Python 3 in part, its owner has to ask for this.
+        is_doubtful = context.python2.certainty is Certainty.ASSUMED
+        return Finding(_ROUNDED, Severity.WRONG_RESULT if is_doubtful else Severity.CRASH, fix)
+    if isinstance(left, ast.Name) and isinstance(node, ast.AugAssign):
+        left = context.value_before(left) or left
+    if _is_float(left, context) or _is_float(right, context):
+        return None
+    are_integers = _is_integer(left, context) and _is_integer(right, context)
+    raises = isinstance(node, ast.BinOp) and any(map(_must_be_whole, context.readers(node) or ()))
+    if are_integers and (raises or context.python2.certainty is Certainty.PROVEN):
+        fix = Fix([change], restores=Drift.CLASSIC_DIVISION)
+        return Finding(_ROUNDED, Severity.CRASH if raises else Severity.WRONG_RESULT, fix)
+    if not raises and not has_old_meanings(context):
+        return None
+    if raises and _is_whole_or_raises(node):
+        fix = Fix([change], restores=Drift.CLASSIC_DIVISION)
+        return Finding(f"{_ROUNDED}, and only an integer will do here", Severity.CRASH, fix)
+    has_run = context.was_seen(Drift.CLASSIC_DIVISION)
+    advice = "the run did not get here" if has_run else "`migrate --run` sees what they are"
+    return Finding(f"{_ROUNDED}; write `//` if these are integers ({advice})", Severity.WRONG_RESULT)
+
+
+def _floored(node: Division, left: ast.expr, right: ast.expr) -> Change:
+    return replace(node, "$a // $b" if isinstance(node, ast.BinOp) else "$a //= $b", a=left, b=right)
+
+
+def _is_integer(node: ast.expr, context: Context) -> bool:
+    value = context.value(node)
+    return value.is_int and value.is_proven and is_sure(value)
+
+
+def _is_float(node: ast.expr, context: Context, depth: int = 4) -> bool:
+    """Or a tensor. Inference takes every quotient for a float, so those are looked into."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow):
+        return _is_float(node.left, context, depth) or _is_float(node.right, context, depth)
+    if isinstance(node, ast.Call) and last_name(node.func) in _GIVE_FLOATS:
+        return True
+    value = context.value(node)
+    if value.probably(Kind.TENSOR):
+        return True
+    made = origins(node, context, depth=1) if depth and not isinstance(node, ast.Call) else [node]
+    if made != [node] and any(isinstance(each, ast.BinOp) for each in made):
+        return all(_is_float(each, context, depth - 1) for each in made)
+    return value.is_floating
+
+
+def _is_whole_or_raises(quotient: Division) -> bool:
+    """A quotient that is at once a size or a slice's end was an integer, or Python 2 raised too."""
+    return isinstance(quotient, ast.BinOp) and _must_be_whole(quotient)
+
+
+def _must_be_whole(node: ast.expr) -> bool:
+    while isinstance(above := parent(node), ast.BinOp) and isinstance(above.op, ast.Add | ast.Sub | ast.Mult):
+        node = above
+    if isinstance(above, ast.Slice):
+        return True
+    taker = call_taking(node)
+    return taker is not None and isinstance(taker[1], int) and last_name(taker[0].func) in _TAKE_INTEGERS
