@@ -20,6 +20,7 @@ from torchlift.api import (
     find,
     last_name,
     parent,
+    root_of,
     same_tree,
     vocabulary,
 )
@@ -92,7 +93,7 @@ def seen_here_or_at_twin(node: ast.AST, drift: Drift, context: Context, *, is_lo
 
 def lookalikes(node: ast.AST) -> list[ast.AST]:
     """The other expressions in the file that are written as this one is."""
-    *_, root = ancestors(node)
+    root = root_of(node)
     return [each for each in find(root, type(node)) if each is not node and same_tree(each, node)]
 
 

@@ -14,10 +14,10 @@ from torchlift.api import (
     FixClass,
     Proof,
     Value,
-    ancestors,
     function_of,
     last_name,
     replace,
+    root_of,
 )
 
 _UNPROVEN = "rests on what this project's calls pass, which other callers need not"
@@ -66,7 +66,7 @@ def is_backward(node: ast.AST, context: Context) -> bool:
 
 def body_around(node: ast.AST) -> ast.AST:
     """The function that the node stands in, or else its file."""
-    return function_of(node) or list(ancestors(node))[-1]
+    return function_of(node) or root_of(node)
 
 
 def receiver(node: ast.AST, *methods: str) -> ast.expr | None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from torchlift.api import Context, Finding, ancestors, find, last_name, same_tree
+from torchlift.api import Context, Finding, contains, find, frames, function_of, last_name, same_tree
 
 _Check = Callable[[Any, Context], Finding | None]
 _ASKS_FOR_VERSION = re.compile(r"(?i)__version__|torch_?(?:vision_?)?version|version_info")
@@ -25,12 +25,7 @@ def unless_chosen_by_version(check: _Check) -> _Check:
 
 
 def _is_chosen_by_version(node: ast.AST, context: Context) -> bool:
-    for above in ancestors(node):
-        if isinstance(above, ast.FunctionDef):
-            break
-        if isinstance(above, ast.If | ast.IfExp) and _tests_version(above.test, context):
-            return True
-    return False
+    return any(function_of(each) is function_of(node) for each in context.branches_around(node, _tests_version))
 
 
 def _tests_version(test: ast.expr, context: Context) -> bool:
@@ -52,16 +47,19 @@ def unless_guarded(check: _Check) -> _Check:
 
 
 def is_guarded(node: ast.AST, context: Context) -> bool:
-    below = node
-    for above in ancestors(node):
-        if isinstance(above, ast.FunctionDef):
+    function = function_of(node)
+    for above in frames(node):
+        if above is function:
             break
-        if isinstance(above, ast.Try) and below not in above.finalbody and _expects_removal(above):
-            return True
-        if isinstance(above, ast.If | ast.IfExp) and _asks_the_object(above.test, node):
-            return True
-        below = above
-    return _is_chosen_by_version(node, context)
+        if isinstance(above, ast.Try) and not any(contains(each, node) for each in above.finalbody):
+            if _expects_removal(above):
+                return True
+    probing = (each for each in context.branches_around(node, _probes) if function_of(each) is function)
+    return any(_asks_the_object(each.test, node) for each in probing) or _is_chosen_by_version(node, context)
+
+
+def _probes(test: ast.expr, context: Context) -> bool:
+    return any(last_name(each.func) == "hasattr" for each in find(test, ast.Call))
 
 
 def _asks_the_object(test: ast.expr, node: ast.AST) -> bool:

@@ -5,7 +5,18 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 
-from torchlift.api import Context, Kind, ancestors, dotted, find, keyword, last_name, literal, parent, same_tree
+from torchlift.api import (
+    Context,
+    Kind,
+    dotted,
+    find,
+    keyword,
+    last_name,
+    literal,
+    parent,
+    root_of,
+    same_tree,
+)
 from torchlift_codemods._origins import class_around, lineage, origins
 
 _PLAIN = Kind.TENSOR | Kind.NUMBER | Kind.STRING | Kind.NONE | Kind.SIZE | Kind.DEVICE
@@ -24,7 +35,7 @@ class Contents:
 
 def saves_for(load: ast.Call, context: Context) -> tuple[list[ast.Call], bool]:
     """The calls that may have written the file, and whether they write to the very same path."""
-    *_, module = ancestors(load)
+    module = root_of(load)
     calls = (each for each in find(module, ast.Call) if last_name(each.func) == "save")
     saves = [each for each in calls if context.resolve(each.func) == "torch.save" and each.args]
     read = _path(load, 0, context)

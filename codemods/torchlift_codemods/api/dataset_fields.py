@@ -5,11 +5,11 @@ from torchlift.api import (
     Finding,
     Fix,
     Severity,
-    ancestors,
     dotted,
     find,
     position,
     replace,
+    root_of,
     rule,
     same_tree,
     statement_of,
@@ -80,7 +80,7 @@ def _is_set_by_its_class(node: ast.Attribute, context: Context) -> bool:
 
 def _mentions(node: ast.Attribute, context: Context) -> list[ast.Attribute]:
     """Of the same field of the same data set. They change together, or a write would go where nothing reads."""
-    *_, module = ancestors(node)
+    module = root_of(node)
     is_own = dotted(node.value) == "self"
     made = {*origins(node.value, context)}
 

@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Context, Finding, Fix, Severity, ancestors, replace, rule
+from torchlift.api import Context, Finding, Fix, Severity, frames, replace, rule
 from torchlift_codemods.api._fallbacks import unless_chosen_by_version
 from torchlift_codemods.api._renames import DEPRECATED, REMOVED
 
@@ -34,7 +34,7 @@ def api_rename(node: ast.Attribute | ast.Name, context: Context) -> Finding | No
         return Finding(
             f"`{context.source(node)}` is deprecated; it is `{new}` now", severity, Fix([replace(node, new)])
         )
-    if any(isinstance(above, ast.Try) and _is_fallback(above) for above in ancestors(node)):
+    if any(isinstance(above, ast.Try) and _is_fallback(above) for above in frames(node)):
         return None
     return Finding(
         f"`{context.source(node)}` was removed; it is `{new}` now", Severity.CRASH, Fix([replace(node, new)])

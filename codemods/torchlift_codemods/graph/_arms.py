@@ -5,8 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from torchlift.api import Context, block_of, contains, dotted, find, literal
+
+#: Each arm of an `elif` chain holds all the later ones, so reading them all takes quadratic time.
+_MAX_NESTED_STEPS = 64
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,9 @@ def arms_of(branch: ast.If, *, may_nest: bool = False) -> Arms | None:
         arms = Arms([branch, *rest], branch.body, rest)
     ends = [arm[-1] for arm in (arms.chosen, arms.other) if arm and isinstance(arm[-1], ast.Return)]
     steps = [each for each in (*arms.chosen, *arms.other) if each not in ends]
-    steps = list(simple_steps(steps)) if may_nest else steps
+    steps = list(islice(simple_steps(steps), _MAX_NESTED_STEPS + 1)) if may_nest else steps
+    if may_nest and len(steps) > _MAX_NESTED_STEPS:
+        return None
     is_straight = all(isinstance(each, ast.Assign | ast.AugAssign | ast.Expr) for each in steps)
     has_one_target = all(len(each.targets) == 1 for each in steps if isinstance(each, ast.Assign))
     gives_values = len(ends) in (0, 2) and all(each.value is not None for each in ends)
@@ -42,9 +48,11 @@ def arms_of(branch: ast.If, *, may_nest: bool = False) -> Arms | None:
 
 def simple_steps(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
     """All but the tests and loops themselves, and the checks."""
-    for each in statements:
+    pending = statements[::-1]
+    while pending:
+        each = pending.pop()
         if isinstance(each, ast.If | ast.For):
-            yield from simple_steps([*each.body, *each.orelse])
+            pending += reversed([*each.body, *each.orelse])
         elif not isinstance(each, ast.Raise | ast.Assert):
             yield each
 

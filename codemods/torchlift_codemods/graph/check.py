@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Code, Context, Cost, Finding, Severity, ancestors, code, find, replace, rule
+from torchlift.api import Code, Context, Cost, Finding, Severity, code, find, frames, replace, rule
 from torchlift_codemods.graph._conditions import as_tensor, is_tensor, reads_tensor
 from torchlift_codemods.graph._messages import is_message
 from torchlift_codemods.graph._syntax import guard_fix, is_scripted
@@ -43,7 +43,7 @@ def graph_check(node: ast.Assert | ast.If, context: Context) -> Finding | None:
     if has_fixed_text and not isinstance(node.test, ast.BoolOp) and is_tensor(node.test, context):
         return None
     message = "a check on a tensor's values breaks the graph"
-    is_caught = any(isinstance(above, ast.Try) and above.handlers for above in ancestors(node))
+    is_caught = any(isinstance(above, ast.Try) and above.handlers for above in frames(node))
     rewritten = None if is_caught or not context.is_pure(node.test) else _rewritten(node, has_fixed_text, context)
     if rewritten is None:
         advice = "put it under `if not torch.compiler.is_compiling():`, or use `torch._assert_async`"

@@ -9,12 +9,12 @@ from torchlift.api import (
     FixClass,
     Reference,
     Severity,
-    ancestors,
     find,
     function_of,
     literal,
     parent,
     replace,
+    root_of,
     rule,
 )
 from torchlift_codemods._origins import class_around, own_stores
@@ -103,7 +103,7 @@ def _as_tensor(step: ast.AugAssign, counter: ast.Attribute, context: Context) ->
     """None unless every use is in the module's own arithmetic."""
     name = counter.attr
     # Any other mention may be a reset, which a buffer refuses, or a log that wants a number.
-    *_, tree = ancestors(step)
+    tree = root_of(step)
     stores = [each for each in find(tree, ast.Attribute) if each.attr == name and isinstance(each.ctx, ast.Store)]
     if len(stores) != 2 or context.project_has(rf"""(?<!\bself)\.{name}\b|["']{name}["']"""):
         return None

@@ -11,13 +11,14 @@ from torchlift.api import (
     Code,
     Context,
     TensorType,
-    ancestors,
     block_of,
     code,
     contains,
     function_of,
     insert_before,
     parent,
+    position,
+    root_of,
     same_tree,
     statement_of,
 )
@@ -72,7 +73,7 @@ def device_of(made: TensorType, type_node: ast.expr, context: Context) -> Device
 
 def chosen_device(choice: Choice, place: ast.AST, context: Context) -> Device | None:
     condition, chooser = choice.condition, statement_of(choice.condition)
-    is_here = contains(list(ancestors(place))[-1], condition)
+    is_here = root_of(place) is root_of(condition)
     is_same = contains(chooser, place) or context.is_same_at(condition, place)
     if (
         isinstance(condition, ast.Attribute)
@@ -99,8 +100,9 @@ def chosen_device(choice: Choice, place: ast.AST, context: Context) -> Device | 
 def _existing_name(choice: Choice, place: ast.AST, context: Context) -> str | None:
     """A variable that already holds `torch.device("cuda" if condition else "cpu")`."""
     arms = ["cpu", "cuda"] if choice.negated else ["cuda", "cpu"]
-    enclosing = (block_of(above) for above in ancestors(place) if isinstance(above, ast.stmt))
-    for statement in (each for block in enclosing for each in block):
+    made = (statement_of(call) for call in context.calls("device") if root_of(call) is root_of(place))
+    visible = sorted((each for each in made if _shares_block(each, place)), key=position)
+    for statement in sorted(visible, key=lambda each: position(block_of(each)[0]), reverse=True):  # nearest first
         match statement:
             case ast.Assign(
                 [ast.Name(name) as target], ast.Call(function, [ast.IfExp(test, ast.Constant(a), ast.Constant(b))])
@@ -110,6 +112,12 @@ def _existing_name(choice: Choice, place: ast.AST, context: Context) -> str | No
                 if is_same and is_device and context.bindings_at(name, place) == [target]:
                     return name
     return None
+
+
+def _shares_block(statement: ast.stmt, place: ast.AST) -> bool:
+    """Whether the place is in the statement's block, however deep."""
+    block, there = block_of(statement), position(statement_of(place))
+    return position(block[0]) <= there and (there <= position(block[-1]) or contains(block[-1], place))
 
 
 def _first_with_same_choice(choice: Choice, chooser: ast.stmt, context: Context) -> ast.stmt:

@@ -23,6 +23,7 @@ from torchlift.api import (
     call_taking,
     contains,
     find,
+    frames,
     function_of,
     keyword,
     last_name,
@@ -244,6 +245,4 @@ def may_follow(write: ast.AST, read: ast.AST) -> bool:
     if function_of(write) is not function_of(read) or position(write) > position(read):
         return True
     is_kept = isinstance(viewed(write), ast.Attribute)  # the function may be called again
-    return is_kept or any(
-        isinstance(above, ast.For | ast.While) and contains(above, read) for above in ancestors(write)
-    )
+    return is_kept or any(isinstance(above, ast.For | ast.While) and contains(above, read) for above in frames(write))

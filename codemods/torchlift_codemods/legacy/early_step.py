@@ -8,10 +8,10 @@ from torchlift.api import (
     Fix,
     FixClass,
     Severity,
-    ancestors,
     block_of,
     code,
     find,
+    frames,
     keyword,
     parent,
     remove,
@@ -107,7 +107,7 @@ def _builds_graph(statement: ast.stmt, context: Context) -> bool:
 
 
 def _are_weights_kept(node: ast.AST, context: Context) -> bool:
-    entered = (item.context_expr for above in ancestors(node) if isinstance(above, ast.With) for item in above.items)
+    entered = (item.context_expr for above in frames(node) if isinstance(above, ast.With) for item in above.items)
     return any(context.resolve(getattr(each, "func", each)) == _KEEPS_WEIGHTS for each in entered)
 
 

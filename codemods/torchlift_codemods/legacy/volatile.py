@@ -17,6 +17,7 @@ from torchlift.api import (
     call_taking,
     contains,
     find,
+    frames,
     function_of,
     last_name,
     literal,
@@ -150,7 +151,7 @@ def _is_guarded(node: ast.AST, flag: ast.expr) -> bool:
     """Whether it is computed under the block that another wrapper with this flag has brought."""
     if not isinstance(node, ast.Call | ast.BinOp):
         return False
-    headers = (item.context_expr for above in ancestors(node) if isinstance(above, ast.With) for item in above.items)
+    headers = (item.context_expr for above in frames(node) if isinstance(above, ast.With) for item in above.items)
     switches = (each for each in headers if isinstance(each, ast.Call) and last_name(each.func) == "set_grad_enabled")
     tested = _condition(flag)[1]
     return any(same_tree(part, tested) for each in switches for part in find(each, type(tested)))

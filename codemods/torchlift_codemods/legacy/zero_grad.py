@@ -10,6 +10,7 @@ from torchlift.api import (
     find,
     last_name,
     parent,
+    root_of,
     rule,
     same_tree,
 )
@@ -88,7 +89,7 @@ def _belongs(parameter: ast.expr, cleared: ast.expr, context: Context) -> bool:
     if any(same_tree(each, owner) for each in named for owner in (cleared, *trained_by(cleared, context))):
         return True
     # A file with one thing to clear has one model.
-    *_, root = ancestors(cleared)
+    root = root_of(cleared)
     is_alone = all(same_tree(each.value, cleared) for each in find(root, ast.Attribute) if each.attr == "zero_grad")
     is_parameter = any(receiver(each, "parameters", "named_parameters") for each in named)
     return is_alone and is_parameter and not trained_by(cleared, context) and not context.value(cleared).source

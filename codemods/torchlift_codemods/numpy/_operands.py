@@ -51,7 +51,7 @@ def is_ready_for_numpy(value: Value) -> bool:
 
 def is_dispatched(call: ast.Call, operand: ast.expr, context: Context) -> bool:
     """Whether the call is the other arm of `... if torch.is_tensor(x) else ...`, or under a flag of such a test."""
-    for above in ancestors(call):
+    for above in context.branches_around(call, _may_dispatch):
         match above:
             case ast.IfExp(ast.Name() as flag) | ast.If(ast.Name() as flag) if _is_type_test(context.definition(flag)):
                 return is_mixed(context.value(operand))
@@ -60,6 +60,11 @@ def is_dispatched(call: ast.Call, operand: ast.expr, context: Context) -> bool:
             case ast.IfExp(ast.Call(test, [tested]), _, other) if context.resolve(test) == "torch.is_tensor":
                 return (other is call or other in ancestors(call)) and same_tree(tested, operand)
     return False
+
+
+def _may_dispatch(test: ast.expr, context: Context) -> bool:
+    """Of the forms above, only the flag can stand in a statement."""
+    return isinstance(parent(test), ast.IfExp) or _is_type_test(context.definition(test))
 
 
 def _is_dtype_test(test: ast.expr, operand: ast.expr) -> bool:

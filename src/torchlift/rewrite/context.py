@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Iterator
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, takewhile
 
 from torchlift.analysis.infer.custom_operators import operator_key
 from torchlift.analysis.infer.grad_mode import is_computed, is_without_grad
@@ -23,6 +23,7 @@ from torchlift.analysis.project.observations import Operator, call_key, function
 from torchlift.analysis.project.python2.dialect import Python2
 from torchlift.analysis.project.sightings import Sighting
 from torchlift.analysis.syntax import flow
+from torchlift.analysis.syntax.linking import link
 from torchlift.analysis.syntax.scopes import owner_of, scope_of
 from torchlift.analysis.syntax.tree import (
     COMPREHENSIONS,
@@ -38,11 +39,14 @@ from torchlift.analysis.syntax.tree import (
     position,
     statement_of,
     walk,
+    within_statement,
 )
 from torchlift.analysis.values import Value
 from torchlift.rewrite.changes import Change, Code, code, insert_before
 from torchlift.rewrite.render import layout
 from torchlift.source.lexing import occurs
+
+_TestFilter = Callable[[ast.expr, "Context"], bool]
 
 
 class Context:
@@ -52,6 +56,7 @@ class Context:
         self._inference = inference
         self._module = module
         self._found: dict[str, bool] = {}
+        self._branches: dict[_TestFilter, dict[ast.AST | None, tuple[ast.If | ast.IfExp, ...]]] = {}
         #: Whether the file was written for Python 2, and what follows from that.
         self.python2 = Python2(inference.project.sources, module)
 
@@ -90,6 +95,11 @@ class Context:
     def resolve(self, node: ast.AST) -> str | None:
         """The outside name behind any imports and aliases, such as `torch.nn.Linear` or `builtins.len`."""
         return self._inference.names.resolve(node)
+
+    def calls(self, *names: str) -> list[ast.Call]:
+        """This file's calls that are known by one of these last names, as for a rule's `named`."""
+        spellings = self._inference.names.spellings(self._module, frozenset(names))
+        return [call for name in sorted(spellings) for call in self._module.calls.get(name, ())]
 
     def is_outside(self, alias: ast.alias) -> bool:
         """Whether this import is of a library, and not of a module of the project that has its name."""
@@ -134,7 +144,7 @@ class Context:
         if not any(flow.dominates(each, target) for each in flow.bindings_at(target.id, target)):
             return None
         read = ast.copy_location(ast.Name(target.id, ast.Load()), target)
-        read.__dict__["_parent"] = parent(target)
+        link(read, parent(target))
         return read
 
     def bindings(self, name: ast.Name) -> list[ast.AST]:
@@ -182,6 +192,20 @@ class Context:
     ) -> Iterator[Step]:
         """Where a graph behind this value would go. It ends at `.detach()` and where `is_cut` says, not at `.data`."""
         return self._inference.influence.trace(node, is_cut, through_integers=through_integers)
+
+    def branches_around(self, node: ast.AST, has_test: _TestFilter) -> Sequence[ast.If | ast.IfExp]:
+        """The `if`s and conditional expressions above the node whose test is of interest, innermost first.
+
+        Answers are kept for each filter, so the arms of a long `elif` chain do not each read all the tests.
+        """
+        known = self._branches.setdefault(has_test, {})
+        unknown = list(takewhile(lambda above: above not in known, ancestors(node)))
+        found = known.get(parent(unknown[-1] if unknown else node), ())
+        for above in reversed(unknown):
+            if isinstance(above, ast.If | ast.IfExp) and has_test(above.test, self):
+                found = (above, *found)
+            known[above] = found
+        return found
 
     def is_without_grad(self, node: ast.AST) -> bool:
         """Whether the node stands under `torch.no_grad()` or its like in its own function."""
@@ -330,7 +354,7 @@ class Context:
             return node, []
         statement = statement_of(node)
         conditional = (ast.IfExp, ast.BoolOp, ast.Lambda, *COMPREHENSIONS)
-        if any(isinstance(above, conditional) and contains(statement, above) for above in ancestors(node)):
+        if any(isinstance(above, conditional) for above in within_statement(node)):
             return None
         is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr | ast.If)
         if not is_simple or isinstance(parent(statement), ast.ClassDef) or layout.is_elif(self._module, statement):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -24,6 +24,11 @@ class EditSet:
 
     def __init__(self) -> None:
         self.edits: list[Edit] = []
+
+    def covers(self, start: int, end: int) -> bool:
+        """Whether an edit replaces more than this span and a pair of brackets, so that one of the span would clash."""
+        at = bisect_right(self.edits, start, key=lambda edit: edit.start)
+        return any(end <= edit.end and edit.end - edit.start > end - start + 2 for edit in self.edits[at - 1 : at])
 
     def add(self, edits: Sequence[Edit]) -> bool:
         """Takes all of the edits, or none if one clashes with those already taken."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from torchlift.analysis.syntax.linking import Index
+from torchlift.analysis.syntax.linking import Index, link
 from torchlift.analysis.syntax.scopes import forget_surroundings
 from torchlift.analysis.syntax.tree import FUNCTIONS, Function, Module, ancestors, block_of, parent
 from torchlift.rewrite.edits import Revision
@@ -83,12 +83,13 @@ def _untouched(old: Module, revision: Revision) -> Iterator[tuple[Function, int,
 
 
 def _put_in_place(function: Any, nodes: Index, shift: int, stub: Any) -> None:
+    block = block_of(stub)
     if shift:
         for node in chain([function], *(each for kind, each in nodes.items() if kind not in _UNPLACED)):
             node.lineno += shift
             node.end_lineno += shift
-    block = block_of(stub)
-    block[block.index(stub)], function._parent = function, parent(stub)
+    block[block.index(stub)] = function
+    link(function, parent(stub))
     for above in ancestors(function):
         if getattr(above, "end_lineno", None) == stub.end_lineno:
             above.__dict__.update(end_lineno=function.end_lineno, end_col_offset=function.end_col_offset)

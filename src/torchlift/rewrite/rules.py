@@ -132,6 +132,9 @@ class Rule:
     split_from: str = ""
     #: The oldest PyTorch on which its output works. Names that came later are known to the engine, and need no mention.
     needs_torch: tuple[int, int] = OLDEST_TORCH
+    #: Once the user's program has been run, the rule also gets every node of these types, whatever `named` and
+    #: `if_text` say. That is for what only a run can show.
+    after_run: tuple[type[ast.AST], ...] = ()
 
     @property
     def family(self) -> str:
@@ -155,12 +158,14 @@ def rule(
     needs_run: bool = False,
     split_from: str = "",
     needs_torch: tuple[int, int] = OLDEST_TORCH,
+    after_run: Iterable[type[ast.AST]] = (),
 ) -> Callable[[Callable[[Any, Context], Finding | None]], Rule]:
     """Makes a function a rule. `legacy_variable` is the rule `legacy-variable`, of the family `legacy`."""
     names = frozenset(named)
 
     def decorate(check: Callable[[Any, Context], Finding | None]) -> Rule:
         name = check.__name__.replace("_", "-")
-        return Rule(name, node_types, check, names, if_text, by_default, cost, needs_run, split_from, needs_torch)
+        options = by_default, cost, needs_run, split_from, needs_torch, tuple(after_run)
+        return Rule(name, node_types, check, names, if_text, *options)
 
     return decorate

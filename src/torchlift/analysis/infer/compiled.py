@@ -19,6 +19,8 @@ from torchlift.analysis.syntax.tree import (
     last_name,
     module_of,
     parent,
+    part_of,
+    remembered,
 )
 from torchlift.analysis.values import Certainty, Kind, Value
 
@@ -95,10 +97,16 @@ def _holds_tensor(result: Value) -> bool:
 
 def _is_for_eager_only(node: ast.AST) -> bool:
     """Whether a test such as `torch.compiler.is_compiling()` decides if this runs."""
+    if not _asks_if_compiling(part_of(node)):
+        return False
     for above in (node, *ancestors(node)):
         if isinstance(above, FUNCTIONS):
             return False
-        if isinstance(above, ast.If | ast.IfExp):
-            if any((last_name(call.func) or "").endswith("compiling") for call in find(above.test, ast.Call)):
-                return True
+        if isinstance(above, ast.If | ast.IfExp) and _asks_if_compiling(above.test):
+            return True
     return False
+
+
+@remembered
+def _asks_if_compiling(node: ast.AST) -> bool:
+    return any((last_name(call.func) or "").endswith("compiling") for call in find(node, ast.Call))

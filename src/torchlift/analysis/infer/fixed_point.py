@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 
 from torchlift.analysis.values import NOTHING, UNKNOWN, Value, join
 
+#: With `MAX_NESTING`, this decides the recursion limit that the fronts set.
 _MAX_DEPTH = 120
 _MAX_ROUNDS = 6
 

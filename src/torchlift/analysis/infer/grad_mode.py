@@ -11,7 +11,7 @@ from torchlift.analysis.libraries.torch_names import SHARING_CALLS
 from torchlift.analysis.project.names import Names
 from torchlift.analysis.syntax.flow import assigned_value, bindings_of
 from torchlift.analysis.syntax.scopes import exits_of
-from torchlift.analysis.syntax.tree import FUNCTIONS, ancestors, keyword, last_name, literal
+from torchlift.analysis.syntax.tree import FUNCTIONS, frames, keyword, last_name, literal
 from torchlift.analysis.values import Kind
 
 _SWITCHES = ("torch.no_grad", "torch.inference_mode", "torch.enable_grad", "torch.set_grad_enabled")
@@ -20,7 +20,7 @@ _MAX_DEPTH = 4
 
 def is_without_grad(names: Names, node: ast.AST) -> bool:
     """Whether the node stands under `torch.no_grad()` or its like in its own function."""
-    for above in ancestors(node):
+    for above in frames(node):
         if isinstance(above, ast.With):
             managers = [item.context_expr for item in above.items]
         elif isinstance(above, FUNCTIONS):

@@ -26,7 +26,8 @@ from torchlift.analysis.infer.usage import Role, Usage
 from torchlift.analysis.project.classes import Classes
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.names import Names, Origin
-from torchlift.analysis.syntax.flow import assigned_value, bindings_of, loads_of, reaching
+from torchlift.analysis.syntax.crowds import MAX_BINDINGS, Crowd
+from torchlift.analysis.syntax.flow import assigned_value, few_loads_of, loads_of, reaching, sole_loads_of
 from torchlift.analysis.syntax.scopes import exits_of, owner_of
 from torchlift.analysis.syntax.tree import FUNCTIONS, LOOPS, Function, Module, literal, module_of, parent, statement_of
 from torchlift.analysis.values import (
@@ -46,9 +47,6 @@ from torchlift.analysis.values import (
     sequence,
 )
 
-#: With `MAX_NESTING`, this decides the recursion limit that the fronts set.
-#: A name that may hold more values than this tells nothing, and following each for each use takes quadratic time.
-_MAX_BINDINGS = 64
 _CONSTANTS = {bool: BOOL, int: INT, float: FLOAT, str: STRING, type(None): NONE, type(...): Value(Kind.SLICE)}
 
 
@@ -172,7 +170,7 @@ class Inference:
         if not reach:
             origins = self.names.origins(node)
             return self._origins(origins) if origins else UNKNOWN
-        if len(reach) > _MAX_BINDINGS:
+        if isinstance(reach, Crowd) or len(reach) > MAX_BINDINGS:
             return UNKNOWN
         found = []
         for binding, facts in reach.items():
@@ -185,7 +183,7 @@ class Inference:
         if value.may_be(Kind.TENSOR | Kind.BATCH) and could_change:
             uses = self.usage.earlier_uses(node)
             if value.may_be(Kind.BATCH):  # a batch is handed all over a script, and nothing writes a graph into it
-                uses = [use for use in uses if use.role is not Role.ESCAPE]
+                uses = [use for use in uses if use.role is not Role.ESCAPE or use.node is node]
             rank = None if any(use.role is Role.ALTER for use in uses) else value.rank
             return value.but(grad=value.grad or self.usage.may_add_gradient(uses), rank=rank)
         return value
@@ -209,8 +207,8 @@ class Inference:
         if value.kinds and (not value.is_proven or value.may_be(Kind.BATCH)):
             statement = statement_of(node)
             home = statement if isinstance(statement, (*FUNCTIONS, *LOOPS)) else parent(statement)
-            alone = [load for load in loads_of(node) if len(bindings_of(load)) == 1]
-            value = evidence.refine(value, self.names, alone or loads_of(node), home if alone else None)
+            alone = sole_loads_of(node)
+            value = evidence.refine(value, self.names, alone or few_loads_of(node) or (), home if alone else None)
         if value.may_be(Kind.SEQUENCE | Kind.MAPPING):
             value = with_additions(self, value, loads_of(node))
         if _is_loss(value, node):
@@ -278,4 +276,6 @@ def _is_loss(value: Value, binding: ast.AST) -> bool:
     """Whether only a later `backward()` shows that this is a scalar."""
     if value.rank is not None or not value.grad or not (value.probably(Kind.TENSOR) or value.kinds is Kind.UNKNOWN):
         return False
-    return "backward" in module_of(binding).attributes and any(map(evidence.is_backpropagated, loads_of(binding)))
+    return "backward" in module_of(binding).attributes and any(
+        map(evidence.is_backpropagated, few_loads_of(binding) or ())
+    )

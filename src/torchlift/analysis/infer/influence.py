@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -15,7 +15,7 @@ from torchlift.analysis.libraries.python_names import ADDING_METHODS, HOLDING_BU
 from torchlift.analysis.libraries.torch_names import BACKWARD_CALLS, BLIND_TO_GRADIENTS
 from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import self_class
-from torchlift.analysis.syntax.flow import assigned_targets, bindings_of, loads_of
+from torchlift.analysis.syntax.flow import assigned_targets, bindings_of, few_loads_of, loads_of
 from torchlift.analysis.syntax.scopes import owner_of, scope_of
 from torchlift.analysis.syntax.tree import (
     COMPREHENSIONS,
@@ -182,7 +182,7 @@ class Influence:
             return False
         sources = self.names.project.sources
         importers = sources.sharing_names(module_of(target).path)
-        return not loads_of(target) or bool(sources.search(rf"\b{target.id}\b", importers))
+        return few_loads_of(target, 0) is not None or bool(sources.search(rf"\b{target.id}\b", importers))
 
     def _stored(self, target: ast.AST) -> _Next:
         if isinstance(target, ast.Name):
@@ -190,7 +190,7 @@ class Influence:
                 yield Step(Fate.KEPT, target)
             if _feeds_itself(target):
                 yield Step(Fate.GATHERED, target)
-            yield from loads_of(target)
+            yield from _reads(target)
         elif isinstance(target, ast.Tuple | ast.List):
             for item in target.elts:
                 yield from self._stored(item)
@@ -211,7 +211,10 @@ class Influence:
         bindings = bindings_of(holder) if isinstance(holder, ast.Name) else []
         if not bindings or any(isinstance(b, ast.arg) or scope_of(b) is not scope_of(holder) for b in bindings):
             yield Step(Fate.KEPT, holder)
-        yield from (load for binding in bindings for load in loads_of(binding) if load is not holder)
+        if len(bindings) > _MAX_STEPS:
+            yield Step(Fate.KEPT, holder)
+        else:
+            yield from (each for binding in bindings for each in _reads(binding) if each is not holder)
         if isinstance(holder, ast.Attribute) and (owner := self_class(holder.value)):
             mentions = self.evaluator.classes.mentions(owner, holder.attr)
             yield from (each for each in mentions if isinstance(each.ctx, ast.Load) and each is not holder)
@@ -303,6 +306,11 @@ class Influence:
         elif function is not None:
             yield Step(Fate.RETURNED, node)
             yield from self.call_graph.callers(function).calls
+
+
+def _reads(binding: ast.AST) -> Sequence[Step | ast.AST]:
+    loads = few_loads_of(binding, _MAX_STEPS)
+    return [Step(Fate.KEPT, binding)] if loads is None else loads
 
 
 def viewed(node: ast.AST) -> ast.AST:

@@ -9,6 +9,7 @@ from torchlift.analysis.infer.tensor_types import tensor_type
 from torchlift.analysis.infer.usage import Role, Usage
 from torchlift.analysis.libraries import nn_names, vocabulary
 from torchlift.analysis.libraries.torch_names import SHARING_CALLS
+from torchlift.analysis.syntax.crowds import MAX_BINDINGS
 from torchlift.analysis.syntax.flow import assigned_targets, assigned_value, bindings_of
 from torchlift.analysis.syntax.scopes import scope_of
 from torchlift.analysis.syntax.tree import keyword, line_of
@@ -56,6 +57,8 @@ class Ownership:
     def is_private(self, name: ast.expr) -> bool:
         """Whether this is a local name that alone refers to its tensor, so that rebinding it loses nothing."""
         if not isinstance(name, ast.Name) or not (bindings := bindings_of(name)):
+            return False
+        if len(bindings) > MAX_BINDINGS:
             return False
         for binding in bindings:
             value = assigned_value(binding)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import TypeVar
 
@@ -15,13 +16,14 @@ from torchlift.analysis.libraries import vocabulary
 from torchlift.analysis.libraries.torch_names import BACKWARD_CALLS
 from torchlift.analysis.project.classes import self_class
 from torchlift.analysis.syntax.flow import assigned_value, bindings_at, bindings_of, dominates
-from torchlift.analysis.syntax.scopes import exits_of
+from torchlift.analysis.syntax.scopes import exits_of, owner_of
 from torchlift.analysis.syntax.tree import (
     LOOPS,
     Function,
-    ancestors,
+    Module,
     contains,
     find,
+    frames,
     function_of,
     last_name,
     module_of,
@@ -33,6 +35,8 @@ from torchlift.analysis.values import Kind
 
 N = TypeVar("N", bound=ast.AST)
 _MAX_CALL_DEPTH = 4
+#: From so many statements on, it pays to ask once of everything in a body whether it can matter to any of them.
+_SIFT_FROM = 8
 _HOLDERS = Kind.TENSOR | Kind.SEQUENCE | Kind.MAPPING | Kind.UNKNOWN
 _LEAF_MAKERS = vocabulary.FACTORIES | vocabulary.words("Variable Parameter load parameters named_parameters state_dict")
 
@@ -50,12 +54,28 @@ class Timing(IntEnum):
     SETTING_UP = 3
 
 
+@dataclass
+class _Body:
+    """What may tell the timing in a function or at a file's top level, gathered once for all its statements."""
+
+    backward_calls: list[ast.Call]
+    reads_gradient: bool
+    #: These may hold a graph, or finish one.
+    variables: list[ast.Name]
+    own_attributes: list[ast.Attribute]
+    method_calls: list[ast.Call]
+    statements_timed: int = 0
+
+
 class Schedule:
     def __init__(self, evaluator: Evaluator, call_graph: CallGraph, influence: Influence) -> None:
         self.evaluator = evaluator
         self.call_graph = call_graph
         self.influence = influence
         self._known: dict[ast.stmt, Timing] = {}
+        self._bodies: dict[ast.AST, _Body] = {}
+        self._returning: dict[Function, bool] = {}
+        self._reached: dict[tuple[ast.AST, tuple[Fate, ...]], bool] = {}
 
     def timing(self, node: ast.AST, depth: int = _MAX_CALL_DEPTH) -> Timing:
         statement = statement_of(node)
@@ -70,7 +90,8 @@ class Schedule:
             return Timing.SETTING_UP
         if (function is not None and function.name == "forward") or self._has_waiting_graph(statement):
             return Timing.BEFORE_BACKWARD
-        backward = [call for call in _own(statement, ast.Call) if self._is_backward(call)]
+        body = self._body(statement)
+        backward = body.backward_calls
         has_trained = any(_may_follow(statement, call) for call in backward)
         if function is None:
             return Timing.BETWEEN_STEPS if has_trained else Timing.SETTING_UP
@@ -79,7 +100,7 @@ class Schedule:
             return Timing.BEFORE_BACKWARD
         outside = self._of_callers(function, depth)
         # Gradients exist only once the backward pass is over.
-        is_step = bool(backward) or any(each.attr == "grad" for each in _own(statement, ast.Attribute))
+        is_step = bool(backward) or body.reads_gradient
         if outside is Timing.UNKNOWN and is_step:
             return Timing.BETWEEN_STEPS
         return min(outside, Timing.BETWEEN_STEPS) if has_trained else outside
@@ -96,25 +117,69 @@ class Schedule:
         return last_name(call.func) == "backward" or self.evaluator.names.resolve(call.func) in BACKWARD_CALLS
 
     def _returns_graph(self, function: Function) -> bool:
-        results = [each.value for each in exits_of(function) if isinstance(each, ast.Return) and each.value]
-        return any(self._may_be_graph(each) for each in results)
+        if function not in self._returning:
+            results = [each.value for each in exits_of(function) if isinstance(each, ast.Return) and each.value]
+            self._returning[function] = any(self._may_be_graph(each) for each in results)
+        return self._returning[function]
+
+    def _body(self, statement: ast.stmt) -> _Body:
+        opener = function_of(statement) or module_of(statement).tree
+        if opener not in self._bodies:
+            calls, attributes = list(_own(statement, ast.Call)), list(_own(statement, ast.Attribute))
+            may_finish = self._may_train_in_methods(module_of(statement))
+            self._bodies[opener] = _Body(
+                [call for call in calls if self._is_backward(call)],
+                any(each.attr == "grad" for each in attributes),
+                [name for name in _own(statement, ast.Name) if self._may_be_variable(name)],
+                [each for each in attributes if isinstance(each.ctx, ast.Load) and self_class(each.value)],
+                [call for call in calls if isinstance(call.func, ast.Attribute)] if may_finish else [],
+            )
+        return self._bodies[opener]
+
+    def _may_be_variable(self, name: ast.Name) -> bool:
+        """As against a module or a builtin."""
+        owner = None if isinstance(name.ctx, ast.Store) else owner_of(name)
+        return owner is not None and not self.evaluator.names.imported(owner, name.id)
+
+    def _may_train_in_methods(self, module: Module) -> bool:
+        """False for a script on its own with no backward pass in a function, whose calls need no inference."""
+        names = self.evaluator.names
+        if len(names.project.sources.neighbourhood(module.path)) > 1:
+            return True
+        return any(self._is_backward(call) for call in module.nodes(ast.Call) if function_of(call))
 
     def _has_waiting_graph(self, statement: ast.stmt) -> bool:
         """Whether a graph that was built before the statement is backpropagated, returned or kept after it."""
-        for name in _own(statement, ast.Name):
-            is_later = not isinstance(name.ctx, ast.Store) and _may_follow(name, statement)
-            if is_later and self._holds_graph(name, statement):
+        body = self._body(statement)
+        body.statements_timed += 1
+        if body.statements_timed == _SIFT_FROM:
+            self._sift(body)
+        for name in body.variables:
+            if _may_follow(name, statement) and self._holds_graph(name, statement):
                 if self._reaches(name, Fate.BACKPROPAGATED, Fate.RETURNED):
                     return True
-        for attribute in _own(statement, ast.Attribute):
-            is_later = isinstance(attribute.ctx, ast.Load) and _may_follow(attribute, statement)
-            if is_later and self._keeps_graph(attribute, statement) and self._reaches(attribute, Fate.BACKPROPAGATED):
-                return True
-        return any(self._finishes_kept_graph(call, statement) for call in _own(statement, ast.Call))
+        for attribute in body.own_attributes:
+            if _may_follow(attribute, statement) and self._keeps_graph(attribute, statement):
+                if self._reaches(attribute, Fate.BACKPROPAGATED):
+                    return True
+        later = (call for call in body.method_calls if position(call) > position(statement))
+        return any(map(self._finishes_kept_graph, later))
+
+    def _sift(self, body: _Body) -> None:
+        body.variables = [name for name in body.variables if self._may_ever_wait(name)]
+        body.own_attributes = [
+            each for each in body.own_attributes if self._may_carry(each) and self._reaches(each, Fate.BACKPROPAGATED)
+        ]
+        body.method_calls = [call for call in body.method_calls if self._finishes_kept_graph(call)]
+
+    def _may_ever_wait(self, name: ast.Name) -> bool:
+        may_hold = any(self._gives_graph(binding, name) for binding in bindings_of(name))
+        return may_hold and self._reaches(name, Fate.BACKPROPAGATED, Fate.RETURNED)
 
     def _reaches(self, node: ast.AST, *fates: Fate) -> bool:
-        steps = self.influence.trace(node, self._is_cut)
-        return any(step.fate in fates for step in steps)
+        if (node, fates) not in self._reached:
+            self._reached[node, fates] = any(step.fate in fates for step in self.influence.trace(node, self._is_cut))
+        return self._reached[node, fates]
 
     def _is_cut(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Call):
@@ -125,12 +190,13 @@ class Schedule:
         """Whether the name, read later, gives a graph that existed at the statement."""
         there = bindings_at(name.id, statement)
         for binding in (each for each in bindings_of(name) if each in there):
-            if isinstance(binding, ast.arg):
-                if is_backpropagated(name):
-                    return True
-            elif not _is_renewed(binding, statement, name) and self._is_graph_binding(binding, name):
+            is_kept = isinstance(binding, ast.arg) or not _is_renewed(binding, statement, name)
+            if is_kept and self._gives_graph(binding, name):
                 return True
         return False
+
+    def _gives_graph(self, binding: ast.AST, name: ast.Name) -> bool:
+        return is_backpropagated(name) if isinstance(binding, ast.arg) else self._is_graph_binding(binding, name)
 
     def _is_graph_binding(self, binding: ast.AST, name: ast.Name, depth: int = _MAX_CALL_DEPTH) -> bool:
         assignment = statement_of(binding) if isinstance(binding, ast.Name) else None
@@ -179,10 +245,9 @@ class Schedule:
         later = (each for each in stores if getattr(function_of(each), "name", "") != "__init__")
         return any(self._may_be_graph(assigned_value(each) or each) for each in later)
 
-    def _finishes_kept_graph(self, call: ast.Call, statement: ast.stmt) -> bool:
+    def _finishes_kept_graph(self, call: ast.Call) -> bool:
         """`self.forward()`, the statement, then `self.backward_pass()`: the graph waits in the object."""
-        is_method = isinstance(call.func, ast.Attribute) and position(call) > position(statement)
-        callee = self.call_graph.callee(call) if is_method else None
+        callee = self.call_graph.callee(call)
         if callee is None or not any(self._is_backward(each) for each in find(callee, ast.Call)):
             return False
         reads = (each for each in find(callee, ast.Attribute) if isinstance(each.ctx, ast.Load))
@@ -202,7 +267,7 @@ def _own(statement: ast.stmt, kind: type[N]) -> Iterator[N]:
 def _may_follow(later: ast.AST, earlier: ast.AST) -> bool:
     if position(later) >= position(earlier):
         return True
-    return any(isinstance(above, LOOPS) and contains(above, earlier) for above in ancestors(later))
+    return any(isinstance(above, LOOPS) and contains(above, earlier) for above in frames(later))
 
 
 def _is_renewed(binding: ast.AST, statement: ast.stmt, read: ast.AST) -> bool:

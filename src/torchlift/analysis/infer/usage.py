@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -15,7 +16,8 @@ from torchlift.analysis.libraries.python_names import HOLDING_BUILTINS
 from torchlift.analysis.libraries.torch_names import SHARING_CALLS
 from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import self_class
-from torchlift.analysis.syntax.flow import assigned_targets, assigned_value, bindings_of, loads_of, may_precede
+from torchlift.analysis.syntax.crowds import MAX_BINDINGS
+from torchlift.analysis.syntax.flow import assigned_targets, assigned_value, bindings_of, few_loads_of, may_precede
 from torchlift.analysis.syntax.scopes import owner_of, scope_of
 from torchlift.analysis.syntax.tree import COMPREHENSIONS, call_taking, keyword, last_name, literal, method_call, parent
 from torchlift.analysis.values import Kind
@@ -72,13 +74,20 @@ class Usage:
         return found
 
     def earlier_uses(self, name: ast.Name) -> list[Use]:
-        """What may have happened to this name's value before it is read here."""
-        earlier = [
-            load
-            for binding in bindings_of(name)
-            for load in loads_of(binding)
-            if load is not name and may_precede(load, name, binding)
-        ]
+        """What may have happened to this name's value before it is read here.
+
+        Where there is too much to follow, the name itself is said to escape and to be altered.
+        """
+        anything = [Use(Role.ESCAPE, name), Use(Role.ALTER, name)]
+        if len(bindings_of(name)) > MAX_BINDINGS:
+            return anything
+        bindings: dict[ast.Name, list[ast.AST]] = defaultdict(list)
+        for binding in bindings_of(name):
+            if (loads := few_loads_of(binding)) is None:
+                return anything
+            for load in loads:
+                bindings[load].append(binding)
+        earlier = (load for load, shared in bindings.items() if load is not name and may_precede(load, name, shared))
         return self.uses(*earlier, until=name)
 
     def may_add_gradient(self, uses: list[Use]) -> bool:
@@ -102,7 +111,7 @@ class Usage:
         elif isinstance(above, ast.AugAssign) and above.target is node:
             yield Use(Role.WRITE, node, (above.value,))
             if isinstance(node, ast.Name):
-                yield from loads_of(node)
+                yield from _reads(node, node)
         elif isinstance(above, ast.Attribute):
             yield from self._attribute(node, above)
         elif isinstance(above, ast.Subscript) and above.value is node:
@@ -137,7 +146,7 @@ class Usage:
                 yield Use(Role.SHARE, node)
             if owner_of(target) is not scope_of(target):
                 yield Use(Role.ESCAPE, node)
-            yield from loads_of(target)
+            yield from _reads(node, target)
         elif isinstance(target, ast.Tuple | ast.List):
             for item in target.elts:
                 yield from self._stored(node, item)
@@ -183,7 +192,7 @@ class Usage:
         elif callee := self.call_graph.callee(call):
             bound = bind(callee, call) or {}
             parameters = [parameter for parameter, given in bound.items() if given is node]
-            yield from loads_of(parameters[0]) if parameters else [Use(Role.ESCAPE, node)]
+            yield from _reads(node, parameters[0]) if parameters else [Use(Role.ESCAPE, node)]
         elif isinstance(call.func, ast.Attribute) and (
             vocabulary.is_tensor_only(short)
             or short == "format"
@@ -192,6 +201,12 @@ class Usage:
             yield Use(Role.READ, node)
         else:
             yield Use(Role.ESCAPE, node)
+
+
+def _reads(node: ast.AST, binding: ast.AST) -> Sequence[Use | ast.AST]:
+    """Of the variable that takes the node's value."""
+    loads = few_loads_of(binding, _MAX_STEPS)
+    return [Use(Role.ESCAPE, node)] if loads is None else loads
 
 
 def _subscripted(node: ast.AST, subscript: ast.Subscript) -> Use | ast.AST:

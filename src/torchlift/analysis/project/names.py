@@ -9,6 +9,7 @@ from pathlib import Path
 from torchlift.analysis.libraries.torch_names import SAME_AS, STAR_EXPORTS
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.spellings import Renames, renames_in, spellings
+from torchlift.analysis.syntax.crowds import MAX_BINDINGS
 from torchlift.analysis.syntax.flow import assigned_value, bindings_of
 from torchlift.analysis.syntax.scopes import Scope, owner_of, scope_for
 from torchlift.analysis.syntax.tree import Module, literal, module_of, parent
@@ -107,6 +108,8 @@ class Names:
     def _name(self, node: ast.Name) -> list[Origin]:
         if outside := self.imported(owner_of(node), node.id):
             return [outside]
+        if len(bindings_of(node)) > MAX_BINDINGS:
+            return []
         if bindings := tuple(bindings_of(node)):
             if bindings not in self._followed:
                 self._followed[bindings] = [origin for binding in bindings for origin in self.follow(binding)]

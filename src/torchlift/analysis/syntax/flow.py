@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
 
+from torchlift.analysis.syntax.crowds import MAX_BINDINGS, Crowd
 from torchlift.analysis.syntax.facts import NO_FACTS, enclosing_facts, tested_names
 from torchlift.analysis.syntax.forward_pass import Reach, forward_pass
 from torchlift.analysis.syntax.scopes import Scope, bound_name, owner_of, scope_of
@@ -14,6 +18,8 @@ from torchlift.analysis.syntax.tree import (
     ancestors,
     block_of,
     contains,
+    end_of,
+    frames,
     module_of,
     names_in,
     parent,
@@ -22,6 +28,9 @@ from torchlift.analysis.syntax.tree import (
     remembered,
     statement_of,
 )
+
+#: Following a value from each of its reads to all the others takes quadratic time.
+_MAX_LOADS = 100
 
 
 @remembered
@@ -35,27 +44,78 @@ def reaching(name: ast.Name) -> Reach:
         return {every[0]: NO_FACTS}
     found = (forward_pass(owner.node).before(statement_of(name), name.id) if _runs_in(owner, name) else None) or {}
     bindings = owner.outside_bindings(name.id) if found else owner.all_bindings(name.id)
+    if isinstance(found, Crowd):
+        return Crowd(found.numbering, found, bindings)
     local = frozenset(enclosing_facts(name, statements_too=not found) if is_tested else ())
     found = {**found, **dict.fromkeys(bindings, NO_FACTS)} if bindings else found
     return {binding: facts | local for binding, facts in found.items()} if local else found
 
 
 @remembered
-def bindings_of(name: ast.Name) -> list[ast.AST]:
+def bindings_of(name: ast.Name) -> Sequence[ast.AST]:
     """As `reaching`, without the facts, and without the cost where a name is bound once."""
     owner = owner_of(name)
     every = owner.all_bindings(name.id) if owner else []
-    return list(reaching(name)) if owner and len(every) > 1 and _runs_in(owner, name) else every
+    if not owner or len(every) < 2 or not _runs_in(owner, name):
+        return every
+    reach = reaching(name)
+    return reach if isinstance(reach, Crowd) else list(reach)
 
 
 @remembered
 def loads_of(binding: ast.AST) -> list[ast.Name]:
     """The names that can read this binding's value, the targets of augmented assignments included."""
+    readers = _readers_of(binding)
+    crowded = (load for load in readers.crowded if binding in bindings_of(load))
+    return sorted([*readers.by_binding.get(binding, ()), *crowded], key=position)
+
+
+def few_loads_of(binding: ast.AST, limit: int = _MAX_LOADS) -> list[ast.Name] | None:
+    """As `loads_of`, but None where they are more than the limit. It tells so without going through them all."""
+    readers = _readers_of(binding)
+    room = limit - len(readers.by_binding.get(binding, ()))
+    crowded = (load for load in reversed(readers.crowded) if binding in bindings_of(load))
+    return None if room < 0 or any(islice(crowded, room, None)) else loads_of(binding)
+
+
+def sole_loads_of(binding: ast.AST) -> list[ast.Name]:
+    """Those that no other binding can reach."""
+    return [load for load in _readers_of(binding).by_binding.get(binding, ()) if len(bindings_of(load)) == 1]
+
+
+class _Readers:
+    """The reads of one variable, sorted out once for all its bindings."""
+
+    def __init__(self, owner: Scope | None, name: str) -> None:
+        self.by_binding: dict[ast.AST, list[ast.Name]] = defaultdict(list)
+        #: The reads that too many bindings reach to be listed under each.
+        self.crowded: list[ast.Name] = []
+        if owner is None:
+            return
+        part = part_of(owner.node)
+        nearby = (names_in(part) if isinstance(part, FUNCTIONS) else owner.module.names).get(name, ())
+        for load in nearby:
+            if is_read(load) and owner_of(load) is owner:
+                bindings = bindings_of(load)
+                if len(bindings) > MAX_BINDINGS:
+                    self.crowded.append(load)
+                else:
+                    for binding in bindings:
+                        self.by_binding[binding].append(load)
+
+
+def _readers_of(binding: ast.AST) -> _Readers:
     name = bound_name(binding) or ""
     owner = scope_of(binding).owner(name)
-    part = part_of(owner.node) if owner else None
-    nearby = (names_in(part) if isinstance(part, FUNCTIONS) else module_of(binding).names).get(name, [])
-    return sorted((node for node in nearby if is_read(node) and binding in bindings_of(node)), key=position)
+    known = _readers_in(owner.node) if owner else {}
+    if name not in known:
+        known[name] = _Readers(owner, name)
+    return known[name]
+
+
+@remembered
+def _readers_in(opener: ast.AST) -> dict[str, _Readers]:
+    return {}
 
 
 def is_read(name: ast.Name) -> bool:
@@ -94,7 +154,7 @@ def definition(name: ast.expr) -> ast.expr | None:
     return assigned_value(bindings[0]) if len(bindings) == 1 else None
 
 
-def bindings_at(name: str, place: ast.AST) -> list[ast.AST]:
+def bindings_at(name: str, place: ast.AST) -> Sequence[ast.AST]:
     """The bindings that the name would have if it were read in this node's place."""
     owner = scope_of(place).owner(name)
     if owner is None:
@@ -105,6 +165,8 @@ def bindings_at(name: str, place: ast.AST) -> list[ast.AST]:
     if not forward_pass(owner.node).follows(name):
         return [each for each in every if position(each) < position(statement_of(place))]
     reach = forward_pass(owner.node).before(statement_of(place), name)
+    if isinstance(reach, Crowd):
+        return Crowd(reach.numbering, reach, owner.outside_bindings(name))
     return [*reach, *owner.outside_bindings(name)] if reach is not None else every
 
 
@@ -113,19 +175,19 @@ def dominates(first: ast.AST, second: ast.AST) -> bool:
     statement = statement_of(first)
     if isinstance(first, ast.arg) or (isinstance(statement, LOOPS) and contains(statement, second)):
         return contains(statement, second)
-    block = block_of(statement)
-    holder = next((above for above in (second, *ancestors(second)) if above in block), None)
-    return holder is not None and position(statement) < position(holder)
+    if isinstance(second, ast.Module) or not end_of(statement) <= position(later := statement_of(second)):
+        return False
+    return end_of(later) <= end_of(block_of(statement)[-1]) and module_of(statement) is module_of(later)
 
 
-def may_precede(use: ast.AST, later: ast.AST, binding: ast.AST) -> bool:
-    """Whether `use` can act on the binding's value before `later` sees that same value."""
+def may_precede(use: ast.AST, later: ast.AST, bindings: Sequence[ast.AST]) -> bool:
+    """Whether `use` can act on the value of one of these bindings before `later` sees that same value."""
     if _running_scope(use) is not _running_scope(later):
         return True
     if position(use) < position(later) and not _are_in_opposite_arms(use, later):
         return True
-    loops = [above for above in ancestors(later) if isinstance(above, LOOPS) and contains(above, use)]
-    return any(not (contains(loop, binding) and dominates(binding, later)) for loop in loops)
+    loops = [above for above in frames(later) if isinstance(above, LOOPS) and contains(above, use)]
+    return any(not (contains(loop, each) and dominates(each, later)) for loop in loops for each in bindings)
 
 
 def _runs_in(owner: Scope, node: ast.AST) -> bool:
@@ -144,4 +206,4 @@ def _are_in_opposite_arms(first: ast.AST, second: ast.AST) -> bool:
 
 
 def _running_scope(node: ast.AST) -> ast.AST | None:
-    return next((above for above in ancestors(node) if isinstance(above, (ast.Lambda, *FUNCTIONS))), None)
+    return next((above for above in frames(node) if isinstance(above, (ast.Lambda, *FUNCTIONS))), None)

@@ -7,13 +7,15 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 
+from torchlift.analysis.syntax.crowds import MAX_BINDINGS, Crowd, Numbering
 from torchlift.analysis.syntax.facts import NO_FACTS, Fact, facts_of, tested_names
 from torchlift.analysis.syntax.scopes import binders_in, bound_name, parameters, scope_for, scope_of
 from torchlift.analysis.syntax.tree import (
     FUNCTIONS,
     LOOPS,
-    ancestors,
     contains,
+    end_of,
+    frames,
     parent,
     part_of,
     position,
@@ -21,11 +23,14 @@ from torchlift.analysis.syntax.tree import (
     statement_of,
 )
 
-Reach = dict[ast.AST, frozenset[Fact]]
+#: Each binding with what is known of its value. Of a crowd, nothing is.
+Reach = dict[ast.AST, frozenset[Fact]] | Crowd
 #: None stands for code that cannot be reached.
 _State = dict[str, Reach] | None
 _UNREACHED: dict[str, Reach] = {}
 _MANY_NAMES = 200
+#: In a chain of type tests, each arm knows that all those before it failed. Only so many of them are kept.
+_MAX_FACTS = 32
 
 
 @remembered
@@ -42,8 +47,28 @@ def _merge(*states: _State) -> _State:
         for name, reach in state.items():
             known = merged.setdefault(name, reach)
             if known is not reach:
-                merged[name] = {**known, **{b: facts & known.get(b, facts) for b, facts in reach.items()}}
+                merged[name] = joined(known, reach)
     return merged
+
+
+def joined(first: Reach, second: Reach) -> Reach:
+    """What reaches by either way. A fact holds of a binding if it does on each way that the binding takes."""
+    if isinstance(first, Crowd) or isinstance(second, Crowd):
+        return Crowd(_numbering(first if isinstance(first, Crowd) else second), first, second)
+    both = {**first, **{binding: facts & first.get(binding, facts) for binding, facts in second.items()}}
+    return both if len(both) <= MAX_BINDINGS else Crowd(_numbering(both), both)
+
+
+def _numbering(reach: Reach) -> Numbering:
+    if isinstance(reach, Crowd):
+        return reach.numbering
+    binding = next(iter(reach))
+    return _numberings(scope_of(binding).node)[bound_name(binding)]
+
+
+@remembered
+def _numberings(opener: ast.AST) -> dict[str | None, Numbering]:
+    return defaultdict(Numbering)
 
 
 class ForwardPass:
@@ -70,7 +95,7 @@ class ForwardPass:
         if name in state or name not in self._history or state is _UNREACHED:
             return state.get(name, {})
         changes = self._history[name]
-        count = bisect_right(changes, position(statement), key=lambda change: _end_of(change[0]))
+        count = bisect_right(changes, position(statement), key=lambda change: end_of(change[0]))
         return changes[count - 1][1] if count else {}
 
     def _huge_body(self, body: list[ast.stmt], state: dict[str, Reach]) -> _State:
@@ -153,7 +178,7 @@ class ForwardPass:
         head = state
         # Bindings do not depend on each other, so the second round has seen them all. Deep nests take a shortcut.
         rounds = 2
-        if sum(isinstance(above, LOOPS) for above in ancestors(node)) > 4:
+        if sum(isinstance(above, LOOPS) for above in frames(node)) > 4:
             head, rounds = _merge(state, self._bind([node], state, every=True)) or state, 1
         for _ in range(rounds):
             self._breaks, self._continues = [], []
@@ -190,7 +215,8 @@ class ForwardPass:
                 name = bound_name(binding)
                 if name and scope_of(binding) is self.scope and contains(node, binding) and self.follows(name):
                     adds = every or isinstance(parent(binding), ast.NamedExpr)
-                    updates[name] = {**(updates.get(name, state.get(name, {})) if adds else {}), binding: NO_FACTS}
+                    before = updates.get(name, state.get(name, {})) if adds else {}
+                    updates[name] = joined(before, {binding: NO_FACTS})
         return {**state, **updates} if updates else state
 
     def follows(self, name: str) -> bool:
@@ -199,12 +225,9 @@ class ForwardPass:
         return len(bindings) <= _MANY_NAMES or len(bindings.get(name, ())) != 1
 
 
-def _end_of(node: ast.AST) -> tuple[int, int]:
-    return getattr(node, "end_lineno", 0), getattr(node, "end_col_offset", 0)
-
-
 def _assume(test: ast.expr, holds: bool, state: dict[str, Reach]) -> dict[str, Reach]:
     for name, fact in facts_of(test, holds):
-        if name in state:
-            state = {**state, name: {binding: facts | {fact} for binding, facts in state[name].items()}}
+        if isinstance(reach := state.get(name), dict):
+            known = {b: facts | {fact} if holds or len(facts) < _MAX_FACTS else facts for b, facts in reach.items()}
+            state = {**state, name: known}
     return state

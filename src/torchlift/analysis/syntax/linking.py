@@ -1,4 +1,4 @@
-"""Links each node to its parent, and sorts the nodes by type. Every node of every file passes through here."""
+"""Links each node to what is above it, and sorts the nodes by type. Every node of every file passes through here."""
 
 from __future__ import annotations
 
@@ -26,9 +26,28 @@ if sys.version_info >= (3, 12):
     CHILD_FIELDS[ast.TypeAlias] = ast.TypeAlias._fields  # its `name` is a node
 _OUTLINE_FIELDS = {**CHILD_FIELDS, ast.FunctionDef: (), ast.AsyncFunctionDef: ()}
 
+_STATEMENTS = frozenset(ast.stmt.__subclasses__())
+#: What sets the terms on which the code inside it runs: all that holds statements but `if`, and a few expressions.
+#: These never nest deeply, as `elif` chains, sums and chains of calls do. So going from frame to frame is quick.
+FRAMES = frozenset(
+    {kind for kind in _STATEMENTS if "body" in kind._fields and kind is not ast.If}
+    | {ast.Module, ast.Match, ast.match_case, ast.ExceptHandler}
+    | {ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.JoinedStr}
+)
+#: The link that a node gets last. What follows it in the node's `__dict__` was remembered since.
+LAST_LINK = "_statement"
+
+
+def link(node: Any, above: Any) -> None:
+    """For a node that takes another's place, or that is only imagined there."""
+    node._parent = above
+    node._frame = above if type(above) in FRAMES else above._frame
+    node._statement = node if type(node) in _STATEMENTS else above._statement
+
 
 def index_parts(tree: ast.Module) -> dict[Any, Index]:
     """What is below the root and outside all functions, and then what is below each outermost function."""
+    tree.__dict__.update(_parent=None, _frame=None, _statement=None)
     outline = _index(tree, _OUTLINE_FIELDS, 0)
     functions = [*outline.get(ast.FunctionDef, ()), *outline.get(ast.AsyncFunctionDef, ())]
     functions.sort(key=lambda function: function.lineno)
@@ -55,15 +74,20 @@ def _index(root: ast.AST, fields: dict[type, tuple[str, ...]], depth: int) -> In
         for node in level:
             kind = type(node)
             found[kind].append(node)
-            for field in fields[kind]:
+            if not (holding := fields[kind]):
+                continue
+            # As `link` does, but without a call for each node.
+            frame, statement = node if kind in FRAMES else node._frame, node._statement
+            for field in holding:
                 value = getattr(node, field)
                 if type(value) is list:
                     for child in value:
                         if child is not None:  # the key of `**x`, or a keyword-only parameter's missing default
-                            child._parent = node
+                            child._parent, child._frame = node, frame
+                            child._statement = child if type(child) in _STATEMENTS else statement
                             below.append(child)
                 elif value is not None:
-                    value._parent = node
+                    value._parent, value._frame, value._statement = node, frame, statement
                     below.append(value)
         level = below
     found[type(root)].remove(root)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.analysis.syntax.tree import FUNCTIONS, ancestors, dotted, find
+from torchlift.analysis.syntax.tree import FUNCTIONS, dotted, find, frames
 
 
 def invariant_loop(node: ast.expr) -> ast.For | ast.While | None:
     """The outermost loop around a name, or an attribute of one, that does not assign to it."""
     name, found = dotted(node), None
-    for above in ancestors(node) if name else ():
+    for above in frames(node) if name else ():
         if isinstance(above, (*FUNCTIONS, ast.Lambda)):
             break
         if isinstance(above, ast.For | ast.While):

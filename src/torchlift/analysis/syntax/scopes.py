@@ -15,12 +15,14 @@ from torchlift.analysis.syntax.tree import (
     Module,
     contains,
     forget,
+    frame_of,
     line_of,
     module_of,
     parent,
     part_of,
     position,
     remembered,
+    statement_of,
 )
 
 _SCOPES = frozenset({ast.Module, ast.ClassDef, ast.Lambda, *FUNCTIONS, *COMPREHENSIONS})
@@ -165,6 +167,17 @@ def scope_of(node: ast.AST) -> Scope:
     known: Scope | None = node.__dict__.get("_scope_of")
     if known is not None:
         return known
+    opener = frame_of(node)
+    while opener is not None and type(opener) not in _SCOPES:
+        opener = frame_of(opener)
+    if type(opener) is ast.Module or (isinstance(opener, _DEFINITIONS) and statement_of(node) is not opener):
+        known = node.__dict__["_scope_of"] = scope_for(opener)
+        return known
+    return _scope_by_place(node)
+
+
+def _scope_by_place(node: ast.AST) -> Scope:
+    """In a header, lambda or comprehension, some parts run inside and others outside."""
     below, child, above, is_in_header = node, node, parent(node), False
     while above is not None:
         if type(above) in _SCOPES:

@@ -6,11 +6,12 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
+from itertools import takewhile
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
-from torchlift.analysis.syntax.linking import CHILD_FIELDS, Index, index_parts
+from torchlift.analysis.syntax.linking import CHILD_FIELDS, FRAMES, LAST_LINK, Index, index_parts
 from torchlift.source.lines import Lines
 from torchlift.source.parsing import parse
 
@@ -33,7 +34,7 @@ class Module:
         self.text = text
         self.lines = Lines(text)
         self.tree = tree or parse(text)
-        self.tree.__dict__.update(_parent=None, _module=self)
+        self.tree.__dict__["_module"] = self
         #: The root's part is all that is outside functions. Each outermost function has a part of its own.
         self.parts = index_parts(self.tree)
         self.answers: dict[object, dict[str, Any]] = defaultdict(dict)
@@ -129,6 +130,9 @@ def find(node: ast.AST, kind: type[N]) -> Iterator[N]:
 line_of: Callable[[ast.AST], int] = attrgetter("lineno")
 #: The node directly above; None for the root.
 parent: Callable[[ast.AST], ast.AST | None] = attrgetter("_parent")
+#: The nearest node above that is one of the `FRAMES`; None for the root.
+frame_of: Callable[[ast.AST], ast.AST | None] = attrgetter("_frame")
+_statement: Callable[[ast.AST], ast.stmt | None] = attrgetter("_statement")
 
 
 def remembered(compute: Callable[[N], T]) -> Callable[[N], T]:
@@ -161,7 +165,7 @@ def remembered_by_name(compute: Callable[[Module, str], T]) -> Callable[[Module,
 def forget(node: ast.AST) -> None:
     """Drops all that was remembered on the node."""
     known = node.__dict__
-    while next(reversed(known)) != "_parent":
+    while next(reversed(known)) != LAST_LINK:
         known.popitem()
 
 
@@ -177,14 +181,45 @@ def ancestors(node: ast.AST) -> Iterator[ast.AST]:
         above = parent(above)
 
 
+def within_statement(node: ast.AST) -> Iterator[ast.AST]:
+    """The ancestors below the node's statement."""
+    if not isinstance(node, ast.stmt):
+        yield from takewhile(lambda above: not isinstance(above, ast.stmt), ancestors(node))
+
+
+def frames(node: ast.AST) -> Iterator[ast.AST]:
+    """The ancestors that are scopes, loops, `with`, `try`, `match` or f-strings, innermost first."""
+    above = frame_of(node)
+    while above is not None:
+        yield above
+        above = frame_of(above)
+
+
 def contains(outer: ast.AST, inner: ast.AST | None) -> bool:
-    while inner is not None and inner is not outer:
+    """It takes no longer at the end of an `elif` chain than at its start."""
+    if type(outer) in FRAMES:
+        while inner is not None and inner is not outer:
+            inner = frame_of(inner)
+        return inner is not None
+    if inner is None or (statement := _statement(inner)) is None:
+        return False
+    if type(outer) is ast.If:
+        is_within = position(outer) <= position(statement) and end_of(statement) <= end_of(outer)
+        return is_within and module_of(outer) is module_of(statement)
+    if isinstance(outer, ast.stmt):
+        return outer is statement
+    while inner is not outer and inner is not statement and inner is not None:
         inner = parent(inner)
-    return inner is not None
+    return inner is outer
+
+
+def root_of(node: ast.AST) -> ast.Module:
+    """The tree of the node's file."""
+    return module_of(node).tree
 
 
 def module_of(node: ast.AST) -> Module:
-    while (above := parent(node)) is not None:
+    while (above := frame_of(node)) is not None:
         node = above
     module: Module = node.__dict__["_module"]
     return module
@@ -193,7 +228,7 @@ def module_of(node: ast.AST) -> Module:
 def part_of(node: ast.AST) -> ast.AST:
     """The outermost function that is or holds this node, or else the root."""
     function = None
-    while (above := parent(node)) is not None:
+    while (above := frame_of(node)) is not None:
         if type(node) in FUNCTIONS:
             function = node
         node = above
@@ -214,24 +249,22 @@ def _by_id(names: list[ast.Name]) -> dict[str, list[ast.Name]]:
 
 
 def statement_of(node: ast.AST) -> ast.stmt:
-    above: ast.AST | None = node
-    while not isinstance(above, ast.stmt):
-        assert above is not None
-        above = parent(above)
-    return above
+    statement = _statement(node)
+    assert statement is not None
+    return statement
 
 
 def function_of(node: ast.AST) -> Function | None:
-    above = parent(node)
+    above = frame_of(node)
     while above is not None and not isinstance(above, FUNCTIONS):
-        above = parent(above)
+        above = frame_of(above)
     return above
 
 
 def class_of(node: ast.AST) -> ast.ClassDef | None:
-    above = parent(node)
+    above = frame_of(node)
     while above is not None and not isinstance(above, ast.ClassDef):
-        above = parent(above)
+        above = frame_of(above)
     return above
 
 
@@ -246,11 +279,22 @@ def blocks(node: ast.AST) -> list[list[ast.stmt]]:
 def block_of(statement: ast.stmt) -> list[ast.stmt]:
     above = parent(statement)
     assert above is not None
-    return next(block for block in blocks(above) if statement in block)
+    *firsts, last = blocks(above)
+    for block in firsts:
+        if position(statement) <= position(block[-1]):
+            return block
+    return last
 
 
-def position(node: ast.AST) -> tuple[int, int]:
-    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+def position(node: Any) -> tuple[int, int]:
+    try:
+        return node.lineno, node.col_offset
+    except AttributeError:
+        return 0, 0
+
+
+def end_of(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "end_lineno", 0), getattr(node, "end_col_offset", 0)
 
 
 def last_name(node: ast.AST) -> str | None:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
 from torchlift.analysis.project.names import Names
-from torchlift.analysis.syntax.tree import Module, parent, same_tree, statement_of
+from torchlift.analysis.syntax.linking import link
+from torchlift.analysis.syntax.tree import Module, frames, parent, same_tree, statement_of
 from torchlift.rewrite.changes import CannotFix, Change, Code
 from torchlift.rewrite.edits import Edit, apply_edits
 from torchlift.rewrite.render import layout
@@ -108,12 +110,14 @@ class _Renderer:
     def _expression(self, node: ast.AST, code: Code) -> tuple[str, int, int]:
         """The text, and the span that it replaces."""
         start, end = self.module.span(node)
-        chain = [node]
-        while isinstance(above := parent(chain[-1]), ast.expr | ast.keyword | ast.comprehension):
-            chain.append(above)
-        root = chain[-1]
-        root_start, root_end = self.module.span(root)
         piece = self._fill(code, node, self.module.lines.position(start)[1] - 1)
+        if self._fits_anywhere(piece, node):
+            self.replaced[node] = piece.tree
+            return piece.text, start, end
+        root = node
+        while isinstance(above := parent(root), ast.expr | ast.keyword | ast.comprehension):
+            root = above
+        root_start, root_end = self.module.span(root)
         texts = [piece.text, f"({piece.text})"]
         if isinstance(piece.tree, ast.Call) and (kept := layout.with_arguments_in_place(self.module, node, piece.text)):
             texts.insert(0, kept)
@@ -132,6 +136,15 @@ class _Renderer:
                 is_glued = source[start - 1 : start].isalnum() and start == root_start
                 return (f" {text}" if is_glued else text), start, end
         raise CannotFix("the replacement would not mean the same in this place")
+
+    def _fits_anywhere(self, piece: Piece, node: ast.AST) -> bool:
+        """A name, call, attribute or subscript can stand for another, so what is around it need not be parsed."""
+        if not (isinstance(node, _TIGHT) and isinstance(piece.tree, _TIGHT)) or node.lineno != node.end_lineno:
+            return False
+        start, end = self.module.span(node)
+        neighbours = self.module.text[start - 1 : start] + self.module.text[end : end + 1]
+        is_apart = not re.search(r"[\w\"']", neighbours) and not re.search(r"[\r\n#]", piece.text)
+        return is_apart and not any(isinstance(above, ast.JoinedStr | ast.match_case) for above in frames(node))
 
     def _statements(self, change: Change) -> str:
         module, first = self.module, change.nodes[0]
@@ -198,7 +211,7 @@ class _Renderer:
             inner = self._nested(value, place)
             return Piece(f"{name}={inner.text}", ast.keyword(name, inner.tree))
         anchor = ast.copy_location(ast.Constant(None), place)
-        anchor.__dict__["_parent"] = parent(place) if not isinstance(place, ast.stmt) else place
+        link(anchor, place if isinstance(place, ast.stmt) else parent(place))
         return self._fill(code, anchor, self.module.lines.position(self.module.span(place)[0])[1] - 1)
 
     def _copy(self, nodes: Sequence[ast.AST], tree: Any) -> Piece:

@@ -4,8 +4,19 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from itertools import chain
 
-from torchlift.analysis.syntax.tree import Module, ancestors, blocks, module_of, parent, position, remembered, same_tree
+from torchlift.analysis.syntax.tree import (
+    Module,
+    ancestors,
+    blocks,
+    frames,
+    module_of,
+    parent,
+    position,
+    remembered,
+    same_tree,
+)
 from torchlift.source.lexing import string_spans
 from torchlift.source.lines import split_lines
 from torchlift.source.parsing import parse
@@ -45,7 +56,7 @@ def indentation(module: Module, node: ast.AST) -> str:
 def indent_unit(module: Module, statement: ast.AST) -> str:
     """One level of indentation, as the nearest block has it."""
     nested = (blocks(each)[0][0] for kind in (ast.FunctionDef, ast.For, ast.If) for each in module.nodes(kind)[:1])
-    for inner in (statement, *ancestors(statement), *nested):
+    for inner in chain([statement], ancestors(statement), nested):
         outer = parent(inner)
         if isinstance(inner, ast.stmt) and isinstance(outer, ast.stmt):
             deep, shallow = indentation(module, inner), indentation(module, outer)
@@ -59,7 +70,7 @@ def with_quotes_of(module: Module, place: ast.AST, text: str) -> str:
     if '"' not in text and "'" not in text:
         return text
     quote = _quote_of(module.tree)
-    if around := [above for above in ancestors(place) if isinstance(above, ast.JoinedStr)]:
+    if around := [above for above in frames(place) if isinstance(above, ast.JoinedStr)]:
         quote = "'" if module.source(around[-1]).endswith('"') else '"'
     for start, end in string_spans(text):
         content = text[start + 1 : end - 1]
