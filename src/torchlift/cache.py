@@ -138,7 +138,8 @@ class _Cache:
         def is_outdated(path: Path, reads: Reads, answers: str) -> bool:
             if path in edited or not edited.isdisjoint(reads.files):
                 return True
-            if is_relinked and self.answers.digest(reads.questions) != answers:
+            may_differ = is_relinked or any(each.topic is Topic.OCCURS_OUTSIDE for each in reads.questions)
+            if may_differ and self.answers.digest(reads.questions) != answers:
                 return True
             # The files that were searched are those in the answers, and so linked to a file that was asked about.
             clusters = {self.sources.cluster(each) for each in {question.path for question in reads.questions}}

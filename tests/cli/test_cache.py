@@ -92,6 +92,14 @@ ADDITIONS = {
         {"stats.py": CENTRE, "train.py": HEAD + "from every import *\ncentre(torch.ones(3))\n"},
         {"every.py": "from stats import *\n"},
     ),
+    "a package around an implicit import": (
+        {"lib/a.py": "import b\nprint b\n", "lib/b.py": "", "main.py": "load('lib.a')\n"},
+        {"lib/__init__.py": ""},
+    ),
+    "a file that only names a package": (
+        {"lib/a.py": "import b\nprint b\n", "lib/b.py": "", "lib/__init__.py": ""},
+        {"main.py": "load('lib.a')\n"},
+    ),
     "a submodule that nothing imports": (
         {"use.py": HEAD + "import lib\ny = np.mean(lib.data.x)\n", "lib/__init__.py": ""},
         {"lib/data.py": HEAD + "x = torch.ones(3)\n"},
@@ -111,11 +119,12 @@ def test_a_file_that_comes_or_goes_changes_the_findings_as_in_a_cold_run(here, c
     assert checked(*files) == before
 
 
-def test_an_edit_to_a_submodule_that_nothing_imports_is_noticed(here):
-    files, added = ADDITIONS["a submodule that nothing imports"]
+@pytest.mark.parametrize("case", ["a submodule that nothing imports", "a file that only names a package"])
+def test_an_edit_to_a_file_that_no_import_links_is_noticed(here, case):
+    files, added = ADDITIONS[case]
     write_files(here, files | added)
     before = checked()
-    write_files(here, {"lib/data.py": "x = [1]\n"})
+    write_files(here, dict.fromkeys(added, "x = [1]\n"))
     assert checked() == checked("--no-cache") != before
 
 

@@ -33,6 +33,10 @@ class Answers:
                 return sources.locate(path, question.name, question.level)
             case Topic.SUBMODULE:
                 return sources.submodule(path, question.name)
+            case Topic.IS_FILE:
+                return sources.is_file(path)
+            case Topic.OCCURS_OUTSIDE:
+                return sources.occurs_outside(question.name, path)
             case Topic.IMPORTED:
                 return sources.imported(path)
             case Topic.DEPENDENTS:

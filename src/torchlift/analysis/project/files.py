@@ -119,6 +119,15 @@ class Sources:
                     break
         return not matching.isdisjoint(paths)
 
+    def occurs_outside(self, pattern: str, folder: Path) -> bool:
+        """In any of the project's files that is not directly in this folder, linked to it by imports or not."""
+        self.reads.questions.add(Question(Topic.OCCURS_OUTSIDE, folder, pattern))
+        return self.search(pattern, frozenset(path for path in self.paths if path.parent != folder))
+
+    def is_file(self, path: Path) -> bool:
+        self.reads.questions.add(Question(Topic.IS_FILE, path))
+        return path in self.paths
+
     def locate(self, importer: Path, name: str, level: int = 0) -> Path | None:
         """The file, or the folder of the namespace package, that an import means; None if it is not the project's."""
         self.reads.questions.add(Question(Topic.IMPORT, importer, name, level))

@@ -16,18 +16,21 @@ class Topic(Enum):
 
     IMPORT = "import"
     SUBMODULE = "submodule"
+    IS_FILE = "is file"
     IMPORTED = "imported"
     DEPENDENTS = "dependents"
     SHARING_NAMES = "sharing names"
     NEIGHBOURHOOD = "neighbourhood"
     CLUSTER = "cluster"
     LARGE_PACKAGE = "large package"
+    #: Any edit can change this one.
+    OCCURS_OUTSIDE = "occurs outside"
 
 
 class Question(NamedTuple):
     topic: Topic
     path: Path
-    #: Of the import or submodule.
+    #: Of the import or submodule, or the pattern.
     name: str = ""
     level: int = 0
 

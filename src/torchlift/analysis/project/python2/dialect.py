@@ -161,7 +161,7 @@ class Python2:
         return sibling is not None and sibling != self._path and self._is_file(sibling) and self._is_in_package
 
     def _is_file(self, path: Path) -> bool:
-        return path in self._sources.paths
+        return self._sources.is_file(path)
 
     @cached_property
     def _is_in_package(self) -> bool:
@@ -169,10 +169,9 @@ class Python2:
         sources, folder = self._sources, self._path.parent
         name = re.escape(folder.name)
         by_package = rf"(?m)^[ \t]*(?:from[ \t]+[\w.]*\b{name}\b|(?:from .* )?import .*\b{name}\b)|['\"]{name}\."
-        outside = frozenset(path for path in sources.paths if path.parent != folder)
-        if not sources.search(by_package, outside):
+        if not sources.occurs_outside(by_package, folder):
             return False
         users = sources.dependents(self._path)
-        if any(path in outside or path.name == "__init__.py" for path in users):
+        if any(path.parent != folder or path.name == "__init__.py" for path in users):
             return True
         return not any(_SCRIPT.search(sources.text(path)) for path in users)
