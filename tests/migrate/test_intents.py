@@ -36,6 +36,12 @@ REPAIRS = {
         "y = nn.Parameter(torch.ones(2)); y.data = y.data.unsqueeze_(0)\n    return y.shape",
         "y = nn.Parameter(torch.ones(2)); y.data = y.data.unsqueeze_(1)\n    return y.shape",
     ),
+    "lost_contents_of_a_leaf": (
+        Intent.WRITES_LAND,
+        "def f(x: torch.Tensor):\n    y = nn.Parameter(torch.ones(2)); y.data.set_(torch.zeros(2))\n    return y\n",
+        "y = nn.Parameter(torch.ones(2)); y.data = torch.zeros(2)\n    return y",
+        "y = nn.Parameter(torch.ones(2)); y.data = torch.ones(2)\n    return y",
+    ),
     "draw": (
         Intent.TORCH_DRAWS,
         "def f(x: torch.Tensor):\n    return x * np.random.uniform(0.9, 1.1)\n",

@@ -113,7 +113,9 @@ def _lost_reshape(data: ast.Attribute, method: str, context: Context) -> Finding
         is_pure = context.is_pure(data.value)
         if not (is_pure and call and isinstance(statement, ast.Expr) and _ends_in_writes(call, statement)):
             return Finding(f"{message}; assign a new tensor instead", Severity.WRONG_RESULT)
-        change = replace(statement, "$x.data = $written", x=data.value, written=statement.value)
+        is_replaced = method == "set_" and statement.value is call and len(all_arguments(call)) == 1 and call.args
+        written = call.args[0] if is_replaced and context.value(call.args[0]).is_tensor else statement.value
+        change = replace(statement, "$x.data = $written", x=data.value, written=written)
     else:
         change = replace(data, "$x", x=data.value)
     fix = Fix([change], FixClass.REPAIR, f"`{name}` itself changes", reference=Reference.WRITES_LAND)

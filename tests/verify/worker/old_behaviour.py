@@ -33,6 +33,10 @@ def scalar_as_vector():
     return torch.cat([TABLE.sum(), TABLE.max()]).tolist()
 
 
+def padded_cat():
+    return torch.cat([TABLE[:1, :, None], TABLE[1:2]]).size()
+
+
 def number_as_key():
     return {0: "a", 1: "b"}.get(TABLE[0].argmax())
 

@@ -25,6 +25,7 @@ ROWS = {
     "implicit_dimension": ([0.5, 0.5], ["torch.nn.Softmax()"]),
     "scalar_index": ([18, 18], ["TABLE.sum().data[0]", "TABLE.sum().numpy()[0]"]),
     "scalar_as_vector": ([18, 7], ["torch.cat([TABLE.sum(), TABLE.max()])"]),
+    "padded_cat": ([2, 2, 1], ["torch.cat([TABLE[:1, :, None], TABLE[1:2]])"]),
     "number_as_key": ("b", ['{0: "a", 1: "b"}.get(TABLE[0].argmax())']),
     "number_as_text": ("1", ["str(TABLE[0].argmax())"]),
     "number_in_json": ("[18.0]", ["json.dumps([TABLE.sum()])"]),

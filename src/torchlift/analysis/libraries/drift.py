@@ -15,6 +15,7 @@ class Drift(Enum):
     IMPLICIT_DIMENSION = (0, 3), "api-explicit-argument", "a softmax chose its dimension by its input's rank"
     SCALAR_INDEX = (0, 4), "legacy-scalar-index", "a scalar had one dimension, so `[0]` gave its value"
     SCALAR_AS_VECTOR = (0, 4), "legacy-scalar-shape", "a scalar had the shape `(1,)`"
+    PADDED_CAT = (0, 4), "legacy-cat-rank", "`cat` gave a tensor of lower rank trailing dimensions of size 1"
     NUMBER_AS_KEY = (0, 4), "legacy-number", "an element or a sum was a Python number, which a dict could look up"
     NUMBER_AS_TEXT = (0, 4), "legacy-number", "an element or a sum was a Python number, of which `str` gave the digits"
     NUMBER_IN_JSON = (0, 4), "legacy-number", "an element or a sum was a Python number, which JSON could hold"

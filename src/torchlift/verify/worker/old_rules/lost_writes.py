@@ -17,6 +17,20 @@ _origins = StorageNotes(limit=16)
 _OWNER = "_torchlift_data_of"
 
 
+def install(scene: Scene) -> None:
+    """`set_` passes a function mode unseen, and may leave the shape as it was."""
+    real = torch.Tensor.set_
+
+    def set_(tensor: Any, *arguments: Any, **options: Any) -> Any:
+        result = real(tensor, *arguments, **options)
+        if hasattr(tensor, _OWNER):
+            scene.used.add(OldRule.WRITES_LAND)
+            getattr(tensor, _OWNER).data = tensor
+        return result
+
+    torch.Tensor.set_ = set_
+
+
 def with_writes_landing(call: Operation, scene: Scene) -> Any:
     name, args, target = call.name, call.args, call.argument(0, "tensor")
     if call.reads("data") and not target.requires_grad:

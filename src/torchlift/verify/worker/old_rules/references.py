@@ -11,10 +11,9 @@ from ..protocol.jobs import Intent
 from ..protocol.programs import Operands
 from ..protocol.replies import OldRule
 from ..sandbox.devices import FunctionMode, show_indexing_to_modes
-from . import defaults, draws, scalars
+from . import defaults, draws, lost_writes, scalars
 from .gradients import ZeroedGradients
 from .heritage import Heirs, Heritage
-from .lost_writes import with_writes_landing
 from .operations import Operation
 from .refusals import as_bytes, as_mask, old_meanings
 from .scene import Origin, Scene
@@ -43,6 +42,8 @@ class References(FunctionMode):  # type: ignore[misc]
                 part.install()
         if Intent.TORCH_DRAWS in self.scene.meant:
             draws.install(functools.partial(self._means, Intent.TORCH_DRAWS, OldRule.TORCH_DRAWS))
+        if Intent.WRITES_LAND in self.scene.meant:
+            lost_writes.install(self.scene)
         defaults.install(self.scene)
         scalars.install(self.scene)
         show_indexing_to_modes()
@@ -66,7 +67,7 @@ class References(FunctionMode):  # type: ignore[misc]
 
     def _as_it_was(self, call: Operation) -> Any:
         if self.scene.means(Intent.WRITES_LAND):
-            return with_writes_landing(call, self.scene)
+            return lost_writes.with_writes_landing(call, self.scene)
         if call.name == "__invert__" and self._means(Intent.BYTE_MASKS, OldRule.BYTE_MASKS):
             return (call.args[0] == 0).to(call.args[0].dtype)
         if call.name in ("add", "__add__", "__radd__") and self._means(Intent.BYTE_MASKS, OldRule.BYTE_MASKS):

@@ -47,6 +47,9 @@ def old_meanings(call: Operation, error: Exception, scene: Scene) -> Iterator[tu
     is_misshapen_seed = name == "backward" and "Mismatch in shape" in str(error)
     if (name in _VECTOR_TAKERS or is_misshapen_seed) and any(each.dim() == 0 for each in tensors):
         yield OldRule.SCALAR_AS_VECTOR, call.with_tensors(lambda each: each if each.dim() else each.unsqueeze(0)).run
+    elif name == "cat" and len({each.dim() for each in tensors}) > 1:
+        rank = max(each.dim() for each in tensors)
+        yield OldRule.PADDED_CAT, call.with_tensors(lambda each: each[(..., *[None] * (rank - each.dim()))]).run
 
 
 def is_first_item(call: Operation) -> bool:

@@ -62,6 +62,7 @@ class OldRule(Enum):
     IMPLICIT_DIMENSION = auto()
     SCALAR_INDEX = auto()
     SCALAR_AS_VECTOR = auto()
+    PADDED_CAT = auto()
     NUMBER_AS_KEY = auto()
     NUMBER_AS_TEXT = auto()
     NUMBER_IN_JSON = auto()
