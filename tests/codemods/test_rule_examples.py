@@ -35,9 +35,9 @@ FIXING = [
 @pytest.mark.parametrize("rule", installed_rules(), ids=lambda rule: rule.name)
 def test_a_rule_explains_itself_with_an_example(rule):
     assert rule.summary.endswith(".")
-    is_about_files = rule.name == "python2-relative-import"  # an example is one file
-    # The family `compile` answers what a run showed; test_compile_rules.py supplies that.
-    assert any(example.fix_class for example in examples(rule)) or rule.family == "compile" or is_about_files
+    # These answer what a run showed, or need several files; test_compile_rules.py and test_python2.py supply that.
+    needs_more = rule.family == "compile" or rule.name in ("python2-leftover", "python2-relative-import")
+    assert any(example.fix_class for example in examples(rule)) or needs_more
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -8,7 +8,6 @@ from torchlift.api import (
     Finding,
     Fix,
     FixClass,
-    Kind,
     Severity,
     call_taking,
     last_name,
@@ -17,14 +16,12 @@ from torchlift.api import (
     rule,
     vocabulary,
 )
-from torchlift_codemods._origins import origins
-from torchlift_codemods._shared import is_sure
 from torchlift_codemods.python2._findings import has_old_meanings
+from torchlift_codemods.python2._operands import is_float, is_integer
 
 Division = ast.BinOp | ast.AugAssign
 _ROUNDED = "in Python 2, `/` on integers rounded down"
 _TAKE_INTEGERS = vocabulary.words("range xrange view reshape expand narrow Linear Conv1d Conv2d LSTM GRU RNN Embedding")
-_GIVE_FLOATS = vocabulary.words("float sqrt exp log log2 log10 mean std norm time clock random uniform float32 float64")
 
 
 @rule(ast.BinOp, ast.AugAssign)
@@ -63,9 +60,9 @@ def python2_division(node: Division, context: Context) -> Finding | None:
         return Finding(_ROUNDED, Severity.WRONG_RESULT if is_doubtful else Severity.CRASH, fix)
     if isinstance(left, ast.Name) and isinstance(node, ast.AugAssign):
         left = context.value_before(left) or left
-    if _is_float(left, context) or _is_float(right, context):
+    if is_float(left, context) or is_float(right, context):
         return None
-    are_integers = _is_integer(left, context) and _is_integer(right, context)
+    are_integers = is_integer(left, context) and is_integer(right, context)
     raises = isinstance(node, ast.BinOp) and any(map(_must_be_whole, context.readers(node) or ()))
     if are_integers and (raises or context.python2.certainty is Certainty.PROVEN):
         fix = Fix([change], restores=Drift.CLASSIC_DIVISION)
@@ -82,26 +79,6 @@ def python2_division(node: Division, context: Context) -> Finding | None:
 
 def _floored(node: Division, left: ast.expr, right: ast.expr) -> Change:
     return replace(node, "$a // $b" if isinstance(node, ast.BinOp) else "$a //= $b", a=left, b=right)
-
-
-def _is_integer(node: ast.expr, context: Context) -> bool:
-    value = context.value(node)
-    return value.is_int and value.is_proven and is_sure(value)
-
-
-def _is_float(node: ast.expr, context: Context, depth: int = 4) -> bool:
-    """Or a tensor. Inference takes every quotient for a float, so those are looked into."""
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow):
-        return _is_float(node.left, context, depth) or _is_float(node.right, context, depth)
-    if isinstance(node, ast.Call) and last_name(node.func) in _GIVE_FLOATS:
-        return True
-    value = context.value(node)
-    if value.probably(Kind.TENSOR):
-        return True
-    made = origins(node, context, depth=1) if depth and not isinstance(node, ast.Call) else [node]
-    if made != [node] and any(isinstance(each, ast.BinOp) for each in made):
-        return all(_is_float(each, context, depth - 1) for each in made)
-    return value.is_floating
 
 
 def _is_whole_or_raises(quotient: Division) -> bool:

@@ -1,7 +1,7 @@
 import ast
 
 from torchlift.api import Context, Finding, replace, rule
-from torchlift_codemods._origins import stopped_with
+from torchlift_codemods.api._fallbacks import is_guarded
 from torchlift_codemods.python2._findings import renamed
 
 
@@ -17,12 +17,11 @@ def python2_relative_import(statement: ast.Import | ast.ImportFrom, context: Con
             import operator
             return [operator.neg(items[i]) for i in xrange(1)]
     """
-    if context.python2.certainty is None and not context.seen(statement):
+    file = context.python2
+    if file.at(statement) is None and not (file.has_missed_sibling and not is_guarded(statement, context)):
         return None
-    implicit = [alias for alias in statement.names if context.python2.is_implicitly_relative(alias)]
+    implicit = [alias for alias in statement.names if file.is_implicitly_relative(alias)]
     if not implicit:
-        return None
-    if context.python2.at(statement) is None and not stopped_with(statement, "No module named", context):
         return None
     message = "Python 3 does not look for this import in the file's own package; it needs a dot"
     if isinstance(statement, ast.ImportFrom):

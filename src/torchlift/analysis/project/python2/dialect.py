@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from torchlift.analysis.project.files import Sources
@@ -25,6 +25,10 @@ _PARSED_OTHERWISE = re.compile(
     r"(?m)(?:^|[:;])[ \t]*print\b(?![ \t]*(?:=|\((?:[^()]|\([^()]*\))*\)[ \t\r]*$))|\bexcept\b[^:(]*,"
 )
 _NEW_BUILTINS = re.compile(r"from (?:builtins|future_builtins|six\.moves) import \*")
+_NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)")
+#: What was lazy in Python 2 already, with the name that it has now.
+_LAZY_NAME = re.compile(r"\b(?:x(range)|i(zip|map|filter)|(?:iter|view)(items|keys|values))\b")
+_ENDS_IN_LAZY_NAME = re.compile(f"{_LAZY_NAME.pattern}$")
 _SCRIPT = re.compile(r"""__name__\s*==\s*['"]__main__""")
 
 
@@ -66,12 +70,15 @@ class Python2:
         """As `certainty`, but None under a test of the version, and for code that a fix wrote."""
         if self.certainty is None or is_guarded(node):
             return None
-        module = self._module
         # These look the same in both Pythons.
-        if isinstance(node, ast.Call | ast.BinOp | ast.AugAssign):
-            if follow(anchor_of(node, module), module.text, self._sources.text(self._path)) is None:
-                return None
+        if isinstance(node, ast.Call | ast.BinOp | ast.AugAssign) and not self._is_as_written(node):
+            return None
         return self.certainty
+
+    def _is_as_written(self, node: ast.AST) -> bool:
+        written, now = self._sources.text(self._path), self._module.text
+        offset = follow(anchor_of(node, self._module), _with_new_names(now), _with_new_names(written))
+        return offset is not None and not _ENDS_IN_LAZY_NAME.search(written, max(offset - 12, 0), offset + 1)
 
     def is_builtin(self, name: ast.expr) -> bool:
         return isinstance(name, ast.Name) and isinstance(name.ctx, ast.Load) and owner_of(name) is None
@@ -149,6 +156,22 @@ class Python2:
         holding = [each for each, (start, end) in spans.items() if start <= offset < end]
         return holding[-1] if holding else next(iter(spans), module.tree.body[-1])
 
+    @cached_property
+    def stops(self) -> list[tuple[ast.AST, str]]:
+        """Where in this file a run of the program raised, and what."""
+        noted = (each for each in self._sources.observed.sightings.get(self._path, ()) if each.drift is None)
+        found = ((node, seen) for seen in noted for node in self._module.nodes(seen.kind))
+        return [(node, seen.sighting.error) for node, seen in found if seen.is_at(node)]
+
+    @cached_property
+    def has_missed_sibling(self) -> bool:
+        """Whether a run stopped, in any file, for want of a module that lies beside that file."""
+        for path, noted in self._sources.observed.sightings.items():
+            missing = (_NO_MODULE.match(each.sighting.error) for each in noted)
+            if any(self._sources.locate(path, found[1], 1) for found in missing if found):
+                return True
+        return False
+
     def is_implicitly_relative(self, alias: ast.alias) -> bool:
         """Whether Python 2 took this import from the file's own package, where Python 3 does not look."""
         statement, folder = parent(alias), self._path.parent
@@ -175,3 +198,9 @@ class Python2:
         if any(path.parent != folder or path.name == "__init__.py" for path in users):
             return True
         return not any(_SCRIPT.search(sources.text(path)) for path in users)
+
+
+@lru_cache(maxsize=16)
+def _with_new_names(text: str) -> str:
+    """At its own length. Two texts then line up, however many of these names a fix has changed."""
+    return _LAZY_NAME.sub(lambda old: old[old.lastindex or 0].rjust(len(old[0])), text)
