@@ -1,11 +1,26 @@
 """The family `python2`: what it changes gives what Python 2.7 gave, and Python 3 is left alone."""
 
+import ast
 import json
 
 import pytest
 
-from helpers import SAFE, fixed_after_seeing, load, rewrite_files, rewrite_text, run, source, write_files
+from helpers import (
+    ROOT,
+    SAFE,
+    fixed_after_seeing,
+    load,
+    project_of,
+    rewrite_files,
+    rewrite_text,
+    run,
+    source,
+    write_files,
+)
+from torchlift.analysis.project.sightings import Seen
 from torchlift.api import Drift, Sighting
+from torchlift.rewrite.engine import rewrite
+from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.registry import select_rules
 
 RULES = select_rules(["python2", "api-next"])
@@ -38,6 +53,7 @@ PROGRAMS = {
     "def mix(a):\n    a.reverse()\n    return a[0]\nresult = mix(range(3))": 2,
     "a = range(4)[1:]\nb = range(1)\nb += [5]\nresult = a + b": [1, 2, 3, 0, 5],
     "a = 'abcde'\nn = len(a)\nn /= 2\nresult = len(a) / 2 / 2, -7 / 2, 7 / 2.0, n": (1, -4, 3.5, 2),
+    "import math\nn = round(2.9)\nresult = n / 2, (math.floor(3.5) + 2) / 2, 2 ** -1 / 2": (1.5, 2.5, 0.25),
     "def half(a, n):\n    return a[: n / 2 + 1]\nresult = half(*('abcde', 3))": "ab",
     "import cPickle\nresult = cPickle.loads(cPickle.dumps(1))": 1,
     "import cPickle\npickle = 2\nresult = cPickle.loads(cPickle.dumps(pickle))": 2,
@@ -89,6 +105,10 @@ def test_what_needs_nothing_gets_nothing(text):
     assert (result.text, result.remaining) == (f"{text}\n_ = 1\n", [])
 
 
+def test_two_tests_for_text_become_one():
+    assert converted("a = isinstance(b, str) or isinstance(b, unicode)").text.endswith("a = isinstance(b, str)\n")
+
+
 def test_a_range_that_a_fix_wrote_is_not_made_a_list():
     assert converted("def f(a):\n    return xrange(a), range(a)").text.endswith("return range(a), list(range(a))\n")
 
@@ -102,6 +122,7 @@ MEANINGS = "def f(a, b):\n    return a / b, len(a) / 2, map(a, b), a.keys()\n"
         {"a.py": MEANINGS},
         {"a.py": f"try:\n    xrange\nexcept NameError:\n    xrange = range\n{MEANINGS}"},
         {"a.py": f"try:\n    import cPickle as pickle\nexcept:\n    import pickle\n{MEANINGS}"},
+        {"a.py": f"PY2 = sys.version_info < (3,)\nif not hasattr(b, 'c'):\n    d = basestring\n{MEANINGS}"},
         {"a.py": f"import pandas\nb = c.iteritems()\n{MEANINGS}"},
         {"a.py": f"from b import *\nc = xrange(1)\n{MEANINGS}", "b.py": "xrange = range\n"},
         {"a.py": f"'''\nprint 'a'\n'''  # xrange\nprint(1),\n{MEANINGS}"},
@@ -162,6 +183,16 @@ def test_imports_beside_a_file_get_a_dot_only_in_a_package():
     results = rewrite_files(files, rules=RULES)
     relative = "import os\nfrom . import util\nfrom .small import f as g\nfrom . import small as s\n"
     assert {name: each.text for name, each in results.items() if "from ." in each.text} == {"nets/big.py": relative}
+
+
+def test_a_run_that_misses_a_module_beside_its_importer_shows_python_2():
+    files = {"main.py": "import nets.a\n", "nets/__init__.py": "", "nets/a.py": "import b\n", "nets/b.py": "import a\n"}
+    project, paths = project_of(files), [ROOT / "nets/a.py", ROOT / "nets/b.py"]
+    assert not any(each.applied for each in rewrite(project, paths, RULES, Policy(SAFE)).values())
+    error = Sighting(error="ModuleNotFoundError: No module named 'b'")
+    project.sources.observed.sightings[paths[0]] = [Seen(None, error, files["nets/a.py"], ast.Import, 0)]
+    texts = [each.text for each in rewrite(project, paths, RULES, Policy(SAFE)).values()]
+    assert texts == ["from . import b\n", "from . import a\n"]
 
 
 def test_a_module_keeps_its_old_name_for_the_files_that_take_it():

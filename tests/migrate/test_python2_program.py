@@ -17,12 +17,14 @@ PROJECT = {
         def unreached(a, b):
             return a / b
 
+        half = lambda size: size / 2
+
         if __name__ == '__main__':
             sizes = eval('[7, 2.5]')
             whole, part = sizes
             whole /= 2
             with multiprocessing.get_context('spawn').Pool(1) as pool:
-                print whole, part / 2, pool.map(third, [8]), map(share, sizes)[1]
+                print whole, half(round(2.9)), part / 2, pool.map(third, [8]), map(share, sizes)[1]
         """),
     "parts/__init__.py": "",
     "parts/sizes.py": "import base\n\ndef share(size):\n    return size / base.COUNT\n",
@@ -49,7 +51,7 @@ def migrated(folder, monkeypatch, files):
 
 def test_a_run_decides_each_division_and_the_functions_are_compared_as_python_3(tmp_path, monkeypatch):
     output, report = migrated(tmp_path, monkeypatch, PROJECT)
-    assert subprocess.check_output(f"{PYTHON} main.py", shell=True, text=True) == "3 1.25 [2] 1.25\n"
+    assert subprocess.check_output(f"{PYTHON} main.py", shell=True, text=True) == "3 1.5 1.25 [2] 1.25\n"
     left = [(each["path"], each["line"]) for each in report["findings"] if each["rule"] == "python2-division"]
     assert sorted(left) == [("main.py", 8), ("parts/sizes.py", 4)], "one was not reached, and one saw both kinds"
     assert report["program"]["verdict"] == "repaired"

@@ -6,14 +6,38 @@ import ast
 
 from torchlift.api import Context, Kind, last_name, vocabulary
 from torchlift_codemods._origins import origins
-from torchlift_codemods._shared import is_sure
 
 _GIVE_FLOATS = vocabulary.words("float sqrt exp log log2 log10 mean std norm time clock random uniform float32 float64")
 
 
-def is_integer(node: ast.expr, context: Context) -> bool:
-    value = context.value(node)
-    return value.is_int and value.is_proven and is_sure(value)
+def is_integer(node: ast.expr, context: Context, depth: int = 6) -> bool:
+    """In Python 2, whatever the callers pass. Inference knows Python 3, in which `round` gives one too."""
+    parts: list[ast.expr] = []
+    match node:
+        case ast.Constant(int()) | ast.Subscript(ast.Attribute(_, "shape"), ast.Constant() | ast.UnaryOp()):
+            return True
+        case ast.Call(ast.Name()):
+            return context.resolve(node.func) in ("builtins.len", "builtins.int", "builtins.ord")
+        case ast.Call(ast.Attribute(_, "size"), [_]) | ast.Call(ast.Attribute(_, "numel" | "nelement" | "dim"), []):
+            return True
+        case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div() | ast.FloorDiv() | ast.Mod(), right):
+            parts = [left, right]
+        case ast.UnaryOp(ast.USub(), operand):
+            parts = [operand]
+        case ast.Name() if made := context.definition(node):
+            parts = [made]
+    return depth > 0 and bool(parts) and all(is_integer(each, context, depth - 1) for each in parts)
+
+
+def was_rounded(node: ast.expr, context: Context, depth: int = 3) -> bool:
+    """By `round`, `math.floor` or `math.ceil`, which gave floats and give integers."""
+    for made in origins(node, context):
+        if isinstance(made, ast.Call) and context.python2.gave_float(made):
+            return True
+        parts = (made.left, made.right) if isinstance(made, ast.BinOp) and depth else ()
+        if any(was_rounded(each, context, depth - 1) for each in parts):
+            return True
+    return False
 
 
 def is_float(node: ast.expr, context: Context, depth: int = 4) -> bool:

@@ -56,7 +56,18 @@ def python2_builtin(name: ast.Name, context: Context) -> Finding | None:
         return renamed("`reload(sys)` only served to set the default encoding, which is UTF-8 now", remove(statement))
     if isinstance(above, ast.Tuple) and _lists_types(above):
         return renamed(message, _without_repeats(above) or replace(name, new))
-    return renamed(message, replace(name, new))
+    return renamed(message, _without_second_test(name, new) or replace(name, new))
+
+
+def _without_second_test(name: ast.Name, new: str) -> Change | None:
+    """For `isinstance(x, str) or isinstance(x, unicode)`."""
+    test = parent(name)
+    either = parent(test) if isinstance(test, ast.Call) and dotted(test.func) == "isinstance" else None
+    if not isinstance(either, ast.BoolOp) or len(either.values) != 2 or not isinstance(test, ast.Call):
+        return None
+    other = next(each for each in either.values if each is not test)
+    is_same = ast.unparse(other) == f"isinstance({dotted(test.args[0])}, {new})"
+    return replace(either, "$test", test=other) if is_same and name is test.args[-1] else None
 
 
 def _is_reload_of_sys(call: ast.Call) -> bool:

@@ -17,11 +17,17 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods.python2._findings import has_old_meanings
-from torchlift_codemods.python2._operands import is_float, is_integer
+from torchlift_codemods.python2._operands import is_float, is_integer, was_rounded
 
 Division = ast.BinOp | ast.AugAssign
 _ROUNDED = "in Python 2, `/` on integers rounded down"
-_TAKE_INTEGERS = vocabulary.words("range xrange view reshape expand narrow Linear Conv1d Conv2d LSTM GRU RNN Embedding")
+_TAKE_INTEGERS = vocabulary.words(
+    "range xrange view reshape expand narrow zeros ones randn Linear Conv1d Conv2d Conv3d ConvTranspose2d "
+    "BatchNorm1d BatchNorm2d LSTM GRU RNN LSTMCell GRUCell Embedding"
+)
+_SIZES = vocabulary.words(
+    "input_size hidden_size in_features out_features in_channels out_channels kernel_size stride padding embedding_dim"
+)
 
 
 @rule(ast.BinOp, ast.AugAssign)
@@ -48,6 +54,8 @@ def python2_division(node: Division, context: Context) -> Finding | None:
     if not isinstance(node.op, ast.Div) or not context.python2.rounded_down(node):
         return None
     left, right = (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
+    if was_rounded(left, context) or was_rounded(right, context):
+        return None
     change = _floored(node, left, right)
     if sighting := context.seen(node, Drift.CLASSIC_DIVISION):
         if sighting.is_mixed:
@@ -92,4 +100,6 @@ def _must_be_whole(node: ast.expr) -> bool:
     if isinstance(above, ast.Slice):
         return True
     taker = call_taking(node)
-    return taker is not None and isinstance(taker[1], int) and last_name(taker[0].func) in _TAKE_INTEGERS
+    if taker is None or last_name(taker[0].func) not in _TAKE_INTEGERS:
+        return False
+    return isinstance(taker[1], int) or taker[1] in _SIZES

@@ -1,7 +1,6 @@
 import ast
 
 from torchlift.api import Context, Finding, replace, rule
-from torchlift_codemods.api._fallbacks import is_guarded
 from torchlift_codemods.python2._findings import renamed
 
 
@@ -18,7 +17,7 @@ def python2_relative_import(statement: ast.Import | ast.ImportFrom, context: Con
             return [operator.neg(items[i]) for i in xrange(1)]
     """
     file = context.python2
-    if file.at(statement) is None and not (file.has_missed_sibling and not is_guarded(statement, context)):
+    if file.at(statement) is None:
         return None
     implicit = [alias for alias in statement.names if file.is_implicitly_relative(alias)]
     if not implicit:

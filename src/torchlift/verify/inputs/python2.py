@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.python2.dialect import Python2
 from torchlift.analysis.syntax.tree import Module, call_taking, find, last_name, parent
+from torchlift.analysis.values import Certainty
 from torchlift.verify.worker.protocol.programs import Site
 
 
@@ -29,6 +30,8 @@ def _expressions(module: Module, file: Python2) -> Iterator[ast.expr | ast.stmt]
     for division in filter(file.rounded_down, module.nodes(ast.AugAssign)):
         if not any(find(division.target, ast.Call)):  # the worker reads the target twice
             yield division
+    if file.certainty is not Certainty.ASSUMED:  # other code may count on the integer
+        yield from (each for each in filter(file.gave_float, module.nodes(ast.Call)) if file.at(each))
     for call in filter(file.gave_list, module.nodes(ast.Call)):
         # A list of all the batches of two loaders would only draw their random numbers in another order.
         if last_name(call.func) not in ("zip", "range") or not _is_looped_over(call):

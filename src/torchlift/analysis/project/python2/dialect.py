@@ -8,11 +8,11 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from torchlift.analysis.project.files import Sources
-from torchlift.analysis.project.python2.guards import is_guarded
+from torchlift.analysis.project.python2.guards import is_guarded, knows_both
 from torchlift.analysis.project.python2.signs import HINT, Signs, needs_python3, signs_of_python2, suggests_python3
 from torchlift.analysis.project.sightings import anchor_of
 from torchlift.analysis.syntax.scopes import owner_of
-from torchlift.analysis.syntax.tree import Module, last_name, parent, walk
+from torchlift.analysis.syntax.tree import Module, dotted, last_name, parent, walk
 from torchlift.analysis.values import Certainty
 from torchlift.source.lexing import code_only
 from torchlift.source.parsing import conversion_behind, conversion_of
@@ -49,14 +49,17 @@ class Python2:
         if self._path in sources.with_old_syntax or self._signs(self._path).has_old_syntax:
             return None if needs_python3(sources.text(self._path)) else Certainty.PROVEN
         around = sources.neighbourhood(self._path)
-        if not sources.search(HINT, around):
+        if not sources.search(HINT, around) and not self._has_missed_sibling:
             return None
         signs = {path: self._signs(path) for path in sorted(around)}
         with_old_syntax = {path for path, each in signs.items() if each.has_old_syntax}
-        if not with_old_syntax and all(self.provides(name) for each in signs.values() for name in each.old_names):
+        old_names = (name for each in signs.values() for name in each.old_names if not self.provides(name))
+        if not (with_old_syntax or any(old_names) or self._has_missed_sibling):
             return None
         if any(needs_python3(sources.text(path)) for path in around):
             return None
+        if knows_both(sources.text(self._path)):
+            return Certainty.ASSUMED
         if not with_old_syntax.isdisjoint(sources.imported(self._path)):
             return Certainty.LIKELY
         is_doubtful = any(suggests_python3(sources.text(path)) for path in around - with_old_syntax)
@@ -98,6 +101,12 @@ class Python2:
             is_lazy = last_name(called) in ("map", "filter", "zip", "range") and self.is_builtin(called)
             is_lazy = is_lazy and not _NEW_BUILTINS.search(self._module.text)
         return is_lazy and self.at(call) is not None
+
+    def gave_float(self, call: ast.Call) -> bool:
+        """Whether this call gave a whole float in Python 2, and gives an integer now."""
+        if last_name(call.func) == "round":
+            return self.is_builtin(call.func)
+        return dotted(call.func) in ("math.floor", "math.ceil", "floor", "ceil")
 
     @cached_property
     def _futures(self) -> set[str]:
@@ -164,7 +173,7 @@ class Python2:
         return [(node, seen.sighting.error) for node, seen in found if seen.is_at(node)]
 
     @cached_property
-    def has_missed_sibling(self) -> bool:
+    def _has_missed_sibling(self) -> bool:
         """Whether a run stopped, in any file, for want of a module that lies beside that file."""
         for path, noted in self._sources.observed.sightings.items():
             missing = (_NO_MODULE.match(each.sighting.error) for each in noted)

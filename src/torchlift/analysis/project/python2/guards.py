@@ -15,6 +15,7 @@ from torchlift.analysis.syntax.tree import (
     statement_of,
     walk,
 )
+from torchlift.source.lexing import code_only
 
 _VERSION_TEST = re.compile(
     r"version_info|sys\.version\b|hexversion|python_version|(?i:(?<![a-z])(?:is)?py(?:thon)?_?(?:[23]|ver|major))"
@@ -30,11 +31,18 @@ def is_guarded(node: ast.AST) -> bool:
             return True
         if isinstance(above, ast.BoolOp) and _tests_version(above.values[0]):
             return True
+        if isinstance(above, FUNCTIONS) and above.name in ("__long__", "__unicode__"):  # Python 3 calls neither
+            return True
         if isinstance(above, ast.Try) and _is_probe(above, node):
             return True
         if isinstance(above, ast.stmt) and not isinstance(above, FUNCTIONS) and _follows_exit(above):
             return True
     return False
+
+
+def knows_both(text: str) -> bool:
+    """Whether the file asks anywhere which Python runs it. Not all of its guards can be told from other tests."""
+    return _VERSION_TEST.search(code_only(text)) is not None
 
 
 def _tests_version(test: ast.expr) -> bool:

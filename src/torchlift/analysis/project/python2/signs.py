@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from torchlift.analysis.project.python2.guards import is_guarded
+from torchlift.analysis.project.python2.guards import is_guarded, knows_both
 from torchlift.analysis.syntax.scopes import owner_of
 from torchlift.analysis.syntax.tree import Module, dotted, parent
 from torchlift.source.lexing import code_only
@@ -54,6 +54,8 @@ def signs_of_python2(text: str) -> Signs:
         return Signs()
     if conversion_behind(module.tree):
         return Signs(has_old_syntax=True)
+    if knows_both(text):
+        return Signs()
     return Signs(old_names=frozenset(name for name, node in _old_names(module) if not is_guarded(node)))
 
 

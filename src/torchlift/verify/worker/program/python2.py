@@ -78,7 +78,10 @@ class Python2:
         divide: Any = operator.ifloordiv if self._are_integers(left, right, file, site) else operator.itruediv
         return divide(left, right)
 
-    def listed(self, value: Any, file: str, site: Site) -> Any:
+    def result(self, value: Any, file: str, site: Site) -> Any:
+        """Of a call that gave a list, or of `round` and its like."""
+        if type(value) is int:
+            return float(value)
         if not isinstance(value, _LAZY):
             return value
         self._note(OldRule.EAGER_LIST, file, site, is_needed=True)
@@ -127,7 +130,7 @@ class _Transformer(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        return self._call("listed", node, node) if self._is_site(node) else node
+        return self._call("result", node, node) if self._is_site(node) else node
 
     def _is_site(self, node: ast.AST) -> bool:
         return _site_of(node) in self._sites

@@ -23,7 +23,7 @@ class OldRules:
     silent: frozenset[OldRule] = frozenset()
     repairs: Meanings = field(default_factory=dict)
     trusts_checkpoints: bool = False
-    #: By file: the divisions, and the calls that gave lists, which are to do what they did in Python 2.
+    #: By file: the divisions, and the calls that gave lists or floats, which are to do what they did in Python 2.
     python2: dict[str, frozenset[Site]] = field(default_factory=dict)
 
 
