@@ -19,6 +19,8 @@ from helpers import (
 )
 from torchlift.analysis.project.sightings import Seen
 from torchlift.api import Drift, Sighting
+from torchlift.lsp.checking import Checker, rewritten
+from torchlift.lsp.documents import Document
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.registry import select_rules
@@ -134,6 +136,32 @@ MEANINGS = "def f(a, b):\n    return a / b, len(a) / 2, map(a, b), a.keys()\n"
 def test_python_3_gets_no_finding(files):
     result = rewrite_files(files, rules=RULES)["a.py"]
     assert (result.applied, result.remaining) == ([], [])
+
+
+@pytest.mark.parametrize("slip", ["print(1)\nprint 2", "a = 'C:\\Users'", "a = 07", "if a:\n\tb\n        c"])
+def test_a_slip_of_syntax_does_not_give_a_file_the_old_meanings(slip):
+    result = rewrite_text(f"{slip}\n{MEANINGS}", rules=RULES)
+    assert [each.rule for each in result.applied + result.remaining] == ["python2-syntax"]
+    assert result.is_changed
+
+
+@pytest.mark.parametrize("mark", ["", MARK])
+def test_tabs_that_can_be_read_in_two_ways_are_converted_only_in_python_2(mark):
+    result = rewrite_text(f"{mark}if a:\n    if b:\n        c\n\td\n", rules=RULES)
+    assert result.text.endswith("        c\n        d\n" if mark else "\td\n") and bool(result.remaining) != bool(mark)
+
+
+def test_review_and_the_editor_make_one_fix_at_a_time(tmp_path, monkeypatch):
+    old = "import torch\nprint torch.ones(2).sum().data[0]\nprint sum(xrange(2))\n"
+    path = write_files(tmp_path.resolve(), {"a.py": old, "pyproject.toml": ""}) / "a.py"
+    document = Document(path.as_uri(), path, 1, old, "utf-16")
+    checked = Checker().check(document, {}, [])
+    alone = [rewritten(document, checked.snapshot, Policy(granted={each.key})).text for each in checked.findings]
+    converted = "import torch\nprint(torch.ones(2).sum().data[0])\nprint(sum(xrange(2)))\n"
+    assert alone == [converted, old.replace("data[0]", "item()"), old.replace("xrange", "range")]
+    monkeypatch.chdir(tmp_path)
+    run("review", input="y\n" * 3)
+    assert path.read_text() == converted.replace("data[0]", "item()").replace("xrange", "range")
 
 
 def test_a_file_that_parses_as_python_3_is_python_2_among_such_files():

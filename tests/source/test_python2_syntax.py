@@ -35,6 +35,7 @@ FORMS = {
     "raise info[0], info[1], info[2]": "raise info[1].with_traceback(info[2])",
     "try: a\nexcept (A, B), e: b": "try: a\nexcept (A, B) as e: b",
     "try: a\nexcept E, (n, m):\n  b": "try: a\nexcept E as error:\n  (n, m) = error.args\n  b",
+    "try: a\nexcept KeyError, b.LostError: c": "try: a\nexcept (KeyError, b.LostError): c",
     "a = 10L, 0xffL, 0755, 07, 0, 00, 0.5, 7L.real": "a = 10, 0xff, 0o755, 7, 0, 00, 0.5, (7).real",
     "a = `b` + `c, `d``": "a = repr(b) + repr((c, repr(d)))",
     "a = b <> c": "a = b != c",

@@ -8,7 +8,8 @@ def python2_syntax(tree: ast.Module, context: Context) -> Finding | None:
     """Syntax that only Python 2 took. A file has one such finding, and is converted as a whole.
 
     That is `print` and `exec` as statements, `except E, e`, `raise E, value`, backticks, `<>`, `10L`, `0755`, `ur""`,
-    tuple parameters, and tabs mixed with spaces. See [Python 2](python2.md).
+    tuple parameters, and tabs mixed with spaces. `except KeyError, IndexError` gets the brackets that were meant.
+    See [Python 2](python2.md).
 
     Before:
         def show(log, (name, loss)):
@@ -28,5 +29,7 @@ def python2_syntax(tree: ast.Module, context: Context) -> Finding | None:
     if conversion is None:
         return None
     forms = ", ".join(dict.fromkeys(each.form.value for each in conversion.splices))
-    fix = Fix([], restores=Drift.PYTHON2_SYNTAX)
-    return Finding(f"this file is Python 2: it has {forms}", Severity.CRASH, fix, at=context.python2.first_old_syntax)
+    message, first = f"only Python 2 takes this file's syntax: {forms}", context.python2.first_old_syntax
+    if context.python2.has_doubtful_tabs:
+        return Finding(f"{message}; indent it anew, since its meaning hangs on a tab's width", Severity.CRASH, at=first)
+    return Finding(message, Severity.CRASH, Fix([], restores=Drift.PYTHON2_SYNTAX), at=first)

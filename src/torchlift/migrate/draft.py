@@ -14,6 +14,7 @@ from torchlift.migrate.briefing import function_of, is_for_python2, new_texts, r
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
+from torchlift.source.parsing import conversion_behind
 from torchlift.source.tracking import nearest_line
 from torchlift.verify import Comparison, FunctionKey, Progress, Unit, Verifier, no_progress
 from torchlift.workspace import Workspace
@@ -85,7 +86,8 @@ class Draft:
     def baseline(self) -> Inference:
         """What the functions are compared with: the original, as Python 3."""
         fixes = list(filter(is_for_python2, self.fixes))
-        if not fixes and not self.workspace.sources.with_old_syntax:
+        modules = (self.original.project.module(path) for path, file in self.files.items() if file.is_changed)
+        if not fixes and not any(module and conversion_behind(module.tree) for module in modules):
             return self.original
         keys = frozenset(fix.key for fix in fixes)
         if keys not in self._baselines:

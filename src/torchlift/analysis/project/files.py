@@ -273,7 +273,7 @@ class Project:
         found = self._modules[path]
         if isinstance(found, FileError):
             raise found
-        if conversion_behind(found.tree):
+        if (conversion := conversion_behind(found.tree)) and conversion.proves_python2:
             self.sources.with_old_syntax.add(path)
         return found
 

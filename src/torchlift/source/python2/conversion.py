@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from enum import Enum
@@ -15,14 +16,21 @@ class Form(Enum):
     PRINT = "the `print` statement"
     EXEC = "the `exec` statement"
     EXCEPT = "`except E, e`"
+    EXCEPT_SEVERAL = "`except A, B` without brackets"
     RAISE = "`raise E, value`"
     BACKTICKS = "backticks"
     NOT_EQUAL = "`<>`"
-    NUMBER = "numbers such as `10L` and `0755`"
+    LONG = "numbers such as `10L`"
+    OCTAL = "numbers such as `0755`"
     STRING = "old string literals"
     TUPLE_PARAMETER = "tuple parameters"
     BARE_TUPLE = "a comprehension over a bare tuple"
     TABS = "tabs mixed with spaces"
+
+
+#: People who write Python 3 make these too.
+_SLIPS = frozenset({Form.EXCEPT_SEVERAL, Form.OCTAL, Form.STRING, Form.BARE_TUPLE, Form.TABS})
+_PRINT_CALL = re.compile(r"(?m)^[ \t]*print\(")
 
 
 class Splice(NamedTuple):
@@ -46,6 +54,15 @@ class Conversion:
             shift += len(splice.text) - (splice.end - splice.start)
             done = splice.end
         self.after = "".join([*parts, before[done:]])
+
+    @property
+    def proves_python2(self) -> bool:
+        """A single `print` statement among calls of `print` is a slip as well."""
+        lines = Lines(self.before)
+        telling = {(lines.line(each.start), each.form) for each in self.splices if each.form not in _SLIPS}
+        if [form for _, form in telling] == [Form.PRINT]:
+            return _PRINT_CALL.search(self.before) is None
+        return bool(telling)
 
     def start_before(self, offset: int) -> int:
         """Where the code that starts at this offset of `after` started."""

@@ -21,7 +21,8 @@ def number(node: Node, text: str) -> Iterator[Splice]:
     if octal := _OCTAL.fullmatch(new):
         new = octal[1] if len(octal[1]) == 1 else f"0o{octal[1]}"
     if new != node.value:
-        yield Splice(node.start, node.end, f"({new})" if text.startswith(".", node.end) else new, Form.NUMBER)
+        form = Form.LONG if node.value[-1] in "lL" else Form.OCTAL
+        yield Splice(node.start, node.end, f"({new})" if text.startswith(".", node.end) else new, form)
 
 
 def string(node: Node) -> Iterator[Splice]:

@@ -10,6 +10,7 @@ from torchlift.source.python2.conversion import Form, Splice
 from torchlift.source.python2.grammar import Node
 
 _PATTERNS = ("tfpdef", "vfpdef")
+_EXCEPTION = re.compile(r"(?:\w+\.)*(?:[A-Z]\w*(?:Error|Exception|Interrupt|Exit)|Exception|StopIteration)")
 
 
 def function(node: Node, lines: Lines) -> Iterator[Splice]:
@@ -45,6 +46,11 @@ def handlers(node: Node, lines: Lines) -> Iterator[Splice]:
         if clause.kind != "except_clause" or len(clause.children) < 4:
             continue
         _, caught, word, target = clause.children
+        # Python 2 overwrote the second class with the exception, which nobody ever meant.
+        if word.value == "," and _EXCEPTION.fullmatch(lines.text, target.start, target.end):
+            yield Splice(caught.start, caught.start, "(", Form.EXCEPT_SEVERAL)
+            yield Splice(target.end, target.end, ")", Form.EXCEPT_SEVERAL)
+            continue
         if word.value == ",":
             yield Splice(caught.end, target.start, " as ", Form.EXCEPT)
         if target.kind != "NAME":

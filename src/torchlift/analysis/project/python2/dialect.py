@@ -15,8 +15,8 @@ from torchlift.analysis.syntax.scopes import owner_of
 from torchlift.analysis.syntax.tree import Module, dotted, last_name, parent, walk
 from torchlift.analysis.values import Certainty
 from torchlift.source.lexing import code_only
-from torchlift.source.parsing import conversion_behind, conversion_of
-from torchlift.source.python2.conversion import Conversion, Form
+from torchlift.source.parsing import conversion_behind, conversion_of, parse
+from torchlift.source.python2.conversion import Conversion, Form, Splice
 from torchlift.source.tracking import follow
 
 #: Python 3 parses these, and does something else: `print >>f, x`, `print (a) % b`, `print(a),` and a bare `print`.
@@ -29,6 +29,7 @@ _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)")
 #: What was lazy in Python 2 already, with the name that it has now.
 _LAZY_NAME = re.compile(r"\b(?:x(range)|i(zip|map|filter)|(?:iter|view)(items|keys|values))\b")
 _ENDS_IN_LAZY_NAME = re.compile(f"{_LAZY_NAME.pattern}$")
+_INDENT = re.compile(r"(?m)^[ \t]+")
 _SCRIPT = re.compile(r"""__name__\s*==\s*['"]__main__""")
 
 
@@ -153,6 +154,21 @@ class Python2:
         return None if is_harmless else found
 
     @property
+    def has_doubtful_tabs(self) -> bool:
+        """Whether a tab of four columns gives another program, and nothing shows that Python 2 ever chose."""
+        if self.certainty is not None or not any(each.form is Form.TABS for each in self._splices):
+            return False
+        try:
+            narrow = parse(_INDENT.sub(lambda indent: indent[0].expandtabs(4), self._module.text))
+        except SyntaxError:
+            return False
+        return _outline(narrow) != _outline(self._module.tree)
+
+    @property
+    def _splices(self) -> list[Splice]:
+        return self.conversion.splices if self.conversion else []
+
+    @property
     def first_old_syntax(self) -> ast.AST | None:
         """The innermost node at the first place that `conversion` changes."""
         if self.conversion is None:
@@ -213,3 +229,7 @@ class Python2:
 def _with_new_names(text: str) -> str:
     """At its own length. Two texts then line up, however many of these names a fix has changed."""
     return _LAZY_NAME.sub(lambda old: old[old.lastindex or 0].rjust(len(old[0])), text)
+
+
+def _outline(tree: ast.Module) -> list[tuple[int, int | None]]:
+    return sorted((each.lineno, each.end_lineno) for each in ast.walk(tree) if isinstance(each, ast.stmt))

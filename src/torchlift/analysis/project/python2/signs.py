@@ -52,7 +52,7 @@ def signs_of_python2(text: str) -> Signs:
         module = Module(Path(), text)
     except SyntaxError:
         return Signs()
-    if conversion_behind(module.tree):
+    if (conversion := conversion_behind(module.tree)) and conversion.proves_python2:
         return Signs(has_old_syntax=True)
     if knows_both(text):
         return Signs()
