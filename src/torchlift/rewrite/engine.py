@@ -65,14 +65,18 @@ def rewrite(
         project = elsewhere.with_modules(file.module for file in files)
     for _ in range(MAX_PASSES):
         changed = [file for file in active if file.advance(project, start, rules, accept)]
+        if not changed:  # only now, so that a file at rest is not analysed again in each round of the others
+            changed = [file for file in files if file.is_outdated and file.advance(project, start, rules, accept)]
         start.sources.reads = Reads()
         if not changed:
             return results
         project = project.with_modules([file.finish_round() for file in changed])
         if owns_start:
             start.unload(file.result.path for file in changed)
-        moved = {file.result.path for file in changed}
-        active = [file for file in files if not moved.isdisjoint({file.result.path, *file.result.reads.files})]
+        moved = {file.result.path for file in changed if not file.was_only_wrapped}  # that gives no evidence
+        for file in files:
+            file.is_outdated |= not moved.isdisjoint(file.result.reads.files)
+        active = changed
     for file in changed:
         names = ", ".join(sorted({each.rule for each in file.result.applied[-2:]}))
         fault = FileError(file.result.path, f"the fixes of {names} never settle, so none was made; please report this")
@@ -80,11 +84,16 @@ def rewrite(
     return results
 
 
-def _stages(rules: Sequence[Rule], accept: Accept) -> list[Sequence[Rule]]:
-    """The costly rules ask what expressions hold, which the others' fixes change. So they wait for those."""
+def _stages(rules: Sequence[Rule], accept: Accept, unfinished: Set[str]) -> list[Sequence[Rule]]:
+    """The costly rules ask what expressions hold, which the others' fixes change. So they wait for those.
+
+    While the `unfinished` rules still make fixes, whatever the others found would be thrown away.
+    """
     if accept == Policy():
         return [rules]
-    return [[each for each in rules if each.cost is cost] for cost in Cost]
+    cheap, costly = ([each for each in rules if each.cost is cost] for cost in Cost)
+    first = [each for each in cheap if each.name in unfinished]
+    return [stage for stage in (first, [each for each in cheap if each.name not in unfinished], costly) if stage]
 
 
 class _Turn(Enum):
@@ -134,12 +143,21 @@ class _File:
         self.result = FileResult(module.path, module.text, module.text)
         self.is_tidy = True
         self.is_wrapped = True
+        self.was_only_wrapped = False
+        #: A file that its findings drew on has changed since.
+        self.is_outdated = False
         self.refused: dict[Key, str] = {}
+        #: The rules with a fix that had to wait for an outer one.
+        self.unfinished: set[str] = set()
 
     def advance(self, project: Project, start: Project, rules: Sequence[Rule], accept: Accept) -> bool:
         """One round of fixes, or of tidying after them. False if the text stays as it is."""
         start.sources.reads = self.result.reads
         path = self.module.path
+        if self.was_only_wrapped and not self.is_outdated:  # the tree is the same, but what remains has moved
+            remaining = {each.rule for each in self.result.remaining}
+            rules, self.result.remaining = [each for each in rules if each.name in remaining], []
+        self.was_only_wrapped = self.is_outdated = False
         if not self.is_tidy:
             edits = tidy_edits(Inference(project, path), start, self.module, self._is_touched, self.original_names)
             if edits and self._revise(edits):
@@ -155,7 +173,8 @@ class _File:
         self.is_wrapped = True
         width = line_length(self.module.path, root, self.result.original)
         edits = wrapping_edits(self.module, self.history, width) if width else []
-        return bool(edits) and self._revise(edits)
+        self.was_only_wrapped = bool(edits) and self._revise(edits)
+        return self.was_only_wrapped
 
     def finish_round(self) -> Module:
         """Only now, since the other files read the old tree until their round is over too."""
@@ -166,7 +185,7 @@ class _File:
     def _fix(self, inference: Inference, rules: Sequence[Rule], accept: Accept) -> bool:
         errors: list[FileError] = []
         matches: list[Match] = []
-        for stage in _stages(rules, accept):
+        for stage in _stages(rules, accept, self.unfinished):
             matches = outer_first([*matches, *find_matches(inference, self.module, stage, errors, self.skip)])
             if self._take(inference, matches, accept, errors):
                 return True
@@ -178,12 +197,15 @@ class _File:
         taken, chosen = EditSet(), []
         for turn in _Turn:
             for match, key, fix in (each for each in accepted if _turn_of(each[2]) is turn):
+                if any(taken.covers(*self.module.span(each.nodes[0])) for each in fix.changes if not each.inserts):
+                    continue
                 edits = self._edits(inference, match, key, fix, errors)
                 if edits is not None and taken.add(edits):
                     chosen.append((self._describe(match, key, fix), edits))
             if chosen:
                 break
         made = {diagnostic.key for diagnostic, _ in chosen}
+        self.unfinished = {match.rule.name for match, key, _ in accepted if key not in made and turn is _Turn.OTHER}
         self.result.remaining = [self._describe(each, key, each.finding.fix) for each, key in keyed if key not in made]
         self.result.errors = list(dict.fromkeys([*self.result.errors, *errors]))
         return bool(chosen) and self._apply(chosen, taken.edits)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import ast
 import traceback
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from torchlift import __version__
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.names import Names
-from torchlift.analysis.syntax.tree import Module, ancestors, last_name
+from torchlift.analysis.syntax.tree import Module, ancestors, last_name, module_of
 from torchlift.errors import FileError
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.ignore_comments import IgnoreComments
+from torchlift.rewrite.nesting import Nests
 from torchlift.rewrite.rules import Finding, Rule
 from torchlift.rewrite.targeting import fitted
 
@@ -46,24 +48,34 @@ def find_matches(
     """
     context, ignore_comments = Context(inference, module), IgnoreComments(module)
     skipped = {each for each in module.tree.body if getattr(each, "name", None) in skip}
+    has_run = inference.project.sources.observed.has_run
     matches = []
     for rule in sorted(rules, key=lambda rule: rule.cost):
-        if rule.if_text and not context.project_has(rule.if_text):
-            continue
-        for node in _candidates(inference.names, module, rule):
-            if skipped and not skipped.isdisjoint([node, *ancestors(node)]):
-                continue
-            try:
-                finding = rule.check(node, context)
-            except MemoryError:
-                raise
-            except Exception as error:
-                errors.append(rule_failure(rule, module.path, getattr(node, "lineno", None), error))
-                continue
-            finding = finding and fitted(finding, rule, inference.project.sources.target_torch)
-            if finding is not None:
-                matches.append(_match(rule, finding, finding.at or node, module, ignore_comments))
+        seen_types = rule.after_run if has_run else ()
+        is_due = not rule.if_text or context.project_has(rule.if_text)
+        own_types = [kind for kind in rule.node_types if kind not in seen_types] if is_due else []
+        nodes = [*_candidates(inference.names, module, rule, own_types), *chain(*map(module.nodes, seen_types))]
+        if skipped:
+            nodes = [node for node in nodes if skipped.isdisjoint([node, *ancestors(node)])]
+        for node, finding in _findings(rule, nodes, context, errors).items() if nodes else ():
+            if fitting := fitted(finding, rule, inference.project.sources.target_torch):
+                matches.append(_match(rule, fitting, fitting.at or node, module, ignore_comments))
     return outer_first([each for each in matches if with_ignored or not each.is_ignored])
+
+
+def _findings(rule: Rule, nodes: list[ast.AST], context: Context, errors: list[FileError]) -> dict[ast.AST, Finding]:
+    nests = Nests()
+    for node in nodes:
+        if nests.found and not nests.has_room_for(node):
+            continue
+        try:
+            if finding := rule.check(node, context):
+                nests.found[node] = finding
+        except MemoryError:
+            raise
+        except Exception as error:
+            errors.append(rule_failure(rule, module_of(node).path, getattr(node, "lineno", None), error))
+    return nests.findings()
 
 
 def _match(rule: Rule, finding: Finding, place: ast.AST, module: Module, comments: IgnoreComments) -> Match:
@@ -86,23 +98,30 @@ def rule_failure(rule: Rule, path: Path, line: int | None, error: Exception) -> 
     return FileError(path, f"the rule {rule.name} failed here with {error!r} ({place}); please report this", line)
 
 
-def _candidates(names: Names, module: Module, rule: Rule) -> Iterator[ast.AST]:
-    named = rule.named.union(*(others for name, others in module.imported_as.items() if name in rule.named))
-    for kind in rule.node_types:
+def _candidates(names: Names, module: Module, rule: Rule, kinds: Sequence[type[ast.AST]]) -> list[ast.AST]:
+    found: list[ast.AST] = []
+    for kind in kinds:
         if kind is ast.Module:
-            yield module.tree
-        elif not named or kind not in _HAVE_NAMES:
-            yield from module.nodes(kind)
+            found.append(module.tree)
+        elif not rule.named or kind not in _HAVE_NAMES:
+            found += module.nodes(kind)
         elif kind is ast.Call:
-            yield from _under(module.calls, names.spellings(module, rule.named))
+            found += _under(module.calls, names.spellings(module, rule.named))
         elif kind is ast.Attribute or kind is ast.Name:
-            yield from _under(module.attributes if kind is ast.Attribute else module.names, named)
+            found += _under(module.attributes if kind is ast.Attribute else module.names, _as_imported(module, rule))
         else:
-            yield from (node for node in module.nodes(kind) if _known_as(node) in named)
+            named = _as_imported(module, rule)
+            found += [node for node in module.nodes(kind) if _known_as(node) in named]
+    return found
 
 
-def _under(index: Mapping[Any, Sequence[ast.AST]], names: frozenset[str]) -> Iterator[ast.AST]:
-    return (node for name in sorted(names) for node in index.get(name, ()))
+def _as_imported(module: Module, rule: Rule) -> frozenset[str]:
+    aliases = [others for name, others in module.imported_as.items() if name in rule.named]
+    return rule.named.union(*aliases) if aliases else rule.named
+
+
+def _under(index: Mapping[Any, Sequence[ast.AST]], names: frozenset[str]) -> list[ast.AST]:
+    return [node for name in sorted(index.keys() & names) for node in index[name]]
 
 
 def _known_as(node: Any) -> str | None:

@@ -39,6 +39,11 @@ class Observations:
     sightings: dict[Path, list[Seen]] = field(default_factory=dict)
     compiler: CompilerEvidence = field(default_factory=CompilerEvidence)
 
+    @property
+    def has_run(self) -> bool:
+        """Whether a run of the user's program left anything for a rule to act on."""
+        return any(self.sightings.values()) or self.compiler != CompilerEvidence()
+
     def of(self, binding: ast.AST) -> Value | None:
         """A parameter is seen on entry. Any other variable is seen at the end, so it must have one binding."""
         if not self.variables:
