@@ -222,3 +222,18 @@ def test_two_steps_of_one_optimiser_each_use_the_weights_of_their_forward_pass()
             return layer.weight.item()
         """
     assert load(fixed_after_seeing(body).text)["f"](torch.ones(1, 1)) == 1 - 0.25 * 1 - 0.25 * 2
+
+
+@pytest.mark.parametrize(
+    ("call", "shapes"),
+    [
+        ("torch.cat([a, b])", [(1, 2, 1), (1, 2)]),
+        ("torch.cat(parts)", [(1, 2), (1, 2, 1)]),
+        ("torch.cat(parts)", [(2,), (1, 1)]),
+    ],
+)
+def test_cat_pads_the_ranks_that_a_run_saw(call, shapes):
+    seen = call, Drift.PADDED_CAT, Sighting(operation="cat", shapes=tuple(shapes))
+    text = fixed_after_seeing(f"def f(parts):\n    a, b = parts\n    return {call}\n", seen).text
+    joined = load(text)["f"]([torch.ones(shape) for shape in shapes])
+    assert joined.shape == (sum(shape[0] for shape in shapes), *max(shapes, key=len)[1:])

@@ -24,6 +24,8 @@ def legacy_cat_rank(call: ast.Call, context: Context) -> Finding | None:
         return None
     tensors = call.args[0]
     items = tensors.elts if isinstance(tensors, ast.List | ast.Tuple) else []
+    if any(isinstance(each, ast.Starred) for each in items):
+        items = []
     if sighting := context.seen(call, Drift.PADDED_CAT):
         ranks = [len(shape) for shape in sighting.shapes]
     elif _mentions_reshaping(items) and context.resolve(call.func) == "torch.cat":
@@ -34,9 +36,9 @@ def legacy_cat_rank(call: ast.Call, context: Context) -> Finding | None:
     else:
         return None
     highest, message = max(ranks), "`torch.cat` takes only tensors of one rank now"
-    if min(ranks) == highest:
+    if min(ranks) == highest or (sighting and _is_padded(tensors, items, ranks)):
         return None
-    if len(items) == len(ranks) and not any(isinstance(each, ast.Starred) for each in items):
+    if len(items) == len(ranks):
         short = [(each, highest - rank) for each, rank in zip(items, ranks, strict=True) if rank < highest]
         changes = [replace(each, "$x" + ".unsqueeze(-1)" * missing, x=each) for each, missing in short]
         note = "the tensors always have the ranks that the run saw"
@@ -47,6 +49,13 @@ def legacy_cat_rank(call: ast.Call, context: Context) -> Finding | None:
         padded = f"each.reshape(each.shape + (1,) * ({highest} - each.dim()))"
         change = replace(tensors, f"[{padded} for each in $tensors]", tensors=tensors)
     return Restoration(Drift.PADDED_CAT, [change], "the shorter shapes get trailing dimensions").crash(message)
+
+
+def _is_padded(tensors: ast.expr, items: list[ast.expr], ranks: list[int]) -> bool:
+    """Whether the fix was made after the run."""
+    if len(items) == len(ranks):
+        return ast.unparse(items[ranks.index(min(ranks))]).endswith(".unsqueeze(-1)")
+    return "atleast_3d(" in ast.unparse(tensors) or "each.shape + (1,)" in ast.unparse(tensors)
 
 
 def _mentions_reshaping(items: list[ast.expr]) -> bool:

@@ -22,12 +22,9 @@ _ASYNC_AS_NAME = re.compile(r"\basync\b(?!\s+(?:def|for|with)\b)")
 _PRINT_STATEMENT = re.compile(r"(?:^|(?<=[:;\r]))[ \t]*(print(?:[ \t](?=[ \t]*[\w\"\[{~\\])|(?=\")))", re.MULTILINE)
 _CELL_IN_A_BLOCK = re.compile(r'^[ \t]+"<torchlift cell \d+>"$', re.MULTILINE)
 #: In code without strings and comments. Only a text with one of these is worth trying as Python 2.
-_HINT_OF_PYTHON2 = re.compile(
-    r"""\b(?:print|exec)\b(?![ \t]*\() | \bexec\b.*\bin\b | \b(?:except|raise)\b.*[,(\\] | ` | <>
+_HINT_OF_PYTHON2 = r"""(?x) \b(?:print|exec)\b(?![ \t]*\() | \bexec\b.*\bin\b | \b(?:except|raise)\b.*[,(\\] | ` | <>
       | \b(?:\d\w*[lL]\b|0\d) | \b[uU][rR]" | \blambda\b[^:]*\( | \bdef\s+\w+\s*\((?:[^:]*,)?\s*\(
-      | \bfor\b[^\]]*\bin\b[^\]]*,[^:]*\]""",
-    re.VERBOSE,
-)
+      | \bfor\b[^\]]*\bin\b[^\]]*,[^:]*\]"""
 
 
 class TooDeep(SyntaxError):
@@ -94,7 +91,7 @@ def _mask_async(text: str) -> str:
 def _may_be_python2(text: str, error: SyntaxError) -> bool:
     if (isinstance(error, IndentationError) and "\t" in text) or "unicodeescape" in error.msg:
         return True
-    return _HINT_OF_PYTHON2.search(code_only(text)) is not None
+    return re.search(_HINT_OF_PYTHON2, code_only(text)) is not None
 
 
 def _converted(text: str) -> tuple[Conversion, ast.Module]:
@@ -119,7 +116,7 @@ def _real_fault(text: str, as_python3: SyntaxError, as_python2: SyntaxError) -> 
     lines = Lines(code_only(text))
 
     def is_python2(number: int) -> bool:
-        return number <= len(lines.starts) and _HINT_OF_PYTHON2.search(lines.line_text(number)) is not None
+        return number <= len(lines.starts) and re.search(_HINT_OF_PYTHON2, lines.line_text(number)) is not None
 
     if line < first or not (isinstance(as_python3, TabError) or is_python2(first)):
         return as_python3

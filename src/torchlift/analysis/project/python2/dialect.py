@@ -21,16 +21,14 @@ from torchlift.source.tracking import follow
 
 #: Python 3 parses these, and does something else: `print >>f, x`, `print (a) % b`, `print(a),` and a bare `print`.
 #: From 3.14 on, `except E, e` is among them.
-_PARSED_OTHERWISE = re.compile(
-    r"(?m)(?:^|[:;])[ \t]*print\b(?![ \t]*(?:=|\((?:[^()]|\([^()]*\))*\)[ \t\r]*$))|\bexcept\b[^:(]*,"
-)
-_NEW_BUILTINS = re.compile(r"from (?:builtins|future_builtins|six\.moves) import \*")
-_NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)")
+_PARSED_OTHERWISE = r"(?m)(?:^|[:;])[ \t]*print\b(?![ \t]*(?:=|\((?:[^()]|\([^()]*\))*\)[ \t\r]*$))|\bexcept\b[^:(]*,"
+_NEW_BUILTINS = r"from (?:builtins|future_builtins|six\.moves) import \*"
+_NO_MODULE = r"ModuleNotFoundError: No module named '(\w+)"
 #: What was lazy in Python 2 already, with the name that it has now.
 _LAZY_NAME = re.compile(r"\b(?:x(range)|i(zip|map|filter)|(?:iter|view)(items|keys|values))\b")
 _ENDS_IN_LAZY_NAME = re.compile(f"{_LAZY_NAME.pattern}$")
-_INDENT = re.compile(r"(?m)^[ \t]+")
-_SCRIPT = re.compile(r"""__name__\s*==\s*['"]__main__""")
+_INDENT = r"(?m)^[ \t]+"
+_SCRIPT = r"""__name__\s*==\s*['"]__main__"""
 
 
 class Python2:
@@ -100,7 +98,7 @@ class Python2:
             is_lazy = called.attr in ("keys", "values", "items") and not call.args and not call.keywords
         else:
             is_lazy = last_name(called) in ("map", "filter", "zip", "range") and self.is_builtin(called)
-            is_lazy = is_lazy and not _NEW_BUILTINS.search(self._module.text)
+            is_lazy = is_lazy and not re.search(_NEW_BUILTINS, self._module.text)
         return is_lazy and self.at(call) is not None
 
     def gave_float(self, call: ast.Call) -> bool:
@@ -146,7 +144,7 @@ class Python2:
         """Of the syntax in the present text, if any of it is Python 2's."""
         if found := conversion_behind(self._module.tree):
             return found
-        if self.certainty in (None, Certainty.PROVEN) or not _PARSED_OTHERWISE.search(code_only(self._module.text)):
+        if self.certainty in (None, Certainty.PROVEN) or not re.search(_PARSED_OTHERWISE, code_only(self._module.text)):
             return None
         found = conversion_of(self._module.text)
         # In a file that may well be Python 3, `print(a),` is a slip that does no harm.
@@ -159,7 +157,7 @@ class Python2:
         if self.certainty is not None or not any(each.form is Form.TABS for each in self._splices):
             return False
         try:
-            narrow = parse(_INDENT.sub(lambda indent: indent[0].expandtabs(4), self._module.text))
+            narrow = parse(re.sub(_INDENT, lambda indent: indent[0].expandtabs(4), self._module.text))
         except SyntaxError:
             return False
         return _outline(narrow) != _outline(self._module.tree)
@@ -192,7 +190,7 @@ class Python2:
     def _has_missed_sibling(self) -> bool:
         """Whether a run stopped, in any file, for want of a module that lies beside that file."""
         for path, noted in self._sources.observed.sightings.items():
-            missing = (_NO_MODULE.match(each.sighting.error) for each in noted)
+            missing = (re.match(_NO_MODULE, each.sighting.error) for each in noted)
             if any(self._sources.locate(path, found[1], 1) for found in missing if found):
                 return True
         return False
@@ -222,7 +220,7 @@ class Python2:
         users = sources.dependents(self._path)
         if any(path.parent != folder or path.name == "__init__.py" for path in users):
             return True
-        return not any(_SCRIPT.search(sources.text(path)) for path in users)
+        return not any(re.search(_SCRIPT, sources.text(path)) for path in users)
 
 
 @lru_cache(maxsize=16)

@@ -17,7 +17,7 @@ from torchlift.analysis.syntax.tree import (
 )
 from torchlift.source.lexing import code_only
 
-_VERSION_TEST = re.compile(
+_VERSION_TEST = (
     r"version_info|sys\.version\b|hexversion|python_version|(?i:(?<![a-z])(?:is)?py(?:thon)?_?(?:[23]|ver|major))"
     r"|\bis (?:not )?bytes\b|\bbytes (?:is|[=!]=)|hasattr\(.*['\"](?:iter(?:items|keys|values)|has_key|next|unicode)"
 )
@@ -42,11 +42,11 @@ def is_guarded(node: ast.AST) -> bool:
 
 def knows_both(text: str) -> bool:
     """Whether the file asks anywhere which Python runs it. Not all of its guards can be told from other tests."""
-    return _VERSION_TEST.search(code_only(text)) is not None
+    return re.search(_VERSION_TEST, code_only(text)) is not None
 
 
 def _tests_version(test: ast.expr) -> bool:
-    return _VERSION_TEST.search(module_of(test).source(test)) is not None
+    return re.search(_VERSION_TEST, module_of(test).source(test)) is not None
 
 
 def _is_probe(attempt: ast.Try, node: ast.AST) -> bool:

@@ -23,18 +23,18 @@ HINT = (
 _BUILTINS = ("xrange", "basestring", "raw_input", "unichr", "unicode", "reduce", "long")
 _METHODS = {"iteritems": 0, "iterkeys": 0, "itervalues": 0, "has_key": 1}
 _IMPORTED = frozenset("cPickle cStringIO StringIO urllib2 ConfigParser Queue itertools.izip".split())
-_WORTH_PARSING = re.compile(
+_WORTH_PARSING = (
     r"""(?m)(?:^|[:;])[ \t]*print(?:[ \t]+\w|[ \t]*(?:"|>>))|\bexcept \w+,|(?<![\w.])(?:reduce|long|unicode)\("""
     r"|\b(?:xrange|basestring|raw_input|unichr|iter(?:items|keys|values)|has_key|cPickle|cStringIO|urllib2|izip)\b"
     r"|^[ \t]*(?:import|from) (?:StringIO|ConfigParser|Queue)\b|setdefaultencoding"
 )
-_ONLY_PYTHON3 = re.compile(
+_ONLY_PYTHON3 = (
     r"""(?m)\b(?:[fF][rR]?|[rR][fF])"|\bsuper\(\)|\)\s*->|\bnonlocal \w|\byield from\b|\basync def\b|:="""
     r"|\bdef \w+\((?:[^():=]*,)?\s*(?:\w+\s*:|\*\s*,)|[\w)\]] @ [\w(]"
     r"|^(?:import|from) (?:urllib\.request|dataclasses)\b"
 )
-_PRINT_OPTION = re.compile(r"\bprint\s*\(.*,\s*(?:end|file|sep|flush)=")
-_PRINT_OF_SEVERAL = re.compile(r"""\bprint\("+,""")
+_PRINT_OPTION = r"\bprint\s*\(.*,\s*(?:end|file|sep|flush)="
+_PRINT_OF_SEVERAL = r"""\bprint\("+,"""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Signs:
 
 @lru_cache(maxsize=256)
 def signs_of_python2(text: str) -> Signs:
-    if not _WORTH_PARSING.search(text) or not _WORTH_PARSING.search(code_only(text)):
+    if not re.search(_WORTH_PARSING, text) or not re.search(_WORTH_PARSING, code_only(text)):
         return Signs()
     try:
         module = Module(Path(), text)
@@ -81,10 +81,10 @@ def _old_names(module: Module) -> list[tuple[str, ast.AST]]:
 def needs_python3(text: str) -> bool:
     """Whether Python 2 could not have run it."""
     code = code_only(text)
-    return bool(_ONLY_PYTHON3.search(code) or ("print_function" not in code and _PRINT_OPTION.search(code)))
+    return bool(re.search(_ONLY_PYTHON3, code) or ("print_function" not in code and re.search(_PRINT_OPTION, code)))
 
 
 @lru_cache(maxsize=1024)
 def suggests_python3(text: str) -> bool:
     """Python 2 would have printed a tuple, which some did not mind."""
-    return "print_function" not in text and _PRINT_OF_SEVERAL.search(code_only(text)) is not None
+    return "print_function" not in text and re.search(_PRINT_OF_SEVERAL, code_only(text)) is not None
