@@ -63,7 +63,7 @@ def python2_list(call: ast.Call, context: Context) -> Finding | None:
     if name == "filter" and len(call.args) == 2 and _may_filter_text(call.args[0], call.args[1], context):
         return Finding("for a string, Python 2's `filter` gave a string; join what it gives now", severity)
     message = f"`{name}` gave a list in Python 2, and this {'needs' if need is Need.CERTAIN else 'may need'} one"
-    return Finding(message, severity, Fix([_as_list(call, name)], restores=Drift.EAGER_LIST))
+    return Finding(message, severity, Fix([_as_list(call, name, context)], restores=Drift.EAGER_LIST))
 
 
 def _may_be_tensor(call: ast.Call, context: Context) -> bool:
@@ -81,14 +81,15 @@ def _may_filter_text(test: ast.expr, filtered: ast.expr, context: Context) -> bo
     return any(each.startswith(("str.is", "unicode.is", "string.")) for each in names)
 
 
-def _as_list(call: ast.Call, name: str) -> Change:
+def _as_list(call: ast.Call, name: str, context: Context) -> Change:
     match name, call.args:
         case "map" | "filter", [ast.Lambda() as function, iterable] if _fits_comprehension(function, iterable):
             item = function.args.args[0].arg
             holes = {"body": function.body, "iterable": iterable}
-            if name == "filter":
+            if name == "map":
+                return replace(call, f"[$body for {item} in $iterable]", **holes)
+            if context.is_pure(function.body) and context.is_pure(iterable):  # the two change places
                 return replace(call, f"[{item} for {item} in $iterable if $body]", **holes)
-            return replace(call, f"[$body for {item} in $iterable]", **holes)
     return replace(call, "list($call)", call=call)
 
 

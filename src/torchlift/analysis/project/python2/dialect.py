@@ -197,8 +197,7 @@ class Python2:
 
     def is_implicitly_relative(self, alias: ast.alias) -> bool:
         """Whether Python 2 took this import from the file's own package, where Python 3 does not look."""
-        statement, folder = parent(alias), self._path.parent
-        name = alias.name
+        statement, name = parent(alias), alias.name
         if isinstance(statement, ast.ImportFrom):
             name = "" if statement.level else statement.module or ""
         if not name or not self._is_file(folder / "__init__.py") or "absolute_import" in self._futures:

@@ -21,7 +21,7 @@ _VERSION_TEST = (
     r"version_info|sys\.version\b|hexversion|python_version|(?i:(?<![a-z])(?:is)?py(?:thon)?_?(?:[23]|ver|major))"
     r"|\bis (?:not )?bytes\b|\bbytes (?:is|[=!]=)|hasattr\(.*['\"](?:iter(?:items|keys|values)|has_key|next|unicode)"
 )
-_MISSING = frozenset({"NameError", "ImportError", "ModuleNotFoundError", "AttributeError"})
+_MISSING = frozenset({"NameError", "ImportError", "ModuleNotFoundError"})
 
 
 def is_guarded(node: ast.AST) -> bool:
@@ -53,7 +53,7 @@ def _is_probe(attempt: ast.Try, node: ast.AST) -> bool:
     if any(contains(each, node) for each in attempt.finalbody):
         return False
     caught = {last_name(part) for each in attempt.handlers if each.type for part in walk(each.type)}
-    if not caught.isdisjoint(_MISSING):
+    if not caught.isdisjoint(_MISSING) or ("AttributeError" in caught and isinstance(node, ast.Attribute)):
         return True
     catches_all = "Exception" in caught or any(each.type is None for each in attempt.handlers)
     return catches_all and all(map(_only_looks_up, attempt.body)) and _only_looks_up(statement_of(node))

@@ -65,7 +65,9 @@ def _old_names(module: Module) -> list[tuple[str, ast.AST]]:
         found += [(name, each) for each in module.names.get(name, ()) if owner_of(each) is None]
     for name, count in _METHODS.items():
         calls = module.calls.get(name, ())
-        found += [(name, each) for each in calls if isinstance(each.func, ast.Attribute) and len(each.args) == count]
+        found += [
+            (name, each.func) for each in calls if isinstance(each.func, ast.Attribute) and len(each.args) == count
+        ]
     for alias in module.nodes(ast.alias):
         statement = parent(alias)
         names = {alias.name}
