@@ -4,10 +4,11 @@ from torchlift.api import Context, Finding, Fix, Kind, Severity, find, last_name
 from torchlift_codemods._origins import stopped_with
 
 _NO_SCALAR = "only 0-dimensional arrays can be converted"
+_MAKES_SLICE = r"slice\("
 _MESSAGE = "NumPy no longer takes an array of one element for a number"
 
 
-@rule(ast.Call, ast.Subscript)
+@rule(ast.Subscript, if_text=_MAKES_SLICE, after_run=[ast.Call, ast.Subscript])
 def api_array_use(node: ast.Call | ast.Subscript, context: Context) -> Finding | None:
     """NumPy no longer takes an array of one element for a number, nor a list of slices for a tuple.
 
@@ -36,7 +37,7 @@ def api_array_use(node: ast.Call | ast.Subscript, context: Context) -> Finding |
 
 
 def _is_list_of_slices(index: ast.expr, context: Context) -> bool:
-    made = (context.definition(index) or index) if context.project_has(r"\bslice\(") else None
+    made = (context.definition(index) or index) if context.project_has(_MAKES_SLICE) else None
     rows = made.left if isinstance(made, ast.BinOp) else made
     is_list = isinstance(rows, ast.List | ast.ListComp)
     return is_list and any(last_name(each.func) == "slice" for each in find(made or index, ast.Call))

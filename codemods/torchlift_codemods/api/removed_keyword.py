@@ -34,7 +34,7 @@ def api_removed_keyword(call: ast.Call, context: Context) -> Finding | None:
         def pairs(x: torch.Tensor, y: torch.Tensor):
             return torch.utils.data.TensorDataset(data_tensor=x, target_tensor=y)
     """
-    suspects = [each for each in call.keywords if each.arg in removed_keywords()]
+    suspects = call.keywords and [each for each in call.keywords if each.arg in removed_keywords()]
     if not suspects:
         return None
     gone = {each: entry for each in suspects if (entry := _entry(call, str(each.arg), context))}

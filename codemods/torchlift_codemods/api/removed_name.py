@@ -14,7 +14,7 @@ _CALLS_ELSEWHERE = ("gesv", "gels", "potrf", "potrs", "trtrs", "rfft", "irfft", 
 _KINDS = {"torch.Tensor": Kind.TENSOR, "numpy.ndarray": Kind.ARRAY}
 
 
-@rule(ast.Attribute)
+@rule(ast.Attribute, named=owners())
 def api_removed_name(node: ast.Attribute, context: Context) -> Finding | None:
     """A function, class or method that an older torch, torchvision, NumPy or Python had, and today's lacks.
 

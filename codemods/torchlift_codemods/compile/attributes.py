@@ -6,7 +6,7 @@ from torchlift_codemods.compile._levers import setting_for
 _NOTE = "a module's integers may vary once they are seen to"
 
 
-@rule(ast.FunctionDef)
+@rule(after_run=[ast.FunctionDef])
 def compile_attributes(function: ast.FunctionDef, context: Context) -> Finding | None:
     """The compiler takes a module's integers to be constants, and compiles again whenever one changes.
 

@@ -6,7 +6,7 @@ from torchlift_codemods.compile._levers import setting_for
 _NOTE = "sizes that are equal by chance may part later"
 
 
-@rule(ast.FunctionDef)
+@rule(after_run=[ast.FunctionDef])
 def compile_equal_sizes(function: ast.FunctionDef, context: Context) -> Finding | None:
     """The compiler takes two sizes that are equal at first to stay equal, and compiles again when they part.
 

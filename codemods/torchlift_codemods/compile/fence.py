@@ -4,7 +4,7 @@ from torchlift.api import Context, Finding, Hindrance, Severity, decorate, rule
 from torchlift_codemods.compile._levers import is_decorated, step_fix
 
 
-@rule(ast.FunctionDef)
+@rule(after_run=[ast.FunctionDef])
 def compile_fence(function: ast.FunctionDef, context: Context) -> Finding | None:
     """A function that cannot be traced splits into many small graphs, each compiled again for each new size.
 

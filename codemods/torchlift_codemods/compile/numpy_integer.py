@@ -6,7 +6,7 @@ from torchlift_codemods.compile._levers import step_fix
 _EACH = "[int({0}) if isinstance({0}, numpy.integer) else {0} for {0} in $given]"
 
 
-@rule(ast.Call)
+@rule(after_run=[ast.Call])
 def compile_numpy_integer(call: ast.Call, context: Context) -> Finding | None:
     """The compiler traces a NumPy integer as a tensor, so each size or test that is made from it breaks the graph.
 

@@ -16,7 +16,7 @@ from torchlift_codemods.compile._levers import step_fix
 from torchlift_codemods.graph._selected import selection
 
 
-@rule(ast.FunctionDef)
+@rule(after_run=[ast.FunctionDef])
 def compile_same_size(function: ast.FunctionDef, context: Context) -> Finding | None:
     """The compiler does not know that two selections by one mask are equally long, and breaks where a loss asks.
 

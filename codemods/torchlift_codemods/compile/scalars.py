@@ -6,7 +6,7 @@ from torchlift_codemods.compile._levers import setting_for
 _NOTE = "numbers that are read stay in the graph, and reading them still waits for the GPU"
 
 
-@rule(ast.FunctionDef)
+@rule(after_run=[ast.FunctionDef])
 def compile_scalars(function: ast.FunctionDef, context: Context) -> Finding | None:
     """Numbers that `.item()` and `.tolist()` read can stay in the graph, where no branch depends on them.
 

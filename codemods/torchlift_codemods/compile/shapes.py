@@ -6,7 +6,7 @@ from torchlift_codemods.compile._levers import setting_for
 _NOTE = "sizes that depend on values stay in the graph, and finding them still waits for the GPU"
 
 
-@rule(ast.FunctionDef)
+@rule(after_run=[ast.FunctionDef])
 def compile_shapes(function: ast.FunctionDef, context: Context) -> Finding | None:
     """Selections by a mask and `nonzero` can stay in the graph, with a size that is only known when it runs.
 

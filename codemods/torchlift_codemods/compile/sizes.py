@@ -6,7 +6,7 @@ from torchlift_codemods.compile._levers import setting_for
 _NOTE = "sizes are taken to vary from the first step on"
 
 
-@rule(ast.FunctionDef)
+@rule(after_run=[ast.FunctionDef])
 def compile_sizes(function: ast.FunctionDef, context: Context) -> Finding | None:
     """The compiler takes each size to be fixed until it changes, and then compiles again.
 

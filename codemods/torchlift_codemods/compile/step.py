@@ -21,7 +21,7 @@ from torchlift_codemods.compile._levers import is_decorated, step_fix
 _NOTE = "checkpoints keep their keys"
 
 
-@rule(ast.Call, ast.FunctionDef)
+@rule(after_run=[ast.Call, ast.FunctionDef])
 def compile_step(node: ast.Call | ast.FunctionDef, context: Context) -> Finding | None:
     """Compiles the calls that make up the training step, where timing shows that this pays.
 

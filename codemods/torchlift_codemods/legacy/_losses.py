@@ -17,6 +17,7 @@ _FUNCTIONS = {
     "NLLLoss": "nll_loss",
     "CrossEntropyLoss": "cross_entropy",
 }
+_NO_TENSORS = frozenset({ast.Starred, ast.Constant})
 BINARY = ("binary_cross_entropy", "binary_cross_entropy_with_logits")
 DISTANCES = ("mse_loss", "l1_loss", "smooth_l1_loss")
 CLASSIFYING = ("nll_loss", "cross_entropy")
@@ -32,8 +33,10 @@ class Loss:
 
 
 def loss_operands(call: ast.Call) -> tuple[ast.expr, ast.expr] | None:
-    given = [*call.args[:2], *filter(None, (keyword(call, "input"), keyword(call, "target")))]
-    is_pair = len(given) == 2 and not any(isinstance(each, ast.Starred | ast.Constant) for each in given)
+    given = call.args[:2]
+    if call.keywords:
+        given += filter(None, (keyword(call, "input"), keyword(call, "target")))
+    is_pair = len(given) == 2 and _NO_TENSORS.isdisjoint(map(type, given))
     return (given[0], given[1]) if is_pair else None
 
 

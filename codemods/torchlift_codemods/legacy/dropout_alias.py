@@ -6,7 +6,7 @@ from torchlift_codemods._origins import origins
 _DROPOUTS = ("torch.nn.functional.dropout", "torch.dropout")
 
 
-@rule(ast.Call, named=["dropout"], if_text=r"\bsetattr\(")
+@rule(ast.Call, named=["dropout"], if_text=r"setattr\(")
 def legacy_dropout_alias(call: ast.Call, context: Context) -> Finding | None:
     """An idle dropout now returns its very input. Set on a module, that registers a parameter, and training raises.
 

@@ -24,7 +24,7 @@ _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _NOTE = "other names for the tensor no longer see the write"
 
 
-@rule(ast.AugAssign, ast.Call)
+@rule(ast.AugAssign, after_run=[ast.Call])
 def legacy_overwritten(write: ast.AugAssign | ast.Call, context: Context) -> Finding | None:
     """A write in place that autograd used to allow: to the result of a ReLU, or to a piece from `chunk` or `split`.
 

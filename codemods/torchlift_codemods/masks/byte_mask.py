@@ -38,7 +38,7 @@ _MAKES_BYTES = r"\.byte\(|ByteTensor|uint8"
 _KEEP_VALUES = ("torch.triu", "torch.tril", "torch.tensor", "torch.from_numpy", "numpy.triu", "numpy.tril")
 
 
-@rule(ast.Call, ast.Subscript, cost=Cost.HIGH)
+@rule(ast.Call, ast.Subscript, if_text=_MAKES_BYTES, cost=Cost.HIGH, after_run=[ast.Call, ast.Subscript])
 def masks_byte(node: ast.Call | ast.Subscript, context: Context) -> Finding | None:
     """A uint8 mask makes `masked_fill` and `x[mask] = v` raise, and other indexing warn.
 

@@ -42,7 +42,7 @@ def python2_builtin(name: ast.Name, context: Context) -> Finding | None:
         except NameError:
             text_type = str
     """
-    if context.python2.at(name) is None or not context.python2.is_builtin(name) or context.python2.provides(name.id):
+    if not context.python2.is_builtin(name) or context.python2.at(name) is None or context.python2.provides(name.id):
         return None
     above = parent(name)
     call = above if isinstance(above, ast.Call) and above.func is name else None

@@ -56,6 +56,9 @@ class Context:
         self._inference = inference
         self._module = module
         self._found: dict[str, bool] = {}
+        sightings = inference.project.sources.observed.sightings
+        self._sightings = sightings.get(module.path, ())
+        self._drifts_seen = {each.drift for in_file in sightings.values() for each in in_file}
         self._branches: dict[_TestFilter, dict[ast.AST | None, tuple[ast.If | ast.IfExp, ...]]] = {}
         #: Whether the file was written for Python 2, and what follows from that.
         self.python2 = Python2(inference.project.sources, module)
@@ -84,13 +87,14 @@ class Context:
 
         With no `drift`: the error that stopped it here.
         """
-        noted = self._inference.project.sources.observed.sightings.get(self._module.path, ())
-        return next((each.sighting for each in noted if each.drift is drift and each.is_at(node)), None)
+        for each in self._sightings:
+            if each.drift is drift and each.is_at(node):
+                return each.sighting
+        return None
 
     def was_seen(self, drift: Drift) -> bool:
         """Whether the program needed this old rule anywhere, which makes it likely at places that it did not reach."""
-        noted = self._inference.project.sources.observed.sightings.values()
-        return any(each.drift is drift for in_file in noted for each in in_file)
+        return drift in self._drifts_seen
 
     def resolve(self, node: ast.AST) -> str | None:
         """The outside name behind any imports and aliases, such as `torch.nn.Linear` or `builtins.len`."""

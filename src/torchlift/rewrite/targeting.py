@@ -10,10 +10,12 @@ from torchlift.analysis.project.requirements import Version, version_text
 from torchlift.rewrite.changes import Code, Hole
 from torchlift.rewrite.rules import Finding, Fix, Rule, Severity
 
+_LAST_ARRIVAL = max(each.since for each in ARRIVALS)
+
 
 def fitted(finding: Finding, rule: Rule, target: Version | None) -> Finding | None:
     """With older spellings, or without the fixes that have none. None where only the newer torch makes it a finding."""
-    if target is None or finding.fix is None:
+    if target is None or finding.fix is None or target >= max(_LAST_ARRIVAL, rule.needs_torch):
         return finding
     offered = [each for each in (finding.fix, finding.fallback) if each]
     fits = [_respelled(each, target) for each in offered if torch_needed(each, rule) <= target]

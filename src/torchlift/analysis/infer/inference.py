@@ -26,7 +26,7 @@ from torchlift.analysis.infer.usage import Role, Usage
 from torchlift.analysis.project.classes import Classes
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.names import Names, Origin
-from torchlift.analysis.syntax.crowds import MAX_BINDINGS, Crowd
+from torchlift.analysis.syntax.crowds import MAX_BINDINGS
 from torchlift.analysis.syntax.flow import assigned_value, few_loads_of, loads_of, reaching, sole_loads_of
 from torchlift.analysis.syntax.scopes import exits_of, owner_of
 from torchlift.analysis.syntax.tree import FUNCTIONS, LOOPS, Function, Module, literal, module_of, parent, statement_of
@@ -170,7 +170,7 @@ class Inference:
         if not reach:
             origins = self.names.origins(node)
             return self._origins(origins) if origins else UNKNOWN
-        if isinstance(reach, Crowd) or len(reach) > MAX_BINDINGS:
+        if not isinstance(reach, dict) or len(reach) > MAX_BINDINGS:
             return UNKNOWN
         found = []
         for binding, facts in reach.items():

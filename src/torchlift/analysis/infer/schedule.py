@@ -20,7 +20,7 @@ from torchlift.analysis.syntax.scopes import exits_of, owner_of
 from torchlift.analysis.syntax.tree import (
     LOOPS,
     Function,
-    Module,
+    class_of,
     contains,
     find,
     frames,
@@ -37,6 +37,8 @@ N = TypeVar("N", bound=ast.AST)
 _MAX_CALL_DEPTH = 4
 #: From so many statements on, it pays to ask once of everything in a body whether it can matter to any of them.
 _SIFT_FROM = 8
+_BACKWARD_TEXT = r"backward|grad(?<!autograd)\b"
+_BACKWARD_NAMES = frozenset({"backward", *(name.rpartition(".")[2] for name in BACKWARD_CALLS)})
 _HOLDERS = Kind.TENSOR | Kind.SEQUENCE | Kind.MAPPING | Kind.UNKNOWN
 _LEAF_MAKERS = vocabulary.FACTORIES | vocabulary.words("Variable Parameter load parameters named_parameters state_dict")
 
@@ -126,7 +128,7 @@ class Schedule:
         opener = function_of(statement) or module_of(statement).tree
         if opener not in self._bodies:
             calls, attributes = list(_own(statement, ast.Call)), list(_own(statement, ast.Attribute))
-            may_finish = self._may_train_in_methods(module_of(statement))
+            may_finish = self._may_train_in_methods(opener)
             self._bodies[opener] = _Body(
                 [call for call in calls if self._is_backward(call)],
                 any(each.attr == "grad" for each in attributes),
@@ -141,12 +143,19 @@ class Schedule:
         owner = None if isinstance(name.ctx, ast.Store) else owner_of(name)
         return owner is not None and not self.evaluator.names.imported(owner, name.id)
 
-    def _may_train_in_methods(self, module: Module) -> bool:
-        """False for a script on its own with no backward pass in a function, whose calls need no inference."""
-        names = self.evaluator.names
-        if len(names.project.sources.neighbourhood(module.path)) > 1:
-            return True
-        return any(self._is_backward(call) for call in module.nodes(ast.Call) if function_of(call))
+    def _may_train_in_methods(self, opener: ast.AST) -> bool:
+        """Whether code here could call a method that has a backward pass. If not, its calls need no inference."""
+        module = module_of(opener)
+        sources = self.evaluator.names.project.sources
+        if others := sources.neighbourhood(module.path) - {module.path}:
+            # A function may be handed objects from anywhere. A script has only what it imports.
+            if opener is not module.tree or sources.is_in_large_package(module.path):
+                return True
+            if sources.search(_BACKWARD_TEXT, others):
+                return True
+        names = self.evaluator.names.spellings(module, _BACKWARD_NAMES)
+        calls = (call for name in names for call in module.calls.get(name, ()))
+        return any(class_of(call) and self._is_backward(call) for call in calls)
 
     def _has_waiting_graph(self, statement: ast.stmt) -> bool:
         """Whether a graph that was built before the statement is backpropagated, returned or kept after it."""

@@ -27,6 +27,7 @@ class Names:
         self._spellings: dict[tuple[Module, frozenset[str]], frozenset[str]] = {}
         self._followed: dict[tuple[ast.AST, ...], list[Origin]] = {}
         self._imports: dict[tuple[Scope, str], str | None] = {}
+        self._builtins: set[tuple[Module, str]] = set()
         self._members: dict[tuple[Path, str], list[Origin]] = {}
 
     def resolve(self, node: ast.AST) -> str | None:
@@ -108,14 +109,18 @@ class Names:
     def _name(self, node: ast.Name) -> list[Origin]:
         if outside := self.imported(owner_of(node), node.id):
             return [outside]
-        if len(bindings_of(node)) > MAX_BINDINGS:
+        if len(reaching := bindings_of(node)) > MAX_BINDINGS:
             return []
-        if bindings := tuple(bindings_of(node)):
+        if bindings := tuple(reaching):
             if bindings not in self._followed:
                 self._followed[bindings] = [origin for binding in bindings for origin in self.follow(binding)]
             return self._followed[bindings]
-        found = self.from_stars(module_of(node), node.id)
-        return found or ([f"builtins.{node.id}"] if hasattr(builtins, node.id) else [])
+        key = module_of(node), node.id
+        found = [] if key in self._builtins else self.from_stars(*key)
+        if found or not hasattr(builtins, node.id):
+            return found
+        self._builtins.add(key)  # or each `len` and `range` would be searched for behind every star import
+        return [f"builtins.{node.id}"]
 
     def _attribute(self, node: ast.Attribute) -> list[Origin]:
         found: list[Origin] = []

@@ -44,7 +44,7 @@ def reaching(name: ast.Name) -> Reach:
         return {every[0]: NO_FACTS}
     found = (forward_pass(owner.node).before(statement_of(name), name.id) if _runs_in(owner, name) else None) or {}
     bindings = owner.outside_bindings(name.id) if found else owner.all_bindings(name.id)
-    if isinstance(found, Crowd):
+    if not isinstance(found, dict):
         return Crowd(found.numbering, found, bindings)
     local = frozenset(enclosing_facts(name, statements_too=not found) if is_tested else ())
     found = {**found, **dict.fromkeys(bindings, NO_FACTS)} if bindings else found
@@ -59,7 +59,7 @@ def bindings_of(name: ast.Name) -> Sequence[ast.AST]:
     if not owner or len(every) < 2 or not _runs_in(owner, name):
         return every
     reach = reaching(name)
-    return reach if isinstance(reach, Crowd) else list(reach)
+    return list(reach) if isinstance(reach, dict) else reach
 
 
 @remembered
@@ -165,7 +165,7 @@ def bindings_at(name: str, place: ast.AST) -> Sequence[ast.AST]:
     if not forward_pass(owner.node).follows(name):
         return [each for each in every if position(each) < position(statement_of(place))]
     reach = forward_pass(owner.node).before(statement_of(place), name)
-    if isinstance(reach, Crowd):
+    if reach is not None and not isinstance(reach, dict):
         return Crowd(reach.numbering, reach, owner.outside_bindings(name))
     return [*reach, *owner.outside_bindings(name)] if reach is not None else every
 

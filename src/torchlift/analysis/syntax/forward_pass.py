@@ -53,7 +53,7 @@ def _merge(*states: _State) -> _State:
 
 def joined(first: Reach, second: Reach) -> Reach:
     """What reaches by either way. A fact holds of a binding if it does on each way that the binding takes."""
-    if isinstance(first, Crowd) or isinstance(second, Crowd):
+    if not isinstance(first, dict) or not isinstance(second, dict):
         return Crowd(_numbering(first if isinstance(first, Crowd) else second), first, second)
     both = {**first, **{binding: facts & first.get(binding, facts) for binding, facts in second.items()}}
     return both if len(both) <= MAX_BINDINGS else Crowd(_numbering(both), both)
@@ -215,8 +215,8 @@ class ForwardPass:
                 name = bound_name(binding)
                 if name and scope_of(binding) is self.scope and contains(node, binding) and self.follows(name):
                     adds = every or isinstance(parent(binding), ast.NamedExpr)
-                    before = updates.get(name, state.get(name, {})) if adds else {}
-                    updates[name] = joined(before, {binding: NO_FACTS})
+                    own: Reach = {binding: NO_FACTS}
+                    updates[name] = joined(updates.get(name, state.get(name, {})), own) if adds else own
         return {**state, **updates} if updates else state
 
     def follows(self, name: str) -> bool:

@@ -334,7 +334,10 @@ def call_taking(node: ast.AST) -> tuple[ast.Call, int | str | None] | None:
 
 
 def keyword(call: ast.Call, name: str) -> ast.expr | None:
-    return next((given.value for given in call.keywords if given.arg == name), None)
+    for given in call.keywords:  # several times as fast as a generator, and few calls have any
+        if given.arg == name:
+            return given.value
+    return None
 
 
 def is_unpacking(call: ast.Call) -> bool:
