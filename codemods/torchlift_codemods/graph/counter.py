@@ -84,9 +84,9 @@ def _counter(
 ) -> tuple[ast.Assign, ast.AugAssign, ast.Attribute] | None:
     """Where a module's counter starts, and where compiled code counts, if the node is one of those."""
     target = node.target if isinstance(node, ast.AugAssign) else node.targets[0]
-    owner = class_around(node)
     if not isinstance(target, ast.Attribute) or (isinstance(node, ast.Assign) and type(literal(node.value)) is not int):
         return None
+    owner = class_around(node)
     stores = [parent(each) for each in own_stores(target)]
     start = next((each for each in stores if isinstance(each, ast.Assign) and function_name(each) == "__init__"), None)
     steps = (each for each in stores if isinstance(each, ast.AugAssign) and isinstance(each.op, ast.Add))

@@ -123,7 +123,9 @@ def walk(node: ast.AST, *, skip: tuple[type, ...] = ()) -> Iterator[ast.AST]:
 def find(node: ast.AST, kind: type[N]) -> Iterator[N]:
     if kind in _INDEXED and isinstance(node, FUNCTIONS) and (part := module_of(node).parts.get(node)):
         return iter(sorted(part.get(kind, ()), key=position))
-    nodes = _all_in(node) if isinstance(node, (ast.Module, *FUNCTIONS)) else walk(node)
+    if kind in _INDEXED and isinstance(node, ast.Module) and "_module" in node.__dict__:
+        return iter(sorted(module_of(node).nodes(kind), key=position))
+    nodes = _all_in(node) if isinstance(node, (ast.Module, ast.ClassDef, *FUNCTIONS)) else walk(node)
     return (found for found in nodes if isinstance(found, kind))
 
 

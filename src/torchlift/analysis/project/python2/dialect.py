@@ -45,8 +45,11 @@ class Python2:
         those look like Python 3 all the same.
         """
         sources = self._sources
+        may_be_old = self._path in sources.with_old_syntax or sources.search(HINT, frozenset({self._path}))
+        if may_be_old and needs_python3(sources.text(self._path)):  # told without parsing the file again
+            return None
         if self._path in sources.with_old_syntax or self._signs(self._path).has_old_syntax:
-            return None if needs_python3(sources.text(self._path)) else Certainty.PROVEN
+            return Certainty.PROVEN
         around = sources.neighbourhood(self._path)
         if not sources.search(HINT, around) and not self._has_missed_sibling:
             return None
