@@ -52,6 +52,7 @@ PROGRAMS = {
     "result = [f() for f in map(lambda a: lambda: a, [1, 2])]": [1, 2],
     "a = [1]\nresult = map(lambda a: a + 1, a), filter(lambda b: b if b else 0, a)": ([2], [1]),
     "a = [0, 1]\nresult = filter(lambda b: a.pop(), [1, 2])[:]": [1],
+    "try:\n    result = long(1)\nexcept AttributeError:\n    pass": 1,
     "import random\nresult = range(1)\nrandom.shuffle(result)": [0],
     "def mix(a):\n    a.reverse()\n    return a[0]\nresult = mix(range(3))": 2,
     "a = range(4)[1:]\nb = range(1)\nb += [5]\nresult = a + b": [1, 2, 3, 0, 5],

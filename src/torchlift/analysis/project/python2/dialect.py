@@ -203,13 +203,11 @@ class Python2:
         statement, name = parent(alias), alias.name
         if isinstance(statement, ast.ImportFrom):
             name = "" if statement.level else statement.module or ""
-        if not name or not self._is_file(folder / "__init__.py") or "absolute_import" in self._futures:
+        if not name or "absolute_import" in self._futures:
             return False
-        sibling = self._sources.locate(self._path, name.partition(".")[0], 1)
-        return sibling is not None and sibling != self._path and self._is_file(sibling) and self._is_in_package
-
-    def _is_file(self, path: Path) -> bool:
-        return self._sources.is_file(path)
+        package, sibling = (self._sources.locate(self._path, each, 1) for each in ("", name.partition(".")[0]))
+        has_init = package is not None and package.name == "__init__.py"
+        return has_init and sibling in self._sources.paths and sibling != self._path and self._is_in_package
 
     @cached_property
     def _is_in_package(self) -> bool:

@@ -64,10 +64,8 @@ def _old_names(module: Module) -> list[tuple[str, ast.AST]]:
     for name in _BUILTINS:
         found += [(name, each) for each in module.names.get(name, ()) if owner_of(each) is None]
     for name, count in _METHODS.items():
-        calls = module.calls.get(name, ())
-        found += [
-            (name, each.func) for each in calls if isinstance(each.func, ast.Attribute) and len(each.args) == count
-        ]
+        called = (each.func for each in module.calls.get(name, ()) if len(each.args) == count)
+        found += [(name, each) for each in called if isinstance(each, ast.Attribute)]
     for alias in module.nodes(ast.alias):
         statement = parent(alias)
         names = {alias.name}
