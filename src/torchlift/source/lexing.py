@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+# Plain characters are taken in runs: `re` keeps a hundred bytes for each turn of a group.
 _COMMENT_OR_STRING = re.compile(
     r"""(?P<comment>\#[^\r\n]*)
-      | '''(?:[^'\\]|\\.|'(?!''))*'''
-      | \"\"\"(?:[^"\\]|\\.|"(?!""))*\"\"\"
-      | '(?:[^'\\\r\n]|\\\r\n|\\.)*'
-      | "(?:[^"\\\r\n]|\\\r\n|\\.)*"
+      | '''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*'''
+      | \"\"\"[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*\"\"\"
+      | '[^'\\\r\n]*(?:(?:\\\r\n|\\.)[^'\\\r\n]*)*'
+      | "[^"\\\r\n]*(?:(?:\\\r\n|\\.)[^"\\\r\n]*)*"
     """,
     re.VERBOSE | re.DOTALL,
 )
