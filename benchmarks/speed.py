@@ -1,13 +1,14 @@
 """torchlift against TorchFix, Ruff and `ast.parse`, on the same files in one run.
 
-usage: speed.py PARITYBENCH_CHECKOUT TORCHFIX_EXECUTABLE [REPOSITORY...]
-
 Times are CPU seconds of whole commands, start-up included, except for `--jobs`, which is judged by the clock. TorchFix
 is slow, so the comparison takes four samples, each of every 40th file of the half whose name has an even CRC-32, and
 then each repository. Commands that take only seconds are run several times, before and after TorchFix, and the median
-counts.
+counts. `--only-compare` stops there, before the runs on ten times the input and on the whole half.
+
+Both tools start from compiled bytecode, as they do once installed, whatever the environment says about writing it.
 """
 
+import argparse
 import ast
 import contextlib
 import os
@@ -122,18 +123,33 @@ def growth(scratch: str, texts: list[str]) -> None:
         print(f"ten times the input, as {name}: {large / small:.1f} times the time", flush=True)
 
 
-def main(checkout: Path, torchfix: str, repositories: list[Path]) -> None:
+def keep_bytecode(scratch: str, *commands: list[str]) -> None:
+    """From here on, commands keep their bytecode in the scratch folder. These run once, to write it."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = os.path.join(scratch, "bytecode")
+    for command in commands:
+        run(project(scratch, {"first.py": "import torch\nx = torch.FloatTensor(2, 3).zero_()\n"}), *command)
+
+
+def main(checkout: Path, torchfix: str, repositories: list[Path], only_compare: bool) -> None:
     paths = sorted((checkout / "generated").glob("test_*.py"))
     texts = [path.read_text() for path in paths if zlib.crc32(path.name.encode()) % 2 == 0]
     with tempfile.TemporaryDirectory() as scratch:
+        keep_bytecode(scratch, COLD, [*TORCHLIFT, "fix"], [torchfix, "--select", "ALL", "-j", "1", "--fix"])
         for first in range(0, 40, 10):
             compare(scratch, f"ParityBench from file {first}", numbered(texts[first::40]), torchfix)
         for folder in repositories:
             files = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.py")}
             compare(scratch, folder.name, files, torchfix)
-        growth(scratch, [text for text in texts[::40] if len(text) < 60_000])
-        whole_half(scratch, texts)
+        if not only_compare:
+            growth(scratch, [text for text in texts[::40] if len(text) < 60_000])
+            whole_half(scratch, texts)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], [*map(Path, sys.argv[3:])]) if len(sys.argv) > 2 else sys.exit(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--only-compare", action="store_true")
+    parser.add_argument("checkout", type=Path, help="of ParityBench")
+    parser.add_argument("torchfix", help="its executable")
+    parser.add_argument("repositories", type=Path, nargs="*")
+    main(**vars(parser.parse_args()))

@@ -65,7 +65,29 @@ def moving_functions_between_rounds():
 
 @trick(FIX)
 def costly_rules_last():
-    module("rewrite.engine")._stages = lambda rules, accept: [rules]
+    module("rewrite.engine")._stages = lambda rules, accept, unfinished: [rules]
+
+
+@trick(FIX)
+def unfinished_rules_first():
+    engine = module("rewrite.engine")
+    stages = engine._stages
+    engine._stages = lambda rules, accept, unfinished: stages(rules, accept, set())
+
+
+@trick(FIX)
+def inner_fixes_not_rendered():
+    module("rewrite.edits").EditSet.covers = lambda self, start, end: False
+
+
+@trick(FIX)
+def primaries_without_their_surroundings():
+    module("rewrite.render.fixes")._Renderer._fits_anywhere = lambda self, piece, node: False
+
+
+@trick(CHECK)
+def rules_waiting_for_a_run():
+    module("analysis.project.observations").Observations.has_run = True
 
 
 @trick(CHECK, FIX)
@@ -93,7 +115,7 @@ def template_caches():
 
 @trick(FIX)
 def snippet_cache():
-    cached = module("rewrite.render.snippets").parse_statements
+    cached = module("rewrite.render.snippets")._kept_statements
     swap(cached, cached.__wrapped__)
 
 

@@ -56,6 +56,7 @@ class Context:
         self._inference = inference
         self._module = module
         self._found: dict[str, bool] = {}
+        self._uses: dict[ast.expr, list[Use]] = {}
         sightings = inference.project.sources.observed.sightings
         self._sightings = sightings.get(module.path, ())
         self._drifts_seen = {each.drift for in_file in sightings.values() for each in in_file}
@@ -173,7 +174,9 @@ class Context:
 
     def uses(self, node: ast.expr) -> list[Use]:
         """What happens to this tensor from here on, through names, views and the project's functions."""
-        return self._inference.usage.uses(node)
+        if node not in self._uses:
+            self._uses[node] = self._inference.usage.uses(node)
+        return list(self._uses[node])
 
     def earlier_uses(self, name: ast.Name) -> list[Use]:
         """What may have happened to this name's tensor before it is read here."""

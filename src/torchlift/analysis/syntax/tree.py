@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from torchlift.analysis.syntax.linking import CHILD_FIELDS, FRAMES, LAST_LINK, Index, index_parts
+from torchlift.analysis.syntax.size import require_small
 from torchlift.source.lines import Lines
 from torchlift.source.parsing import parse
 
@@ -33,6 +34,8 @@ class Module:
         self.path = path
         self.text = text
         self.lines = Lines(text)
+        if tree is None:
+            require_small(text)
         self.tree = tree or parse(text)
         self.tree.__dict__["_module"] = self
         #: The root's part is all that is outside functions. Each outermost function has a part of its own.
@@ -121,10 +124,13 @@ def walk(node: ast.AST, *, skip: tuple[type, ...] = ()) -> Iterator[ast.AST]:
 
 
 def find(node: ast.AST, kind: type[N]) -> Iterator[N]:
-    if kind in _INDEXED and isinstance(node, FUNCTIONS) and (part := module_of(node).parts.get(node)):
-        return iter(sorted(part.get(kind, ()), key=position))
-    if kind in _INDEXED and isinstance(node, ast.Module) and "_module" in node.__dict__:
-        return iter(sorted(module_of(node).nodes(kind), key=position))
+    is_linked = isinstance(node, (ast.Module, *FUNCTIONS)) and LAST_LINK in node.__dict__
+    if is_linked and kind in _INDEXED and node in (module := module_of(node)).parts:
+        known = _sorted_in(node)
+        if kind not in known:
+            every = module.nodes(kind) if node is module.tree else module.parts[node].get(kind, ())
+            known[kind] = sorted(every, key=position)
+        return iter(known[kind])
     nodes = _all_in(node) if isinstance(node, (ast.Module, ast.ClassDef, *FUNCTIONS)) else walk(node)
     return (found for found in nodes if isinstance(found, kind))
 
@@ -169,6 +175,11 @@ def forget(node: ast.AST) -> None:
     known = node.__dict__
     while next(reversed(known)) != LAST_LINK:
         known.popitem()
+
+
+@remembered
+def _sorted_in(part: ast.AST) -> Index:
+    return {}
 
 
 @remembered

@@ -7,9 +7,15 @@ from functools import lru_cache
 
 from torchlift.source.parsing import parse
 
+#: A longer text is hardly asked for again, and its tree takes a hundred times its size.
+_MAX_CHARACTERS_KEPT = 2000
 
-@lru_cache(maxsize=256)  # a rule's skeletons come again and again; nothing changes the trees
+
 def parse_statements(text: str, indent: str) -> list[ast.stmt] | None:
+    return (_kept_statements if len(text) <= _MAX_CHARACTERS_KEPT else _statements)(text, indent)
+
+
+def _statements(text: str, indent: str) -> list[ast.stmt] | None:
     try:
         body = parse(f"if 1:\n{indent}{text}" if indent else text).body
     except SyntaxError:
@@ -17,6 +23,10 @@ def parse_statements(text: str, indent: str) -> list[ast.stmt] | None:
     if not indent:
         return body
     return body[0].body if len(body) == 1 and isinstance(body[0], ast.If) else None
+
+
+#: A rule's skeletons come again and again; nothing changes the trees.
+_kept_statements = lru_cache(maxsize=256)(_statements)
 
 
 def parse_expression(text: str, is_bracketed: bool) -> ast.expr | None:
