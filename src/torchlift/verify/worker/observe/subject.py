@@ -23,12 +23,13 @@ from ..old_rules.references import References
 from ..old_rules.scene import Scene
 from ..protocol.failures import Failure, Place
 from ..protocol.inputs import Recipe, Style
-from ..protocol.jobs import FRAGMENT_FILE, CheckOperator, Compile, Device, Folders, Limits, Program, ProgramTask
+from ..protocol.jobs import FRAGMENT_FILE, CheckOperator, Compile, Device, Folders, Limits, Observe, Program, ProgramTask, Search
 from ..protocol.rehearsals import STAGING, Liberty, Staging
 from ..rehearse.stage import Stage, for_the_stage
 from ..sandbox import accelerator, precision, stubs
 from ..sandbox.devices import FakeCuda, FunctionMode
 from ..sandbox.failures import failure_of, place_of
+from ..sandbox.fills import RememberedFills
 from ..sandbox.guard import Guard
 from ..sandbox.loading import Loader, remember_source
 from ..sandbox.other_gpu import CudaElsewhere
@@ -118,6 +119,9 @@ class Subject:
             torch.compile = _uncompiled
         if self.conditions.has_portable_draws:
             portable.install()
+        elif isinstance(task, (Search, Observe)) and self.device in (Device.CPU, Device.SIMULATED):
+            if self.conditions.jit is None:  # a tracer would take the numbers for constants
+                RememberedFills().install()
         if self.cuda is not None:
             self.cuda.install()
         if self.conditions.has_old_rules:
