@@ -14,6 +14,11 @@ def pytest_configure():
     _leave_the_environment()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["TORCHLIFT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
 def _leave_the_environment():
     """So that a test gives the same result whether or not the virtual environment is active."""
     if sys.prefix != sys.base_prefix:

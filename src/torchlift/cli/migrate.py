@@ -20,7 +20,7 @@ from torchlift.source.lines import split_lines
 
 @click.command()
 @options.selection
-@options.changing
+@options.writing
 @options.compiling("Make it fast under torch.compile: list what hinders that, and with --run, time the step.")
 @options.running
 def migrate(

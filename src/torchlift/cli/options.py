@@ -90,13 +90,13 @@ inputs: Decorator[Any] = _together(
     ),
     click.option("--force-exclude", is_flag=True, help="Honour `exclude` for files that are named directly, too."),
 )
-changing: Decorator[Any] = _together(
-    # Only `check` has a cache; a script that gives every command this flag still works.
-    click.option("--no-cache", is_flag=True, hidden=True, expose_value=False),
+writing: Decorator[Any] = _together(
     click.option("--repair", is_flag=True, help="Also make repairs, which change results on purpose."),
     click.option("--diff", is_flag=True, help="Write nothing; print a diff for `git apply`."),
     verbose,
 )
+# `fix` has no cache; a script that gives every command this flag still works.
+changing: Decorator[Any] = _together(click.option("--no-cache", is_flag=True, hidden=True, expose_value=False), writing)
 
 
 def compiling(help: str) -> Decorator[Any]:
@@ -143,6 +143,13 @@ verifying: Decorator[Any] = _together(
         default=60,
         metavar="SECONDS",
         help="Limit for each step of verifying a function, and for a run of the program. [default: 60]",
+    ),
+    click.option(
+        "--no-cache",
+        "caches",
+        is_flag=True,
+        callback=lambda _context, _parameter, given: not given,
+        help="Run everything again, and keep no verdict for later.",
     ),
 )
 running: Decorator[Any] = _together(

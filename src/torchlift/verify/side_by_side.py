@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import partial
 
 from torchlift.verify.inputs.scenarios import brief_scenarios, scenarios, widened, with_flags_on, with_one_turn
 from torchlift.verify.inputs.targets import Target
@@ -19,6 +20,7 @@ from torchlift.verify.judge.rulings import (
     rule_on_scripted,
 )
 from torchlift.verify.judge.terms import Terms, needs_numpy_adapted, sometimes_shared, sometimes_written
+from torchlift.verify.run.memory import Question
 from torchlift.verify.run.session import Session
 from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.inputs import Scenario
@@ -39,7 +41,8 @@ def run_side_by_side(session: Session, target: Target, given: list[Scenario]) ->
     `given` are inputs from the user, which are tried before any guess.
     """
     if not session.options.old_python:
-        return _SideBySide(session, target, is_across_versions=False).run(given)
+        run = partial(_SideBySide(session, target, is_across_versions=False).run, given)
+        return run() if given else session.kept(_question(target), run)  # a recording is made anew in each run
     across = _SideBySide(session, target, is_across_versions=True).run(given)
     today = _SideBySide(session, target, is_across_versions=False).run(given)
     if across.agreed_new and across.counterexample is None:
@@ -62,9 +65,21 @@ def run_side_by_side(session: Session, target: Target, given: list[Scenario]) ->
 
 def run_only(session: Session, target: Target, cases: list[Scenario]) -> Evidence:
     """On the CPU and today's PyTorch, up to the first that differs."""
-    side_by_side = _SideBySide(session, target, is_across_versions=False)
-    side_by_side.compare(cases, Device.CPU)
-    return side_by_side.evidence
+
+    def run() -> Evidence:
+        side_by_side = _SideBySide(session, target, is_across_versions=False)
+        side_by_side.compare(cases, Device.CPU)
+        return side_by_side.evidence
+
+    return session.kept(_question(target, cases), run)
+
+
+def _question(target: Target, cases: list[Scenario] | None = None) -> Question:
+    programs = [target.old, target.new]
+    if target.jit:
+        programs += [target.unmarked_old or target.old, target.unmarked]
+    rest = target.jit, target.may_be_uninitialised, target.focus, target.callers_agree, sorted(target.own_state)
+    return Question.about(programs, (rest, cases))
 
 
 class _SideBySide:

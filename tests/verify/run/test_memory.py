@@ -2,7 +2,7 @@
 
 import pytest
 
-from torchlift.verify.run.memory import ReplyMemory
+from torchlift.verify.run.memory import Question, ReplyMemory
 from torchlift.verify.worker.protocol.failures import Cause, Failure, Place
 from torchlift.verify.worker.protocol.jobs import Compile, Conditions, Intent, Observe, Program
 from torchlift.verify.worker.protocol.replies import Break, BreakKind, CompiledRun, CompileReport, Mode, Observation
@@ -32,8 +32,8 @@ def failure(line, file=FILE):
 
 def after(first, reply, second):
     memory = ReplyMemory()
-    memory.add(first, reply)
-    return memory.get(second)
+    memory.add(Question.of(first), reply)
+    return memory.get(Question.of(second))
 
 
 def test_the_lines_that_ran_and_those_of_failures_move():
@@ -59,12 +59,18 @@ def test_a_compiler_setting_does_not_bear_on_an_eager_run():
 REPAIRS = {FILE: {4: frozenset({Intent.WRITES_LAND})}}
 
 
+def test_a_repair_moves_with_its_line():
+    moved = observing(MOVED, repairs={FILE: {6: REPAIRS[FILE][4]}})
+    assert after(observing(TEXT, repairs=REPAIRS), failure(4), moved) == failure(6)
+
+
 @pytest.mark.parametrize(
     ("first", "second"),
     [
         (observing(TEXT), observing(TEXT.replace("item", "sum"))),
         (compiling(TEXT), compiling(SETTING + TEXT)),
         (observing(TEXT, repairs=REPAIRS), observing(MOVED, repairs=REPAIRS)),
+        (observing(f'TEXT = """{TEXT}"""'), observing(f'TEXT = """{MOVED}"""')),
     ],
 )
 def test_any_other_task_is_new(first, second):

@@ -1,42 +1,107 @@
-"""Remembers what tasks gave. Leaving a fix out moves the lines below it, which is no reason to run those again."""
+"""Remembers what runs gave. An edit moves the lines below it, which is no reason to run those again."""
 
 from __future__ import annotations
 
 import hashlib
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
+from torchlift.source.lexing import string_spans
+from torchlift.verify.changes.naming import is_notebook_in_worker
 from torchlift.verify.run.places import with_lines_moved
 from torchlift.verify.worker.protocol.failures import Place
-from torchlift.verify.worker.protocol.jobs import Compile, ProgramTask, Task
+from torchlift.verify.worker.protocol.jobs import Compile, Program, ProgramTask, Task
 
 _COMPILER_SETTING = "torch._dynamo.config."
+#: A file, and the numbers of its lines that bear on a run.
+Lines = tuple[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Question:
+    """All that bears on an answer, told apart from where its lines stand."""
+
+    digest: str
+    lines: tuple[Lines, ...] = ()
+    #: The code that runs, which may name a variable of the environment, or a file.
+    code: str = ""
+
+    @classmethod
+    def about(cls, programs: Sequence[Program], rest: object, *, compiles: bool = False) -> Question:
+        """`rest` has a `repr` that tells all about it."""
+        lines: list[Lines] = []
+        described, code = [], []
+        for program in programs:
+            packed = {file: _packed(file, text, compiles) for file, text in program.sources.items()}
+            own = {file: numbers for file, (_, numbers) in packed.items()}
+            lines += own.items()
+            code += [*program.sources.values(), program.fragment or ""]
+            bare = replace(program, sources={file: text for file, (text, _) in packed.items()}, repairs={})
+            described.append((bare, _meanings(program, own)))
+        digest = hashlib.sha256(repr((described, rest)).encode(errors="backslashreplace")).hexdigest()
+        return cls(digest, tuple(lines), "\n".join(code))
+
+    @classmethod
+    def of(cls, task: Task[Any]) -> Question:
+        if not isinstance(task, ProgramTask):
+            return cls.about([], task)
+        rest = [type(task).__name__, *(value for name, value in vars(task).items() if name != "program")]
+        return cls.about([task.program], rest, compiles=isinstance(task, Compile))
+
+    def moved_here(self, answer: Any, earlier: tuple[Lines, ...]) -> Any:
+        """The answer to the same question on other lines. None where two versions of a file moved differently."""
+        if earlier == self.lines:
+            return answer
+        moves: dict[Place, Place] = {}
+        for (file, before), (_, after) in zip(earlier, self.lines, strict=True):
+            for old, new in zip(before, after, strict=True):
+                if moves.setdefault(Place(file, old), Place(file, new)).line != new:
+                    return None
+        return with_lines_moved(answer, moves)
 
 
 class ReplyMemory:
     def __init__(self) -> None:
-        self._known: dict[bytes, tuple[list[Place], Any]] = {}
+        self._known: dict[str, tuple[tuple[Lines, ...], Any]] = {}
 
-    def get(self, task: Task[Any]) -> Any:
-        """None for a task that is new."""
-        key, places = _identify(task)
-        earlier, reply = self._known.get(key, (places, None))
-        return reply if earlier == places else with_lines_moved(reply, dict(zip(earlier, places, strict=True)))
+    def get(self, question: Question) -> Any:
+        """None for a question that is new."""
+        earlier, reply = self._known.get(question.digest, (question.lines, None))
+        return question.moved_here(reply, earlier)
 
-    def add(self, task: Task[Any], reply: Any) -> None:
-        key, places = _identify(task)
-        self._known[key] = places, reply
+    def add(self, question: Question, reply: Any) -> None:
+        self._known[question.digest] = question.lines, reply
 
 
-def _identify(task: Task[Any]) -> tuple[bytes, list[Place]]:
-    """A digest of all that bears on the task, and where the lines are that went into it."""
-    places: list[Place] = []
-    if isinstance(task, ProgramTask) and not task.program.repairs:  # repairs go by line
-        idle = () if isinstance(task, Compile) else _COMPILER_SETTING
-        sources = {}
-        for file, text in task.program.sources.items():
-            kept = {n: line for n, line in enumerate(text.split("\n"), 1) if line and not line.startswith(idle)}
-            places += [Place(file, number) for number in kept]
-            sources[file] = "\n".join(kept.values())
-        task = replace(task, program=replace(task.program, sources=sources))
-    return hashlib.sha256(repr(task).encode(errors="replace")).digest(), places
+@lru_cache(maxsize=256)
+def _packed(file: str, text: str, compiles: bool) -> tuple[str, tuple[int, ...]]:
+    """A digest of the lines that matter, and their numbers. A notebook's failures count lines by cell, so all do."""
+    idle = () if compiles else _COMPILER_SETTING
+    in_strings = _lines_in_strings(text)
+    kept = {
+        number: line
+        for number, line in enumerate(text.split("\n"), 1)
+        if (line and not line.startswith(idle)) or number in in_strings or is_notebook_in_worker(file)
+    }
+    return hashlib.sha256("\n".join(kept.values()).encode(errors="backslashreplace")).hexdigest(), tuple(kept)
+
+
+def _lines_in_strings(text: str) -> set[int]:
+    found: set[int] = set()
+    line, counted = 1, 0
+    for start, end in string_spans(text):
+        if breaks := text.count("\n", start, end):
+            line, counted = line + text.count("\n", counted, start), start
+            found.update(range(line, line + breaks + 1))
+    return found
+
+
+def _meanings(program: Program, lines: dict[str, tuple[int, ...]]) -> object:
+    """What the repairs mean, by their place among the lines that matter. One on a blanked line still has a say."""
+    found = set()
+    for file, by_line in program.repairs.items():
+        ranks = {number: rank for rank, number in enumerate(lines.get(file, by_line))}
+        found |= {(file, ranks.get(line, -1), str(each)) for line, meant in by_line.items() for each in meant}
+    return sorted(found)

@@ -39,7 +39,7 @@ def with_each(value: Any, kind: type[Part], change: Callable[[Part], Part]) -> A
     if is_dataclass(value) and not isinstance(value, type):
         parts = {each.name: with_each(getattr(value, each.name), kind, change) for each in fields(value)}
         value = replace(value, **parts)
-    elif type(value) in (list, tuple, frozenset):
+    elif type(value) in (list, tuple, set, frozenset):
         value = type(value)(with_each(item, kind, change) for item in value)
     elif isinstance(value, dict):
         value = {key: with_each(item, kind, change) for key, item in value.items()}

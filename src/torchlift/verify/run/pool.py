@@ -10,19 +10,19 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from torchlift.errors import UsageError
-from torchlift.verify.run.memory import ReplyMemory
+from torchlift.verify.run.memory import Question, ReplyMemory
 from torchlift.verify.worker.protocol import wire
 from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.jobs import Job
-from torchlift.verify.worker.protocol.replies import Greeting
+from torchlift.verify.worker.protocol.replies import Answer, Greeting
 
 T = TypeVar("T")
 LAUNCHER = Path(__file__).parent.with_name("worker") / "launch.py"
 #: A worker that forks times its job itself, and is only ended if it fails to.
-_GRACE_SECONDS = 120
+_GRACE_SECONDS = 180
 #: A job spends a tenth of its time on page faults unless glibc takes large pages, and keeps what tensors give back.
 _MALLOC_SETTINGS = ("hugetlb=1", f"trim_threshold={256 << 20}", f"mmap_threshold={32 << 20}")
 
@@ -50,24 +50,28 @@ class Pool:
         self._second_runs = ReplyMemory()
         self._lock = threading.Lock()
         self._is_closed = False
+        #: By all jobs so far.
+        self.files_read: frozenset[str] = frozenset()
 
     def run(self, job: Job[T], *, again: bool = False) -> T | Failure:
         memory = self._second_runs if again else self._memory
-        reply: T | Failure | None = memory.get(job.task)
+        question = Question.of(job.task)
+        reply: T | Failure | None = memory.get(question)
         if reply is not None:
             return reply
         with self._lock:
             if self._is_closed:
                 raise KeyboardInterrupt
             worker = self._idle.pop() if self._idle else self._new_worker()
-        reply = worker.run(job)
-        if worker.is_reusable:
-            with self._lock:
+        answer = worker.run(job)
+        with self._lock:
+            self.files_read |= answer.files_read
+            if worker.is_reusable:
                 self._idle.append(worker)
-        else:
+        if not worker.is_reusable:
             worker.close()
-        memory.add(job.task, reply)
-        return reply
+        memory.add(question, answer.reply)
+        return cast("T | Failure", answer.reply)
 
     def _new_worker(self) -> _Worker:
         self._all.append(_Worker(self.python, self._protected([self.python, str(LAUNCHER)]), self.scratch))
@@ -111,7 +115,7 @@ class _Worker:
         except OSError as error:
             raise UsageError(f"{python} cannot be started: {error.strerror}") from None
 
-    def run(self, job: Job[T]) -> T | Failure:
+    def run(self, job: Job[Any]) -> Answer:
         assert self._process.stdin is not None and self._process.stdout is not None
         if not self._is_ready:
             greeting: Greeting = wire.receive(self._process.stdout) or Greeting(False, fatal=self._last_words())
@@ -129,13 +133,13 @@ class _Worker:
         try:
             with contextlib.suppress(OSError, ValueError):
                 wire.send(self._process.stdin, job)
-            reply: T | Failure | None = wire.receive(self._process.stdout)
+            answer: Answer | None = wire.receive(self._process.stdout)
         finally:
             watchdog.cancel()
-        if reply is None:
+        if answer is None:
             self.is_reusable = False
-            return Failure(Cause.WORKER_LOST)
-        return reply
+            return Answer(Failure(Cause.WORKER_LOST))
+        return answer
 
     def close(self) -> None:
         for stream in (self._process.stdin, self._errors):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+from itertools import islice
 from pathlib import Path
 
 from torchlift.source.discovery import walk
@@ -29,10 +30,14 @@ _MAX_FILE_BYTES = 2**20
 _MAX_FILES = 300
 
 
-def copy_data_files(root: Path, copy: Path) -> None:
-    """Code often reads a configuration beside it. Sources are not copied: the worker is given them as text."""
+def data_files(root: Path) -> list[Path]:
+    """Code often reads a configuration beside it. Sources are not among them: the worker is given those as text."""
+    return list(islice(walk(root, root, suffixes=_SUFFIXES), _MAX_FILES))
+
+
+def copy_files(paths: list[Path], root: Path, copy: Path) -> None:
     copy.mkdir(parents=True)
-    for _, path in zip(range(_MAX_FILES), walk(root, root, suffixes=_SUFFIXES), strict=False):
+    for path in paths:
         with contextlib.suppress(OSError):
             if path.is_file() and path.stat().st_size <= _MAX_FILE_BYTES:
                 target = copy / path.relative_to(root)

@@ -8,9 +8,10 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from errno import ENOSPC
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,11 +19,13 @@ from torchlift.analysis.libraries.arrivals import OLDEST_TORCH
 from torchlift.analysis.project.requirements import parse_version, version_text
 from torchlift.errors import UsageError
 from torchlift.verify.run.command import Command
+from torchlift.verify.run.keeping import Keeper
+from torchlift.verify.run.memory import Question
 from torchlift.verify.run.places import with_cells_named
 from torchlift.verify.run.pool import Pool, compiler_cache
 from torchlift.verify.run.protection import FOR_COMMANDS, FOR_WORKERS, Protection, best_protection, paths_to_protect
-from torchlift.verify.run.scratch import copy_data_files, remove
-from torchlift.verify.worker.protocol.failures import Failure
+from torchlift.verify.run.scratch import copy_files, data_files, remove
+from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.jobs import (
     CheckOperator,
     Compile,
@@ -32,16 +35,18 @@ from torchlift.verify.worker.protocol.jobs import (
     Folders,
     Job,
     Limits,
+    Observe,
     Probe,
     Program,
     ProgramTask,
     Task,
 )
-from torchlift.verify.worker.protocol.replies import Machine
+from torchlift.verify.worker.protocol.replies import CompileReport, Machine, Observation, Unavailable
 
 T = TypeVar("T")
 EXAMPLES_FILE = "torchlift_examples.py"
 _DESCRIBE_SECONDS = 120
+_MISHAPS = (Cause.JOB_TIME, Cause.EXITED, Cause.WORKER_LOST, Cause.DEVICE_MEMORY, Cause.OUR_FAULT)
 _BYTES_PER_JOB, _MOST_JOBS_ON_ACCELERATOR = 4 * 2**30, 4
 
 
@@ -66,6 +71,8 @@ class Options:
     compiles_original: bool = False
     #: The user means to compile: the program's step is measured, and settings of the compiler may be added.
     compiles: bool = False
+    #: Take over what earlier runs have shown, and keep what this one shows.
+    caches: bool = False
 
 
 class Session:
@@ -77,6 +84,8 @@ class Session:
         self.users_paths = [root, *other_paths]
         self._commands: list[Command] = []
         self.options = options
+        #: Counts the replies that a second try might not give.
+        self._mishaps = 0
         self.scratch = Path(os.path.realpath(tempfile.mkdtemp(prefix="torchlift-")))
         self.project = self.scratch / "work" / "project"
         try:
@@ -98,6 +107,8 @@ class Session:
     def _clear_up(self) -> None:
         self.stop()
         remove(self.scratch)
+        if keeper := vars(self).get("_keeper"):
+            keeper.forget_unused()
 
     @cached_property
     def _protected(self) -> list[Path]:
@@ -174,16 +185,48 @@ class Session:
         if known and self.backend not in known:
             raise UsageError(f"torch.compile has no backend {self.backend!r}; choose from {', '.join(known)}")
         if not self.project.exists():
-            copy_data_files(self.root, self.project)
+            copy_files(self._data_files, self.root, self.project)
+
+    @cached_property
+    def _data_files(self) -> list[Path]:
+        return data_files(self.root)
+
+    @cached_property
+    def _keeper(self) -> Keeper | None:
+        options = self.options
+        if not options.caches or options.old_python:  # Python 3.7 cannot tell which files a job reads
+            return None
+        settings = self.new_pool.python, options.timeout, options.memory_bytes
+        return Keeper(self.root, settings, [path.name for path in self._data_files])
+
+    def kept(self, question: Question, find_out: Callable[[], T]) -> T:
+        """What an earlier run found out. Or else this one does, and it is kept."""
+        if self._keeper is None:
+            return find_out()
+        found = self.machine.accelerator
+        machine = self.machine.torch, self.device, found and found.name
+        answer: T | None = self._keeper.get(question, machine)
+        if answer is None:
+            mishaps, answer = self._mishaps, find_out()
+            if self._mishaps == mishaps:
+                self._keeper.add(question, machine, answer, self.new_pool.files_read)
+        return answer
 
     def run(self, task: Task[T], *, on_old_torch: bool = False, again: bool = False) -> T | Failure:
         """A task that was run before is answered from memory. `again` asks for a second run, which is kept apart."""
+        run = partial(self._run, task, on_old_torch, again)
+        # Observations are large, so only the evidence that they add up to is kept.
+        is_kept = self.options.caches and not isinstance(task, Observe | Describe | Probe)
+        return self.kept(Question.of(task), run) if is_kept else run()
+
+    def _run(self, task: Task[T], on_old_torch: bool, again: bool) -> T | Failure:
         # Metal does not work in a process that was forked and not started anew.
         needs_metal = sys.platform == "darwin" and (task.place is Device.MPS or isinstance(task, Describe))
         folders = Folders(str(self.scratch), str(self.project), str(self.root))
         job = Job(task, self._limits(task), folders, may_fork=not needs_metal)
         with self._turns_on_accelerator if task.place.is_accelerator else contextlib.nullcontext():
             reply = (self.old_pool if on_old_torch else self.new_pool).run(job, again=again)
+        self._mishaps += _is_mishap(reply)
         return with_cells_named(reply, task.program.sources) if isinstance(task, ProgramTask) else reply
 
     def _limits(self, task: Task[Any]) -> Limits:
@@ -198,13 +241,30 @@ class Session:
         )
 
     def _describe(self, *, on_old_torch: bool) -> Machine:
-        reply = self.run(Describe(), on_old_torch=on_old_torch)
+        question = Question.of(Describe())
+        known: Machine | None = self._keeper.get(question, None) if self._keeper else None
+        reply = known or self.run(Describe(), on_old_torch=on_old_torch)
         if isinstance(reply, Failure):
             python = (self.old_pool if on_old_torch else self.new_pool).python
             raise UsageError(
                 f"{python} cannot run the verifier: asking torch for its devices failed {reply.detail}".strip()
             )
+        if self._keeper and not known and reply.built_for is None:  # an accelerator can come and go
+            self._keeper.add(question, None, reply, self.new_pool.files_read)
         return reply
+
+
+def _is_mishap(reply: object) -> bool:
+    """Whether the machine's state had a part in it."""
+    if isinstance(reply, CompileReport):
+        return any(run.unavailable or _is_mishap(run.record) for run in reply.modes.values())
+    if isinstance(reply, list):
+        return any(map(_is_mishap, reply))
+    if isinstance(reply, Observation):
+        return _is_mishap(reply.backward_failure)
+    if isinstance(reply, Failure):
+        return reply.involves(*_MISHAPS) or reply.exception == "MemoryError" or os.strerror(ENOSPC) in reply.detail
+    return isinstance(reply, Unavailable)
 
 
 def why_not_there(machine: Machine, kind: str | None = None) -> str:

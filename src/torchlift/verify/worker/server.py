@@ -1,25 +1,34 @@
-"""Imports torch once, then runs each job in a fork, so that a crash or a hang costs that job alone."""
+"""Imports torch once, then runs each job in a fork, so that a crash or a hang costs that job alone.
+
+A job that needs other packages is forked from a deputy, which has imported just those. So what a job finds loaded
+never depends on the jobs before it.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import gc
 import os
-import select
-import signal
 import sys
-import time
 import traceback
 import warnings
-from typing import Any, BinaryIO
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO
 
+from . import forking
 from .protocol import wire
 from .protocol.failures import Cause, Failure, Place
 from .protocol.jobs import Job
-from .protocol.replies import Greeting
+from .protocol.replies import Answer, Greeting
+
+if TYPE_CHECKING:
+    from .packages import Needs
 
 #: A job is short, and most of what it makes lives to its end.
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_MOST_DEPUTIES = 4
+#: A deputy times its job itself.
+_GRACE_SECONDS = 60
 
 
 def serve() -> None:
@@ -36,70 +45,103 @@ def serve() -> None:
         return
     sys.dont_write_bytecode = True
     wire.send(replies, Greeting(can_fork))
+    deputies = _Deputies(requests, replies)
     for job in iter(lambda: wire.receive(requests), None):
-        tasks.prepare(job)
         if not can_fork or not job.may_fork:  # the pool starts a new worker for the next
             wire.send(replies, _run(job))
             return
-        replies.write(_run_forked(job, requests))
+        tasks.prepare(job)
+        replies.write(deputies.answer(job) or _run_forked(job, requests))
         replies.flush()
 
 
-def _run(job: Job[Any]) -> object:
+def _run(job: Job[Any]) -> Answer:
     from . import tasks
+    from .sandbox import reading
 
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
     try:
-        return tasks.run(job)
+        return Answer(tasks.run(job), frozenset(reading.files_read))
     except BaseException as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        return Failure(Cause.OUR_FAULT, repr(error), place=Place(os.path.basename(frame.filename), frame.lineno or 0))
+        place = Place(os.path.basename(frame.filename), frame.lineno or 0)
+        return Answer(Failure(Cause.OUR_FAULT, repr(error), place=place))
 
 
 def _run_forked(job: Job[Any], requests: BinaryIO) -> bytes:
-    """The reply, packed."""
-    reader, writer = os.pipe()
-    gc.freeze()  # a collection in the fork would touch, and so copy, every page of torch's objects
-    child = os.fork()
-    if child == 0:
-        try:
-            os.setpgid(0, 0)
-            os.close(reader)
-            os.dup2(1, 2)
-            with os.fdopen(writer, "wb") as stream:
-                wire.send(stream, _run(job))
-        finally:
-            os._exit(0)
-    os.close(writer)
-    try:
-        data = _read_reply(reader, requests.fileno(), time.monotonic() + job.limits.wall_seconds)
-    except TimeoutError:
-        return wire.pack(Failure(Cause.JOB_TIME, f"{job.limits.wall_seconds:.0f}"))
-    finally:
-        os.close(reader)
-        for kill in (os.killpg, os.kill):
-            with contextlib.suppress(OSError):
-                kill(child, signal.SIGKILL)
-        status = os.waitpid(child, 0)[1]
-    if data is not None:
-        return data
-    if os.WIFSIGNALED(status) and os.WTERMSIG(status) != signal.SIGKILL:
-        return wire.pack(Failure(Cause.SIGNAL, signal.Signals(os.WTERMSIG(status)).name, is_circumstance=False))
-    return wire.pack(Failure(Cause.EXITED))
+    return forking.run_forked(partial(_run, job), job.limits.wall_seconds, requests)
 
 
-def _read_reply(reader: int, requests: int, deadline: float) -> bytes | None:
-    """None if the fork ends without one. Raises TimeoutError."""
-    data = bytearray()
-    while not wire.is_whole(data):
-        ready = select.select([reader, requests], [], [], max(deadline - time.monotonic(), 0))[0]
-        if requests in ready:  # nothing is sent during a job, so the main process has gone
-            raise SystemExit
-        if not ready:
-            raise TimeoutError
-        chunk = os.read(reader, 1 << 20)
-        if not chunk:
+class _Deputies:
+    def __init__(self, requests: BinaryIO, replies: BinaryIO) -> None:
+        self._requests, self._replies = requests, replies
+        #: The one that was used last comes last.
+        self._running: dict[Needs, _Deputy] = {}
+        #: Packages that cannot be imported before a fork.
+        self._unfit: set[Needs] = set()
+
+    def answer(self, job: Job[Any]) -> bytes | None:
+        """Packed. None where the job has to import for itself."""
+        from . import packages
+
+        needs = packages.needs_of(job)
+        if needs is None or needs in self._unfit:
             return None
-        data += chunk
-    return bytes(data)
+        if needs not in self._running and len(self._running) == _MOST_DEPUTIES:
+            self._running.pop(next(iter(self._running))).dismiss()
+        deputy = self._running.pop(needs, None) or _Deputy(needs, self._streams())
+        answer = deputy.answer(job, self._requests)
+        if answer is None:
+            self._unfit.add(needs)
+            deputy.dismiss()
+        else:
+            self._running[needs] = deputy
+        return answer
+
+    def _streams(self) -> list[BinaryIO]:
+        return [self._requests, self._replies, *(each.jobs for each in self._running.values())]
+
+
+class _Deputy:
+    def __init__(self, needs: Needs, others_streams: list[BinaryIO]) -> None:
+        """It closes the streams of the others, whose ends must show when the worker goes."""
+        (requests, jobs), (self._answers, replies) = os.pipe(), os.pipe()
+        self._pid = forking.fork()
+        if self._pid == 0:
+            try:
+                for each in (jobs, self._answers, *(stream.fileno() for stream in others_streams)):
+                    os.close(each)
+                os.dup2(1, 2)
+                _serve_as_deputy(needs, os.fdopen(requests, "rb"), os.fdopen(replies, "wb"))
+            finally:
+                os._exit(0)
+        os.close(requests)
+        os.close(replies)
+        self.jobs = os.fdopen(jobs, "wb")
+
+    def answer(self, job: Job[Any], requests: BinaryIO) -> bytes | None:
+        try:
+            wire.send(self.jobs, job)
+            return forking.read_message(self._answers, requests, job.limits.wall_seconds + _GRACE_SECONDS)
+        except OSError:
+            return None
+
+    def dismiss(self) -> None:
+        with contextlib.suppress(OSError):
+            self.jobs.close()
+        os.close(self._answers)
+        forking.end(self._pid)
+
+
+def _serve_as_deputy(needs: Needs, requests: BinaryIO, replies: BinaryIO) -> None:
+    from . import packages, tasks
+
+    job = wire.receive(requests)
+    if not packages.import_ahead(needs, job):
+        return
+    while job is not None:
+        tasks.prepare(job)
+        replies.write(_run_forked(job, requests))
+        replies.flush()
+        job = wire.receive(requests)

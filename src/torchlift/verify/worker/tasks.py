@@ -18,7 +18,7 @@ from .observe.subject import Subject, loader_of
 from .protocol import jobs
 from .protocol.failures import Cause, Failure
 from .protocol.replies import Machine, Record
-from .sandbox import accelerator
+from .sandbox import accelerator, reading
 from .sandbox.failures import failure_of
 from .sandbox.guard import Guard
 
@@ -32,7 +32,7 @@ def prepare(job: jobs.Job[Any]) -> None:
     if isinstance(task, jobs.ProgramTask):
         loader_of(task.program, job.folders, Guard(job.folders)).compile_ahead()
     # With any accelerator, Dynamo reads its generator, and autograd starts threads after which no fork may use it.
-    if isinstance(task, jobs.Compile) and job.may_fork and accelerator.built_for() is None:
+    if isinstance(task, jobs.Compile) and accelerator.built_for() is None:
         compiling.warm_up()
 
 
@@ -46,6 +46,7 @@ def _import_late_modules() -> None:
 
 
 def run(job: jobs.Job[Any]) -> object:
+    _import_late_modules()
     task = job.task
     if isinstance(task, jobs.Describe):
         return _describe()
@@ -98,6 +99,7 @@ def _import(statement: str, folders: jobs.Folders) -> bool | Failure:
 
 
 def _describe() -> Machine:
+    reading.note_interpreter()
     found, fault = None, ""
     try:
         found = accelerator.describe()

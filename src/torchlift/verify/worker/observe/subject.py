@@ -23,7 +23,18 @@ from ..old_rules.references import References
 from ..old_rules.scene import Scene
 from ..protocol.failures import Failure, Place
 from ..protocol.inputs import Recipe, Style
-from ..protocol.jobs import FRAGMENT_FILE, CheckOperator, Compile, Device, Folders, Limits, Observe, Program, ProgramTask, Search
+from ..protocol.jobs import (
+    FRAGMENT_FILE,
+    CheckOperator,
+    Compile,
+    Device,
+    Folders,
+    Limits,
+    Observe,
+    Program,
+    ProgramTask,
+    Search,
+)
 from ..protocol.rehearsals import STAGING, Liberty, Staging
 from ..rehearse.stage import Stage, for_the_stage
 from ..sandbox import accelerator, precision, stubs

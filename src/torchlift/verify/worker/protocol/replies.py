@@ -21,6 +21,15 @@ class Greeting:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """What a worker sends for each job."""
+
+    reply: object
+    #: The files and folders that the reply rests on, besides the job's own sources.
+    files_read: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class Accelerator:
     #: As `torch.device` calls it.
     kind: str

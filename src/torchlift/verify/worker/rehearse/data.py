@@ -86,6 +86,9 @@ class Loaders:
         # Through a function, since Python 3.10 gives a bound method in a `classmethod` no class.
         subclassed: Any = classmethod(lambda kind, **_: self._tolerate_missing_files(kind))
         setattr(Dataset, "__init_subclass__", subclassed)  # noqa: B010
+        for kind in _descendants(Dataset):  # of packages that were imported ahead
+            if not kind.__module__.startswith("torch."):
+                self._tolerate_missing_files(kind)
 
     def _tolerate_missing_files(self, kind: Any) -> None:
         construct = vars(kind).get("__init__")
@@ -183,6 +186,11 @@ class _Batches:
 
     def __next__(self) -> Any:
         return self.next()
+
+
+def _descendants(kind: type) -> set[type]:
+    children: list[type] = kind.__subclasses__()
+    return set(children).union(*map(_descendants, children))
 
 
 def _hollow_out(dataset: Any, missing: MissingData) -> None:

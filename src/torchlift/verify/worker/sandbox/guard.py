@@ -23,6 +23,7 @@ import torch
 
 from ..protocol.failures import Cause, Failure
 from ..protocol.jobs import Folders
+from . import reading
 from .failures import Reported
 
 _NETWORK = ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto", "socket.bind")
@@ -33,7 +34,7 @@ _FILE_CHANGES.update({"os.rename": 2, "os.link": 2, "os.symlink": 2})
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _COMPILERS = tuple(os.sep + name for name in ("_inductor", "_dynamo", "triton", "cpp_extension"))
 _MAX_BACKWARD_PASSES = 4
-_WATCHED = frozenset({"open", "sqlite3.connect", *_NETWORK, *_PROGRAMS, *_FILE_CHANGES})
+_WATCHED = frozenset({"sqlite3.connect", *reading.EVENTS, *_NETWORK, *_PROGRAMS, *_FILE_CHANGES})
 
 
 class Blocked(Reported, PermissionError):
@@ -45,21 +46,31 @@ class Stopped(Reported):
 
 
 class Guard:
+    #: A hook cannot be taken away, and a fork inherits it.
+    _is_watching = False
+
     def __init__(self, folders: Folders) -> None:
+        self.folders = folders
         self.scratch = os.path.realpath(folders.scratch) + os.sep
         self.project = folders.project + os.sep
         self.original = folders.original + os.sep
         self.backward_passes_left = 0
 
     def install(self, memory_bytes: int | None) -> None:
-        if hasattr(sys, "addaudithook"):
-            sys.addaudithook(self._audit)
-        else:
-            self._patch_without_audit()
+        self.watch()
         builtins.input = _refusal(Cause.PROMPT)
         time.sleep = lambda _: None
         if memory_bytes:
             _limit_memory(memory_bytes)
+
+    def watch(self) -> None:
+        if Guard._is_watching:
+            return
+        Guard._is_watching = True
+        if hasattr(sys, "addaudithook"):
+            sys.addaudithook(self._audit)
+        else:
+            self._patch_without_audit()
 
     def watch_training(self) -> None:
         backward = torch.autograd.backward
@@ -106,9 +117,11 @@ class Guard:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _WATCHED:  # Python audits even `id`, so this is called very often
             return
-        if event == "open":
-            if isinstance(arguments[2], int) and arguments[2] & _WRITE_FLAGS:
-                self.check_path(arguments[0])
+        if event == "open" and isinstance(arguments[2], int) and arguments[2] & _WRITE_FLAGS:
+            self.check_path(arguments[0])
+        elif event in reading.EVENTS:
+            if self.user_frame():
+                reading.note(arguments[reading.EVENTS[event]], self.folders)
         elif event == "sqlite3.connect" and arguments[0] != ":memory:":
             self.check_path(arguments[0])
         elif event in _FILE_CHANGES:

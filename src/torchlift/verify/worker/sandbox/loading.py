@@ -132,6 +132,10 @@ def _compiled(path: str, text: str, is_strict: bool, adapt: Adapter | None) -> C
     return compile(tree, path, "exec", dont_inherit=True)
 
 
+def is_always_stubbed(name: str) -> bool:
+    return any((name + ".").startswith(each + ".") for each in _ALWAYS_STUBBED)
+
+
 def remember_source(path: str, text: str) -> None:
     """For tracebacks, TorchScript and the compiler, since the text is in no file."""
     linecache.cache[path] = (len(text), None, [line + "\n" for line in text.split("\n")], path)
@@ -171,7 +175,7 @@ class _Tolerant(ast.NodeTransformer):
             fallback = "pass" if local == "*" else f"{local} = __stub__({full if alias.asname or package else local!r})"
             if local != alias.name and not alias.asname:  # `import a.b` must not replace a working `a`
                 fallback = f"if {local!r} not in globals(): {local} = __stub__({local!r})"
-            if any((full + ".").startswith(name + ".") for name in _ALWAYS_STUBBED) and not getattr(node, "level", 0):
+            if is_always_stubbed(full) and not getattr(node, "level", 0):
                 statements.append(_located(fallback, node))
             else:
                 statements.append(_attempt(ast.copy_location(single, node), "Exception", fallback))
