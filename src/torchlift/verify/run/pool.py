@@ -23,8 +23,8 @@ T = TypeVar("T")
 LAUNCHER = Path(__file__).parent.with_name("worker") / "launch.py"
 #: A worker that forks times its job itself, and is only ended if it fails to.
 _GRACE_SECONDS = 180
-#: A job spends a tenth of its time on page faults unless glibc takes large pages, and keeps what tensors give back.
-_MALLOC_SETTINGS = ("hugetlb=1", f"trim_threshold={256 << 20}", f"mmap_threshold={32 << 20}")
+#: A job spends much of its time on page faults unless glibc takes large pages, and keeps what tensors give back.
+_MALLOC_SETTINGS = ("hugetlb=1", "mmap_max=0", f"top_pad={64 << 20}", f"trim_threshold={4 << 30}")
 
 
 def compiler_cache() -> Path:

@@ -27,6 +27,7 @@ _SIZE_COMPLAINTS = [
     (r"normalized_shape=\[(?P<wanted>\d+)\].*, (?P<got>\d+)\]", -1),
 ]
 _ABOUT_KINDS = (TypeError, AttributeError, KeyError, StubReached, NameError, NotImplementedError)
+_WHATEVER_THE_INPUT = r"module '[\w.]+' has no attribute"
 _ABOUT_RANK = r"dimension|\dD|\d-D|dims|too many indices|unpack|must be a matrix|index out of range|permute"
 _ABOUT_AREA = r"too small|[Kk]ernel size|more than 1 |invalid for input of size|cannot be multiplied|[Pp]adding size"
 #: What a message asks of a tensor, as changes to the fields of its spec.
@@ -61,6 +62,8 @@ def moves(recipe: Recipe, hints: Hints, error: BaseException, line: str) -> Iter
     ]
     is_about_kinds = type(error) in _ABOUT_KINDS or re.search("ambiguous|one element|unpack|iteration over", message)
     groups.insert(0 if is_about_kinds else len(groups), _kinds(recipe, hints, slots))
+    if re.match(_WHATEVER_THE_INPUT, message):  # only a way round that line helps, such as a loop of no turns
+        groups.insert(0, _integers_as(recipe, slots, 0))
     for group in groups:
         yield from (each for each in group if all(map(_is_modest, each.values())))
 
@@ -180,10 +183,14 @@ def _areas(recipe: Recipe, tensors: _Tensors, message: str) -> Iterator[Recipe]:
 
 
 def _numbers(recipe: Recipe, slots: list[str], message: str) -> Iterator[Recipe]:
-    whole = [slot for slot in slots if _is_integer(recipe[slot])]
     values = (2, 1, 0, 3) if "out of" in message else (1, 2, 8, 3, 16, 32, 64, 0)
     for value in values:
-        yield from (changed(recipe, slot, Constant(value)) for slot in whole[:4])
+        yield from _integers_as(recipe, slots, value)
+
+
+def _integers_as(recipe: Recipe, slots: list[str], value: int) -> Iterator[Recipe]:
+    whole = [slot for slot in slots if _is_integer(recipe[slot])]
+    return (changed(recipe, slot, Constant(value)) for slot in whole[:4])
 
 
 def _is_integer(spec: Spec) -> bool:

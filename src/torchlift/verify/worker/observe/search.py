@@ -25,6 +25,8 @@ from .subject import CALL_SECONDS, CALL_SEED, Subject, is_generated_context, see
 
 _MAX_EXTRA_RECIPES = 6
 _SAME_FAILURE_LIMIT = 3
+#: A search that has got no further in so many attempts, and in this share of its time, very seldom gets anywhere.
+_PATIENCE_ATTEMPTS, _PATIENCE_SHARE = 4, 0.16
 
 
 class Attempt:
@@ -33,6 +35,8 @@ class Attempt:
         self.error: BaseException | None = None
         # A take that only just fits would be too slow to observe in both versions.
         seconds = min(subject.limits.search_seconds, CALL_SECONDS / 2) if subject.stage else CALL_SECONDS
+        if subject.stage:
+            subject.stage.second_turn_by = time.process_time() + seconds / 2
         try:
             with subject.guard.limited(seconds), subject.traced(), torch.enable_grad():
                 seed(0, subject.device)
@@ -53,6 +57,8 @@ class Attempt:
         self.progress = len(self.lines), subject.layers_entered
         self.failure = subject.failure(self.error) if self.error else None
         self.take = subject.stage.take if subject.stage else None
+        if self.take:
+            self.recipe[STAGING] = self.take.staging
         if self.take and self.failure:
             self.failure = replace(self.failure, lines=subject.lines_run())
 
@@ -60,7 +66,7 @@ class Attempt:
     def is_final(self) -> bool:
         """No other input would help."""
         if isinstance(self.error, Stopped) and self.take is not None:
-            return not self.take.backward_passes or self.take.staging.turns == 1
+            return not self.take.has_turned_again  # or else one turn would be quicker
         return isinstance(self.error, (Blocked, Stopped, SyntaxError, SystemExit)) or type(self.error) is NameError
 
     def next_recipes(self, subject: Subject) -> Iterator[Recipe]:
@@ -85,6 +91,12 @@ class _Frontier:
         self.best = first
         self._heap = [((0, 0), 0, first.next_recipes(subject))]
         self._repeats: Counter[Any] = Counter()
+        self._last_advance, self._attempts_since = time.process_time(), 0
+
+    @property
+    def is_stuck(self) -> bool:
+        is_late = time.process_time() - self._last_advance > self.subject.limits.search_seconds * _PATIENCE_SHARE
+        return self.best.is_final or (is_late and self._attempts_since >= _PATIENCE_ATTEMPTS)
 
     def next_recipe(self) -> Recipe | None:
         while self._heap:
@@ -98,10 +110,13 @@ class _Frontier:
         """Keeps an attempt that got further, or as far and to another complaint."""
         assert attempt.failure is not None
         failure, best = attempt.failure, self.best
-        complaint = attempt.progress, failure.exception, re.sub(r"\d+", "", failure.detail)
+        complaint = attempt.progress, failure.exception, _without_numbers(failure.detail)
         self._repeats[complaint] += 1
         repeats = self._repeats[complaint]
         is_further = attempt.progress > best.progress
+        self._attempts_since += 1
+        if is_further and _complaint(failure) != _complaint(best.failure):  # and not just one more turn of a loop
+            self._last_advance, self._attempts_since = time.process_time(), 0
         is_news = attempt.progress == best.progress and failure != best.failure and repeats <= _SAME_FAILURE_LIMIT
         if not is_further and (not is_news or isinstance(attempt.error, (TypeError, AttributeError))):
             return
@@ -150,7 +165,7 @@ class InputSearch:
             return first
         frontier = _Frontier(self.subject, first)
         limit = self.attempts_left - 12 if beyond is not None else 0
-        while self._has_budget() and self.attempts_left > limit and not frontier.best.is_final:
+        while self._has_budget() and self.attempts_left > limit and not frontier.is_stuck:
             recipe = frontier.next_recipe()
             if recipe is None:
                 break
@@ -196,6 +211,14 @@ class InputSearch:
             is_fresh = not staging.switches and given.get(switch.name) != switch.value
             if is_fresh and isinstance(given.get(switch.name), kind):
                 yield replace(staging, switches=(switch,))
+
+
+def _complaint(failure: Failure | None) -> object:
+    return failure and (failure.place, failure.exception, _without_numbers(failure.detail))
+
+
+def _without_numbers(message: str) -> str:
+    return re.sub(r"\d+", "", message)
 
 
 def _has_other_layer(recipe: Recipe, base: Recipe) -> bool:

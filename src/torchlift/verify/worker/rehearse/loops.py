@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import itertools
+import time
+from dataclasses import replace
 from typing import Any, Callable, Iterable, Iterator, Sized
 
 from ..protocol.rehearsals import Liberty
@@ -23,8 +25,11 @@ class Loops:
         """What a `for` iterates over in place of `items`. A `while` has none, and asks before each turn."""
         take = self.current.take
         passes, layers = take.backward_passes, self.layers_entered()
-        allowed = 1 if site in take.training_loops else take.staging.turns
+        is_entered_again = site in take.training_loops
         for done, item in enumerate(itertools.repeat(True) if items is None else items):
+            if done and take.backward_passes > passes and not is_entered_again:
+                self._decide_on_second_turn()
+            allowed = 1 if is_entered_again else take.staging.turns
             has_trained = take.backward_passes > passes and done >= allowed
             has_inferred = self.layers_entered() > layers and done >= _INFERENCE_TURNS
             if has_trained or has_inferred:
@@ -36,6 +41,13 @@ class Loops:
             yield item
             if take.backward_passes > passes:
                 take.training_loops.add(site)
+
+    def _decide_on_second_turn(self) -> None:
+        """Up to here, a take of one turn is the same as one of two."""
+        take = self.current.take
+        if not take.has_turned_again and time.process_time() > take.second_turn_by:
+            take.staging = replace(take.staging, turns=1)
+        take.has_turned_again = take.staging.turns > 1
 
     def _note_cut(self, items: Iterable[Any] | None) -> None:
         self.current.take.liberties.add(Liberty.LOOPS_CUT)

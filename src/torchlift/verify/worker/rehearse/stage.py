@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import builtins
 import dis
+import gc
 import importlib.util
+import math
 import sys
 import traceback
 from types import FrameType, ModuleType
@@ -35,6 +37,8 @@ class Stage:
     def __init__(self, rehearsal: Rehearsal, loader: Loader, folder: str) -> None:
         self.rehearsal, self.loader, self.folder = rehearsal, loader, folder
         self.current = Current()
+        #: For the next take. Only a search sets it, and both versions then follow what it chose.
+        self.second_turn_by = math.inf
         self.files = Files(self.current, loader.root, loader.guard.scratch)
         self._watched = {(loader.absolute(file), name) for file, name in rehearsal.watched_functions}
 
@@ -51,9 +55,11 @@ class Stage:
         stubs.understudies.append(_understudy)
 
     def begin(self, staging: Staging, seed: int) -> None:
-        self.current.take = Take(staging, seed)
+        self.current.take = Take(staging, seed, second_turn_by=self.second_turn_by)
         with tracing.paused():
             self.loader.forget()
+            sys.modules.pop("__main__", None)
+            gc.collect()  # so that this take has the memory of the last one's networks
             self.files.renew(self.folder)
         self.loader.shown_path = self.files.counterpart
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,10 @@ class Take:
     has_diverged: bool = False
     #: The loops that have trained, by the number of their site.
     training_loops: set[str] = field(default_factory=set)
+    #: One of those went on to a second turn.
+    has_turned_again: bool = False
+    #: In CPU time. A second turn that has not begun by then would not end in time, and is left out.
+    second_turn_by: float = math.inf
     loaders_made: int = 0
     #: The batches that were handed out, by loader, the latest last.
     drawn: dict[int, Batch] = field(default_factory=dict)
