@@ -91,6 +91,8 @@ class _Frontier:
         self.best = first
         self._heap = [((0, 0), 0, first.next_recipes(subject))]
         self._repeats: Counter[Any] = Counter()
+        #: The complaints of each attempt that was the best in its time.
+        self._passed = {_complaint(first.failure)}
         self._last_advance, self._attempts_since = time.process_time(), 0
 
     @property
@@ -115,7 +117,8 @@ class _Frontier:
         repeats = self._repeats[complaint]
         is_further = attempt.progress > best.progress
         self._attempts_since += 1
-        if is_further and _complaint(failure) != _complaint(best.failure):  # and not just one more turn of a loop
+        if is_further and _complaint(failure) not in self._passed:  # and not just one more turn of a loop
+            self._passed.add(_complaint(failure))
             self._last_advance, self._attempts_since = time.process_time(), 0
         is_news = attempt.progress == best.progress and failure != best.failure and repeats <= _SAME_FAILURE_LIMIT
         if not is_further and (not is_news or isinstance(attempt.error, (TypeError, AttributeError))):
