@@ -55,15 +55,17 @@ class _Migrator:
             draft = _with_granted_repairs(draft, ask)
         asked_for = draft.policy
         draft, group_notes = _with_whole_groups(draft)
+        comparison = draft.comparison(self.verifier, self.progress)
         while True:
-            comparison = draft.comparison(self.verifier, self.progress)
             results = comparison.compare(draft.units(comparison, draft.files))
             comparison.check_added_imports([path for path, file in draft.files.items() if file.is_changed], results)
             later = self._after_functions(draft, comparison, results) or self._after_program(draft)
             later = later or self._after_compiling(draft, comparison, results)
             if later is None:
                 break
-            draft = later
+            draft, earlier = later, comparison
+            comparison = draft.comparison(self.verifier, self.progress)
+            comparison.take_over(earlier, results)
         migration = Migration(draft.files, results, self.held_back, survey=self.survey)
         if self.revival:
             migration.program, migration.dating = self.revival.result(draft), self.revival.dating

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from torchlift.verify.inputs.scenarios import brief_scenarios, scenarios, widened, with_flags_on, with_one_turn
 from torchlift.verify.inputs.targets import Target
@@ -24,9 +25,19 @@ from torchlift.verify.run.memory import Question
 from torchlift.verify.run.session import Session
 from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.inputs import Scenario
-from torchlift.verify.worker.protocol.jobs import Conditions, Device, Jit, Observe, Program, Search
+from torchlift.verify.worker.protocol.jobs import (
+    Conditions,
+    Device,
+    Jit,
+    Observe,
+    Program,
+    ProgramTask,
+    Search,
+    SearchScript,
+)
 from torchlift.verify.worker.protocol.replies import Observation, Record
 
+T = TypeVar("T")
 ATTEMPTS = 160
 _FRAGMENT_ATTEMPTS = 80
 _SCENARIOS_ELSEWHERE = 6
@@ -42,7 +53,7 @@ def run_side_by_side(session: Session, target: Target, given: list[Scenario]) ->
     """
     if not session.options.old_python:
         run = partial(_SideBySide(session, target, is_across_versions=False).run, given)
-        return run() if given else session.kept(_question(target), run)  # a recording is made anew in each run
+        return run() if given else session.weighed(_question(target), run)  # a recording is made anew in each run
     across = _SideBySide(session, target, is_across_versions=True).run(given)
     today = _SideBySide(session, target, is_across_versions=False).run(given)
     if across.agreed_new and across.counterexample is None:
@@ -71,7 +82,7 @@ def run_only(session: Session, target: Target, cases: list[Scenario]) -> Evidenc
         side_by_side.compare(cases, Device.CPU)
         return side_by_side.evidence
 
-    return session.kept(_question(target, cases), run)
+    return session.weighed(_question(target, cases), run)
 
 
 def _question(target: Target, cases: list[Scenario] | None = None) -> Question:
@@ -104,6 +115,10 @@ class _SideBySide:
         self.evidence = Evidence()
 
     def run(self, given: list[Scenario]) -> Evidence:
+        rehearsal = self.target.old.rehearsal
+        if rehearsal and rehearsal.is_script:
+            self._run_script()
+            return self.evidence
         guessed = self._guess(self.target.old)
         if not isinstance(guessed, Failure):
             self._compare_everywhere([*given, *guessed])
@@ -116,6 +131,19 @@ class _SideBySide:
             self._run_new_alone(given)
             self.evidence.fall_short(guessed)
         return self.evidence
+
+    def _run_script(self) -> None:
+        old = self.target.old
+        takes = self._search(SearchScript(old, self._conditions(old, Device.CPU), ATTEMPTS))
+        if isinstance(takes, Failure):
+            self.evidence.fall_short(takes)
+            return
+        cases = [Scenario(recipe, is_plain=True) for recipe, _ in takes]
+        self.compare(cases, Device.CPU, [seen for _, seen in takes])
+        if self.evidence.counterexample or self.evidence.shortfall:  # an earlier take may have left its mark on those
+            self.evidence = Evidence()
+            self.compare(cases, Device.CPU)
+        self._compare_elsewhere(cases)
 
     def _conditions(self, program: Program, device: Device, jit: Jit | None = None) -> Conditions:
         return replace(
@@ -130,13 +158,7 @@ class _SideBySide:
 
     def _guess(self, program: Program) -> list[Scenario] | Failure:
         attempts = _FRAGMENT_ATTEMPTS if self.target.is_fragment else ATTEMPTS
-        search = Search(program, self._conditions(program, Device.CPU), attempts)
-        recipes = self.session.run(search, on_old_torch=self._is_on_old_torch(program))
-        device = Device.CPU if self.terms.is_across_versions else self.session.device
-        if device.is_accelerator and isinstance(recipes, Failure) and recipes.cause is Cause.RAISED:
-            # A Triton kernel or an extension takes no tensor of the CPU's.
-            there = self.session.run(replace(search, conditions=self._conditions(program, device)))
-            recipes = recipes if isinstance(there, Failure) else there
+        recipes = self._search(Search(program, self._conditions(program, Device.CPU), attempts))
         if isinstance(recipes, Failure):
             return recipes
         if program.rehearsal:  # each takes as long as all of a function's
@@ -145,6 +167,15 @@ class _SideBySide:
         if focus.is_brief:
             return brief_scenarios(recipes, focus.landmarks)
         return scenarios(recipes, program.hints, focus.landmarks)
+
+    def _search(self, search: ProgramTask[T]) -> T | Failure:
+        found = self.session.run(search, on_old_torch=self._is_on_old_torch(search.program))
+        device = Device.CPU if self.terms.is_across_versions else self.session.device
+        if device.is_accelerator and isinstance(found, Failure) and found.cause is Cause.RAISED:
+            # A Triton kernel or an extension takes no tensor of the CPU's.
+            there = self.session.run(replace(search, conditions=self._conditions(search.program, device)))
+            found = found if isinstance(there, Failure) else there
+        return found
 
     def _observe(
         self,
@@ -167,6 +198,9 @@ class _SideBySide:
 
     def _compare_everywhere(self, cases: list[Scenario]) -> None:
         self.compare(cases, Device.CPU)
+        self._compare_elsewhere(cases)
+
+    def _compare_elsewhere(self, cases: list[Scenario]) -> None:
         if self.terms.is_across_versions or self.evidence.counterexample:
             return
         plain = [each for each in cases if each.is_plain][:_SCENARIOS_ELSEWHERE]
@@ -186,8 +220,9 @@ class _SideBySide:
         elif self.target.old.mentions_cuda or self.target.focus.places_tensors:
             self.compare([*plain, *map(with_flags_on, plain[:1])], Device.SIMULATED)
 
-    def compare(self, cases: list[Scenario], device: Device) -> None:
-        olds = self._observe(self.target.old, cases, device)
+    def compare(self, cases: list[Scenario], device: Device, seen: list[Record] | None = None) -> None:
+        """`seen` is what the original did in these cases, if that is known."""
+        olds = seen or self._observe(self.target.old, cases, device)
         if isinstance(olds[0], Failure) and all(isinstance(each, Failure) for each in olds):
             self.evidence.fall_short(olds[0])
             return

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -55,6 +55,19 @@ class Comparison:
         self._session, self._planner, self._calls, self._progress = session, planner, calls, progress
         self._old, self._new = planner.old.project, planner.new.project
         self._whole_runs: dict[FunctionResult, WholeRun] = {}
+        self._taken_over: dict[FunctionKey, FunctionResult] = {}
+
+    def take_over(self, earlier: Comparison, results: Iterable[FunctionResult]) -> None:
+        """Those of its results stand whose files, and all that are linked to them, are as they were there."""
+        if earlier._planner.old is not self._planner.old or earlier._calls is not self._calls:
+            return
+        changed = _differing(earlier._new.rewritten, self._new.rewritten)
+        changed |= _differing(earlier._planner.repairs, self._planner.repairs)
+        for result in results:
+            if changed.isdisjoint(self._new.sources.cluster(result.path)):
+                self._taken_over[result.key] = result
+                if result in earlier._whole_runs:
+                    self._whole_runs[result] = earlier._whole_runs[result]
 
     def changed(self, paths: Iterable[Path], *, in_both: bool = False) -> list[Unit]:
         """The changed functions. With `in_both`, not those that were added or removed."""
@@ -73,7 +86,9 @@ class Comparison:
 
     def compare(self, units: Sequence[Unit], *, gives_examples: bool = False) -> list[FunctionResult]:
         """Eager against eager. A difference is shrunk and written as code, if `gives_examples`."""
-        return self._compare(self._planner, units, gives_examples)
+        due = [unit for unit in units if (unit.path, unit.name) not in self._taken_over]
+        fresh = iter(self._compare(self._planner, due, gives_examples))
+        return [self._taken_over.get((unit.path, unit.name)) or next(fresh) for unit in units]
 
     def excuse_own_state(self, units: Sequence[Unit], results: Sequence[FunctionResult]) -> list[FunctionResult]:
         """The results again, but equal where numbers became tensors that only their own class sees."""
@@ -180,6 +195,10 @@ class Comparison:
 
     def _in_parallel(self, stage: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
         return in_parallel(self._session, self._progress, stage, tasks)
+
+
+def _differing(one: Mapping[Path, object], other: Mapping[Path, object]) -> set[Path]:
+    return {path for path in {*one, *other} if one.get(path) != other.get(path)}
 
 
 def in_parallel(session: Session, progress: Progress, stage: str, tasks: Sequence[Callable[[], T]]) -> list[T]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import threading
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,6 +17,7 @@ from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.jobs import Compile, Program, ProgramTask, Task
 
 _COMPILER_SETTING = "torch._dynamo.config."
+_LARGE_BYTES, _MOST_BYTES = 16 << 10, 128 << 20
 #: A file, and the numbers of its lines that bear on a run.
 Lines = tuple[str, tuple[int, ...]]
 
@@ -63,16 +66,30 @@ class Question:
 
 
 class ReplyMemory:
+    """The oldest large replies go when it is full. Any thread may use it."""
+
     def __init__(self) -> None:
         self._known: dict[str, tuple[tuple[Lines, ...], Any]] = {}
+        self._sizes: deque[tuple[str, int]] = deque()
+        self._bytes = 0
+        self._lock = threading.Lock()
 
     def get(self, question: Question) -> Any:
         """None for a question that is new."""
         earlier, reply = self._known.get(question.digest, (question.lines, None))
         return question.moved_here(reply, earlier)
 
-    def add(self, question: Question, reply: Any) -> None:
-        self._known[question.digest] = question.lines, reply
+    def add(self, question: Question, reply: Any, size: int = 0) -> None:
+        """`size` is that of the reply as it was sent."""
+        with self._lock:
+            self._known[question.digest] = question.lines, reply
+            if size >= _LARGE_BYTES:
+                self._sizes.append((question.digest, size))
+                self._bytes += size
+            while self._bytes > _MOST_BYTES:
+                oldest, freed = self._sizes.popleft()
+                self._known.pop(oldest, None)
+                self._bytes -= freed
 
 
 @lru_cache(maxsize=256)

@@ -10,7 +10,7 @@ from torchlift.source.cells import locate
 from torchlift.verify.changes.naming import is_notebook_in_worker
 from torchlift.verify.worker.protocol.failures import Failure, Place
 from torchlift.verify.worker.protocol.inputs import Spec
-from torchlift.verify.worker.protocol.snapshots import Numbers
+from torchlift.verify.worker.protocol.snapshots import Composite, Literal, Numbers
 
 T = TypeVar("T")
 Part = TypeVar("Part")
@@ -34,7 +34,7 @@ def with_cells_named(reply: T, sources: Mapping[str, str]) -> T:
 
 
 def with_each(value: Any, kind: type[Part], change: Callable[[Part], Part]) -> Any:
-    if isinstance(value, Numbers | Spec):  # they name no place, and a network has thousands
+    if isinstance(value, Numbers | Literal | Composite | Spec):  # they name no place, and a network has thousands
         return value
     if is_dataclass(value) and not isinstance(value, type):
         parts = {each.name: with_each(getattr(value, each.name), kind, change) for each in fields(value)}

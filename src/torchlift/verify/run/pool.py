@@ -63,14 +63,14 @@ class Pool:
             if self._is_closed:
                 raise KeyboardInterrupt
             worker = self._idle.pop() if self._idle else self._new_worker()
-        answer = worker.run(job)
+        answer, size = worker.run(job)
         with self._lock:
             self.files_read |= answer.files_read
             if worker.is_reusable:
                 self._idle.append(worker)
         if not worker.is_reusable:
             worker.close()
-        memory.add(question, answer.reply)
+        memory.add(question, answer.reply, size)
         return cast("T | Failure", answer.reply)
 
     def _new_worker(self) -> _Worker:
@@ -115,7 +115,8 @@ class _Worker:
         except OSError as error:
             raise UsageError(f"{python} cannot be started: {error.strerror}") from None
 
-    def run(self, job: Job[Any]) -> Answer:
+    def run(self, job: Job[Any]) -> tuple[Answer, int]:
+        """With its size in bytes."""
         assert self._process.stdin is not None and self._process.stdout is not None
         if not self._is_ready:
             greeting: Greeting = wire.receive(self._process.stdout) or Greeting(False, fatal=self._last_words())
@@ -133,13 +134,13 @@ class _Worker:
         try:
             with contextlib.suppress(OSError, ValueError):
                 wire.send(self._process.stdin, job)
-            answer: Answer | None = wire.receive(self._process.stdout)
+            answer, size = wire.receive_sized(self._process.stdout)
         finally:
             watchdog.cancel()
         if answer is None:
             self.is_reusable = False
-            return Answer(Failure(Cause.WORKER_LOST))
-        return answer
+            return Answer(Failure(Cause.WORKER_LOST)), 0
+        return answer, size
 
     def close(self) -> None:
         for stream in (self._process.stdin, self._errors):

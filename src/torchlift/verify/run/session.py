@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import pickle
 import shutil
 import sys
 import tempfile
@@ -20,7 +21,7 @@ from torchlift.analysis.project.requirements import parse_version, version_text
 from torchlift.errors import UsageError
 from torchlift.verify.run.command import Command
 from torchlift.verify.run.keeping import Keeper
-from torchlift.verify.run.memory import Question
+from torchlift.verify.run.memory import Question, ReplyMemory
 from torchlift.verify.run.places import with_cells_named
 from torchlift.verify.run.pool import Pool, compiler_cache
 from torchlift.verify.run.protection import FOR_COMMANDS, FOR_WORKERS, Protection, best_protection, paths_to_protect
@@ -39,6 +40,7 @@ from torchlift.verify.worker.protocol.jobs import (
     Probe,
     Program,
     ProgramTask,
+    SearchScript,
     Task,
 )
 from torchlift.verify.worker.protocol.replies import CompileReport, Machine, Observation, Unavailable
@@ -86,6 +88,7 @@ class Session:
         self.options = options
         #: Counts the replies that a second try might not give.
         self._mishaps = 0
+        self._weighed = ReplyMemory()
         self.scratch = Path(os.path.realpath(tempfile.mkdtemp(prefix="torchlift-")))
         self.project = self.scratch / "work" / "project"
         try:
@@ -199,7 +202,15 @@ class Session:
         settings = self.new_pool.python, options.timeout, options.memory_bytes
         return Keeper(self.root, settings, [path.name for path in self._data_files])
 
-    def kept(self, question: Question, find_out: Callable[[], T]) -> T:
+    def weighed(self, question: Question, weigh: Callable[[], T]) -> T:
+        """As `_kept`, and once in a run, since one rehearsal serves many functions. Each caller gets its own copy."""
+        answer: T | None = self._weighed.get(question)
+        if answer is None:
+            self._weighed.add(question, answer := self._kept(question, weigh))
+        copied: T = pickle.loads(pickle.dumps(answer))
+        return copied
+
+    def _kept(self, question: Question, find_out: Callable[[], T]) -> T:
         """What an earlier run found out. Or else this one does, and it is kept."""
         if self._keeper is None:
             return find_out()
@@ -216,8 +227,8 @@ class Session:
         """A task that was run before is answered from memory. `again` asks for a second run, which is kept apart."""
         run = partial(self._run, task, on_old_torch, again)
         # Observations are large, so only the evidence that they add up to is kept.
-        is_kept = self.options.caches and not isinstance(task, Observe | Describe | Probe)
-        return self.kept(Question.of(task), run) if is_kept else run()
+        is_kept = self.options.caches and not isinstance(task, Observe | SearchScript | Describe | Probe)
+        return self._kept(Question.of(task), run) if is_kept else run()
 
     def _run(self, task: Task[T], on_old_torch: bool, again: bool) -> T | Failure:
         # Metal does not work in a process that was forked and not started anew.
@@ -258,7 +269,7 @@ def _is_mishap(reply: object) -> bool:
     """Whether the machine's state had a part in it."""
     if isinstance(reply, CompileReport):
         return any(run.unavailable or _is_mishap(run.record) for run in reply.modes.values())
-    if isinstance(reply, list):
+    if isinstance(reply, list | tuple):
         return any(map(_is_mishap, reply))
     if isinstance(reply, Observation):
         return _is_mishap(reply.backward_failure)

@@ -78,7 +78,8 @@ def _observe_all(subject: Subject, task: jobs.Observe) -> list[Record]:
 
 
 _ON_SUBJECT: dict[type, Callable[[Subject, Any], object]] = {
-    jobs.Search: lambda subject, task: InputSearch(subject, task.attempts).run(),
+    jobs.Search: lambda subject, task: InputSearch(subject, task.attempts).recipes(),
+    jobs.SearchScript: lambda subject, task: InputSearch(subject, task.attempts).takes(),
     jobs.Observe: _observe_all,
     jobs.Spell: spelling.spell,
     jobs.Paste: spelling.paste,

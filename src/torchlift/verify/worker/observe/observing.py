@@ -41,16 +41,20 @@ _untouched_draws: dict[Device, dict[Generator, float]] = {}
 
 
 def observe(subject: Subject, scenario: Scenario) -> Record:
-    builder = subject.builder(scenario.recipe, scenario.style)
-    subject.scene.used.clear()
-    started = time.process_time()
     try:
-        with subject.guard.limited(CALL_SECONDS), subject.traced(), torch.set_grad_enabled(scenario.style.tracks_grad):
-            seen = _Calls(subject, builder).make()
-            if subject.device.is_accelerator:
-                accelerator.synchronize()
+        return observation(subject, subject.builder(scenario.recipe, scenario.style), CALL_SECONDS)
     except BaseException as error:
         return replace(subject.failure(error), lines=subject.lines_run())
+
+
+def observation(subject: Subject, builder: Builder, seconds: float) -> Observation:
+    """Raises what the call raises."""
+    subject.scene.used.clear()
+    started = time.process_time()
+    with subject.guard.limited(seconds), subject.traced(), torch.set_grad_enabled(builder.style.tracks_grad):
+        seen = _Calls(subject, builder).make()
+        if subject.device.is_accelerator:
+            accelerator.synchronize()
     return replace(
         seen,
         old_rules=frozenset(subject.scene.used),

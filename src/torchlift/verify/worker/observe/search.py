@@ -12,15 +12,18 @@ from typing import Any, Iterator
 
 import torch
 
+from ..inputs.building import Builder
 from ..inputs.guesses import candidates
 from ..inputs.moves import changed, moves
 from ..protocol.failures import Cause, Failure
 from ..protocol.inputs import Constant, LayerSpec, Recipe, Style
 from ..protocol.rehearsals import STAGING, Staging
+from ..protocol.replies import Observation
 from ..rehearse.restaging import restagings
 from ..sandbox import accelerator
 from ..sandbox.failures import Reported, user_frames
 from ..sandbox.guard import Blocked, Stopped
+from .observing import observation
 from .subject import CALL_SECONDS, CALL_SEED, Subject, is_generated_context, seed
 
 _MAX_EXTRA_RECIPES = 6
@@ -37,19 +40,15 @@ class Attempt:
         seconds = min(subject.limits.search_seconds, CALL_SECONDS / 2) if subject.stage else CALL_SECONDS
         if subject.stage:
             subject.stage.second_turn_by = time.process_time() + seconds / 2
+        #: Only of a script.
+        self.seen: Observation | None = None
         try:
-            with subject.guard.limited(seconds), subject.traced(), torch.enable_grad():
-                seed(0, subject.device)
-                call = subject.prepare(builder)
-                seed(CALL_SEED, subject.device)  # or a branch on a random number could go the other way later
-                result = call()
-                if hasattr(result, "__next__"):
-                    next(result, None)
-                if is_generated_context(result):
-                    with result:
-                        pass
-                if subject.stage and subject.stage.take.has_diverged:
-                    raise Reported(Failure(Cause.DIVERGED))
+            if subject.stage and subject.stage.rehearsal.is_script:
+                self.seen = observation(subject, builder, seconds)
+            else:
+                _try_out(subject, builder, seconds)
+            if subject.stage and subject.stage.take.has_diverged:
+                raise Reported(Failure(Cause.DIVERGED))
         except BaseException as error:
             self.error = error
         self.recipe = builder.recipe
@@ -80,6 +79,19 @@ class Attempt:
         if isinstance(self.error, Stopped):
             return restaged
         return itertools.chain(restaged, ({**each, STAGING: self.take.staging} for each in moved))
+
+
+def _try_out(subject: Subject, builder: Builder, seconds: float) -> None:
+    with subject.guard.limited(seconds), subject.traced(), torch.enable_grad():
+        seed(0, subject.device)
+        call = subject.prepare(builder)
+        seed(CALL_SEED, subject.device)  # or a branch on a random number could go the other way later
+        result = call()
+        if hasattr(result, "__next__"):
+            next(result, None)
+        if is_generated_context(result):
+            with result:
+                pass
 
 
 class _Frontier:
@@ -135,10 +147,19 @@ class InputSearch:
         self.subject = subject
         self.tried: set[str] = set()
         self.attempts_left = attempts
+        self._is_device_usable = True
         is_script = subject.stage is not None and subject.stage.rehearsal.is_script  # one run serves many functions
         self.deadline = time.process_time() + subject.limits.search_seconds * (2 if is_script else 1)
 
-    def run(self) -> list[Recipe] | Failure:
+    def recipes(self) -> list[Recipe] | Failure:
+        found = self._run()
+        return found if isinstance(found, Failure) else [each.recipe for each in found]
+
+    def takes(self) -> list[tuple[Recipe, Observation]] | Failure:
+        found = self._run()
+        return found if isinstance(found, Failure) else [(each.recipe, each.seen) for each in found if each.seen]
+
+    def _run(self) -> list[Attempt] | Failure:
         first = self._until_it_runs({})
         assert first is not None  # nothing was tried before it
         if first.failure is not None:
@@ -159,7 +180,7 @@ class InputSearch:
                 elif base is first and not self.subject.stage and not _has_other_layer(recipe, first.recipe):
                     same_lines.append(other)
         same_lines.sort(key=lambda each: _is_built_otherwise(each.recipe, first.recipe))
-        return [each.recipe for each in found + same_lines[: _MAX_EXTRA_RECIPES // 2]]
+        return found + same_lines[: _MAX_EXTRA_RECIPES // 2]
 
     def _until_it_runs(self, start: Recipe, beyond: set[Any] | None = None) -> Attempt | None:
         """The attempt that ran, or else the one that got furthest."""
@@ -181,9 +202,7 @@ class InputSearch:
         return frontier.best
 
     def _has_budget(self) -> bool:
-        if self.subject.device.is_accelerator and not accelerator.is_usable():
-            return False
-        return self.attempts_left > 0 and time.process_time() < self.deadline
+        return self._is_device_usable and self.attempts_left > 0 and time.process_time() < self.deadline
 
     def _attempt(self, recipe: Recipe) -> Attempt | None:
         key = repr(sorted(recipe.items()))
@@ -192,6 +211,8 @@ class InputSearch:
         self.tried.add(key)
         self.attempts_left -= 1
         attempt = Attempt(self.subject, recipe)
+        if attempt.failure and self.subject.device.is_accelerator:
+            self._is_device_usable = accelerator.is_usable()
         self.tried.add(repr(sorted(attempt.recipe.items())))
         return attempt
 

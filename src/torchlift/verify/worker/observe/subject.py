@@ -34,6 +34,7 @@ from ..protocol.jobs import (
     Program,
     ProgramTask,
     Search,
+    SearchScript,
 )
 from ..protocol.rehearsals import STAGING, Liberty, Staging
 from ..rehearse.stage import Stage, for_the_stage
@@ -263,7 +264,7 @@ def _is_plumbing(module_file: str | None) -> bool:
 
 
 def _tries_many(task: ProgramTask[Any]) -> bool:
-    return isinstance(task, Search) or (isinstance(task, Observe) and len(task.scenarios) > 2)
+    return isinstance(task, (Search, SearchScript)) or (isinstance(task, Observe) and len(task.scenarios) > 2)
 
 
 def is_generated_context(result: Any) -> bool:

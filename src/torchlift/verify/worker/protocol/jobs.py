@@ -4,11 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Dict, FrozenSet, Generic, List, TypeVar, Union
+from typing import Dict, FrozenSet, Generic, List, Tuple, TypeVar, Union
 
 from .inputs import Hints, Recipe, Scenario
 from .rehearsals import Rehearsal
-from .replies import CompileReport, Machine, Mode, OldRule, Opcheck, Probed, Record, SeenOperator, Spelled, Unavailable
+from .replies import (
+    CompileReport,
+    Machine,
+    Mode,
+    Observation,
+    OldRule,
+    Opcheck,
+    Probed,
+    Record,
+    SeenOperator,
+    Spelled,
+    Unavailable,
+)
 
 #: The file that a fragment's lines belong to.
 FRAGMENT_FILE = "<fragment>"
@@ -151,6 +163,13 @@ class ProgramTask(Task[_Answer]):
 @dataclass(frozen=True)
 class Search(ProgramTask[List[Recipe]]):
     """Finds inputs on which the program runs; or answers with the failure of the one that got furthest."""
+
+    attempts: int
+
+
+@dataclass(frozen=True)
+class SearchScript(ProgramTask[List[Tuple[Recipe, Observation]]]):
+    """As `Search`, with what each take did: a script is too slow to run once more for that."""
 
     attempts: int
 

@@ -26,10 +26,14 @@ def send(stream: IO[bytes], message: object) -> None:
 
 def receive(stream: IO[bytes]) -> Any:
     """None where the stream ends before the message does."""
+    return receive_sized(stream)[0]
+
+
+def receive_sized(stream: IO[bytes]) -> tuple[Any, int]:
     header = stream.read(_HEADER.size)
     size = _HEADER.unpack(header)[0] if len(header) == _HEADER.size else 0
     data = stream.read(size) if 0 < size < _LARGEST else b""
-    return _Unpickler(io.BytesIO(data)).load() if data and len(data) == size else None
+    return _Unpickler(io.BytesIO(data)).load() if data and len(data) == size else None, size
 
 
 def is_whole(data: bytearray) -> bool:
