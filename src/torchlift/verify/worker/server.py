@@ -45,14 +45,14 @@ def serve() -> None:
         return
     sys.dont_write_bytecode = True
     wire.send(replies, Greeting(can_fork))
-    deputies = _Deputies(requests, replies)
-    for job in iter(lambda: wire.receive(requests), None):
-        if not can_fork or not job.may_fork:  # the pool starts a new worker for the next
-            wire.send(replies, _run(job))
-            return
-        tasks.prepare(job)
-        replies.write(deputies.answer(job) or _run_forked(job, requests))
-        replies.flush()
+    with contextlib.closing(_Deputies(requests, replies)) as deputies:
+        for job in iter(lambda: wire.receive(requests), None):
+            if not can_fork or not job.may_fork:  # the pool starts a new worker for the next
+                wire.send(replies, _run(job))
+                return
+            tasks.prepare(job)
+            replies.write(deputies.answer(job) or _run_forked(job, requests))
+            replies.flush()
 
 
 def _run(job: Job[Any]) -> Answer:
@@ -98,6 +98,11 @@ class _Deputies:
         else:
             self._running[needs] = deputy
         return answer
+
+    def close(self) -> None:
+        """They are idle. One at work when the main process goes ends its job itself, as its stream closes."""
+        for deputy in self._running.values():
+            deputy.dismiss()
 
     def _streams(self) -> list[BinaryIO]:
         return [self._requests, self._replies, *(each.jobs for each in self._running.values())]

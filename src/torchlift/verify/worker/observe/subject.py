@@ -131,8 +131,8 @@ class Subject:
             torch.compile = _uncompiled
         if self.conditions.has_portable_draws:
             portable.install()
-        elif _tries_many(task) and self.conditions.jit is None:  # a tracer would take the numbers for constants
-            RememberedFills().install()
+        elif isinstance(task, (Search, SearchScript, Observe)) and self.conditions.jit is None:
+            RememberedFills().install()  # a tracer or a compiler would take its numbers for constants
         if self.cuda is not None:
             self.cuda.install()
         if self.conditions.has_old_rules:
@@ -261,10 +261,6 @@ def _is_plumbing(module_file: str | None) -> bool:
     """Whether the module is ours or a library's, and holds no layer."""
     folders = (os.path.dirname(each) + os.sep for each in (os.path.dirname(__file__), np.__file__, torch.__file__))
     return str(module_file).startswith(tuple(folders)) and f"{os.sep}modules{os.sep}" not in str(module_file)
-
-
-def _tries_many(task: ProgramTask[Any]) -> bool:
-    return isinstance(task, (Search, SearchScript)) or (isinstance(task, Observe) and len(task.scenarios) > 2)
 
 
 def is_generated_context(result: Any) -> bool:

@@ -10,7 +10,7 @@ import torch
 from .devices import unwatched
 
 _FEWEST_ELEMENTS = 1 << 12
-_MOST_BYTES = 1 << 30
+_MOST_BYTES = 1 << 29
 
 
 class RememberedFills:
@@ -19,6 +19,7 @@ class RememberedFills:
     def __init__(self) -> None:
         #: The values and the generator's state after them.
         self._known: dict[tuple[Any, ...], tuple[Any, Any]] = {}
+        self._asked: set[tuple[Any, ...]] = set()
         self._bytes = 0
 
     def install(self) -> None:
@@ -45,11 +46,13 @@ class RememberedFills:
         return remembering
 
     def _note(self, key: tuple[Any, ...], filled: Any) -> None:
+        """Only at the second time of asking, since fresh memory costs about as much as drawing does."""
         with unwatched():
             size = filled.numel() * filled.element_size()
-            if self._bytes + size <= _MOST_BYTES:
+            if key in self._asked and self._bytes + size <= _MOST_BYTES:
                 self._known[key] = filled.detach().clone(), torch.get_rng_state()
                 self._bytes += size
+        self._asked.add(key)
 
 
 def _is_plain(tensor: Any, bounds: tuple[Any, ...], options: dict[str, Any]) -> bool:
