@@ -53,6 +53,7 @@ PROGRAMS = {
     "a = [1]\nresult = map(lambda a: a + 1, a), filter(lambda b: b if b else 0, a)": ([2], [1]),
     "a = [0, 1]\nresult = filter(lambda b: a.pop(), [1, 2])[:]": [1],
     "try:\n    result = long(1)\nexcept AttributeError:\n    pass": 1,
+    "a = u'x'\nresult = '%s.' % a.encode('utf8'), '{}'.format(a.encode('utf8')), len(a.encode('utf8'))": ("x.", "x", 1),
     "import random\nresult = range(1)\nrandom.shuffle(result)": [0],
     "def mix(a):\n    a.reverse()\n    return a[0]\nresult = mix(range(3))": 2,
     "a = range(4)[1:]\nb = range(1)\nb += [5]\nresult = a + b": [1, 2, 3, 0, 5],
@@ -101,6 +102,7 @@ def test_a_program_gives_what_python_2_gave(program):
         "def f(long, reduce, file):\n    return reduce(long, file())",
         "import sys\nif sys.version_info[0] == 2:\n    import cPickle\n    a = xrange",
         "def f(a):\n    if PY3:\n        return a\n    return unicode(a)",
+        "hashlib.md5(a.encode('utf8'))\nopen(b, 'wb').write(a.encode('utf8'))",
         "import six\na = six.iteritems(b)",
     ],
 )

@@ -207,7 +207,8 @@ class Python2:
             return False
         package, sibling = (self._sources.locate(self._path, each, 1) for each in ("", name.partition(".")[0]))
         has_init = package is not None and package.name == "__init__.py"
-        return has_init and sibling in self._sources.paths and sibling != self._path and self._is_in_package
+        is_beside = sibling is not None and sibling != self._path and self._sources.is_file(sibling)
+        return has_init and is_beside and self._is_in_package
 
     @cached_property
     def _is_in_package(self) -> bool:
