@@ -1,3 +1,3 @@
 """Moves old PyTorch code to today's PyTorch. The public Python API is `torchlift.api`, for writing rules."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

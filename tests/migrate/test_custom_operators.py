@@ -62,7 +62,8 @@ OPERATORS = {
 }
 COMPILES = """
 import torch, {name}
-torch._dynamo.config.capture_dynamic_output_shape_ops = True  # as `fullgraph=True` does in a newer torch
+if torch.__version__ < "2.13":  # in a newer torch, `fullgraph=True` does this
+    torch._dynamo.config.capture_dynamic_output_shape_ops = True
 for size in (3, 7):
     x = torch.randn(size, 5)
     compiled = torch.compile({name}.f, backend="aot_eager", fullgraph=True)

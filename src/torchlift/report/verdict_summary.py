@@ -60,7 +60,7 @@ class VerdictSummary(Summary):
 
     def _invitation(self) -> Iterator[Line]:
         """Many faults show only in a run, so verdicts on functions must not pass for one on the program."""
-        if self.outcome.program or self.outcome.sources is None:
+        if self.outcome.program or self.outcome.sources is None or not self.outcome.files:
             return
         command = training_command(self.outcome.sources)
         yield Line()

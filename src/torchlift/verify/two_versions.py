@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.observations import TOP_LEVEL
+from torchlift.analysis.project.requirements import parse_version
 from torchlift.verify import kernels
 from torchlift.verify.added_imports import failing_imports
 from torchlift.verify.changes.naming import path_from_worker
@@ -38,6 +39,8 @@ from torchlift.verify.worker.protocol.jobs import Compile, Conditions, Program
 from torchlift.verify.worker.protocol.replies import Break, BreakKind, Mode
 
 T = TypeVar("T")
+#: The oldest torch that is tested to do so under `fullgraph=True`.
+_TRACES_DYNAMIC_SIZES = (2, 13)
 #: Told the stage, how many of its steps are done, and how many there are.
 Progress = Callable[[str, int, int], None]
 #: Gives the project without one edit. It is told which definitions of that file do not matter.
@@ -134,7 +137,8 @@ class Comparison:
         is_compiled = result.compilation.modes.get(Mode.FULLGRAPH) is Compiled.ONE_GRAPH
         reason = result.compilation.reason
         # An older torch keeps a size that depends on values in the graph only under a setting, whatever the kernel.
-        is_traced = isinstance(reason, Break) and reason.kind is BreakKind.DYNAMIC_SHAPE
+        is_older = (parse_version(self._session.machine.torch) or (0, 0)) < _TRACES_DYNAMIC_SIZES
+        is_traced = is_older and isinstance(reason, Break) and reason.kind is BreakKind.DYNAMIC_SHAPE
         return None if is_compiled or is_traced else kernels.StillNotCompiled(result.name, reason)
 
     def check_imports(self, paths: Sequence[Path], results: list[FunctionResult]) -> None:
