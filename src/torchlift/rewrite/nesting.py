@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from itertools import islice
+from itertools import takewhile
 
-from torchlift.analysis.syntax.tree import statement_of, within_statement
+from torchlift.analysis.syntax.tree import parent, statement_of, within_statement
 from torchlift.rewrite.rules import Finding
 
 MAX_NESTED_FINDINGS = 20
@@ -20,13 +20,18 @@ class Nests:
 
     def __init__(self) -> None:
         self.found: dict[ast.AST, Finding] = {}
+        #: How many findings are at or around a node.
+        self._depths: dict[ast.AST | None, int] = {}
         self._too_deep: set[ast.stmt] = set()
 
     def has_room_for(self, node: ast.AST) -> bool:
         if len(self.found) < MAX_NESTED_FINDINGS:
             return True
-        around = (above for above in within_statement(node) if above in self.found)
-        if not any(islice(around, MAX_NESTED_FINDINGS - 1, None)):
+        unknown = list(takewhile(lambda above: above not in self._depths, within_statement(node)))
+        depth = self._depths.get(parent(unknown[-1] if unknown else node), 0)
+        for above in reversed(unknown):
+            depth = self._depths[above] = depth + (above in self.found)
+        if depth < MAX_NESTED_FINDINGS:
             return True
         self._too_deep.add(statement_of(node))
         return False
