@@ -14,6 +14,7 @@ BODIES = {
     "names": "y{n} = Variable(torch.FloatTensor({n}, 2).zero_())\nx = x + y{n}.mean()",
     "writes": "x.data.add_({n})\nprint(np.mean(x), x.data[0])",
     "aliases": "x = Variable(Tensor(np.ones({n})), requires_grad=False).cuda()",
+    "volatile": "y = Variable(x, volatile=True)\nprint(model(y))",
     "returns": "return Variable(x.data * {n})",
 }
 #: Where the branches stand, and how far they are indented there.

@@ -14,7 +14,7 @@ from torchlift.api import (
     last_name,
     literal,
     parent,
-    root_of,
+    position,
     same_tree,
 )
 from torchlift_codemods._origins import class_around, lineage, origins
@@ -35,8 +35,7 @@ class Contents:
 
 def saves_for(load: ast.Call, context: Context) -> tuple[list[ast.Call], bool]:
     """The calls that may have written the file, and whether they write to the very same path."""
-    module = root_of(load)
-    calls = (each for each in find(module, ast.Call) if last_name(each.func) == "save")
+    calls = sorted((each for each in context.calls("save") if last_name(each.func) == "save"), key=position)
     saves = [each for each in calls if context.resolve(each.func) == "torch.save" and each.args]
     read = _path(load, 0, context)
     written = {each: path for each in saves if read and (path := _path(each, 1, context))}

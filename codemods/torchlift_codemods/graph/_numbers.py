@@ -15,6 +15,9 @@ MATH = vocabulary.words("sqrt exp expm1 log log2 log10 log1p sin cos tan asin ac
 _TAKE_EITHER = vocabulary.ARITHMETIC - {"maximum", "minimum"} | vocabulary.COMPARISONS
 _TAKE_EITHER |= vocabulary.words("masked_fill fill where lerp")
 
+#: A total that hundreds of branches add to is not followed from each of them.
+_MAX_READERS = 50
+
 
 class Needed(Exception):
     """Something needs the number itself."""
@@ -68,7 +71,9 @@ def _next(node: ast.AST, context: Context, adapted: Adapted) -> list[ast.AST]:
     above = parent(node)
     if isinstance(getattr(node, "ctx", None), ast.Store):
         readers = context.readers(node) if isinstance(node, ast.Name) and context.is_local(node) else None
-        if readers is None or any(function_of(each) is not function_of(node) for each in readers):
+        if readers is None or len(readers) > _MAX_READERS:
+            raise Needed
+        if any(function_of(each) is not function_of(node) for each in readers):
             raise Needed
         return [*readers]
     match above:

@@ -45,13 +45,11 @@ def ends_graph(node: ast.AST, context: Context) -> bool:
 
 def _is_reset(read: ast.Name | ast.Attribute, context: Context) -> bool:
     """After `x.volatile = False`, or after `x` was made a leaf."""
-    for each in context.mentions(read):
-        above = parent(each)
-        if isinstance(above, ast.Attribute) and position(each) < position(read):
-            is_set = isinstance(above.ctx, ast.Store) and above.attr in ("volatile", "requires_grad")
-            if is_set or above.attr in ("detach_", "requires_grad_"):
-                return True
-    return False
+    flags = context.attributes(read, "volatile", "requires_grad")
+    stored = [each for each in flags if isinstance(each.ctx, ast.Store)]
+    resets = [each.value for each in (*stored, *context.attributes(read, "detach_", "requires_grad_"))]
+    earlier = {each for each in resets if last_name(each) == last_name(read) and position(each) < position(read)}
+    return bool(earlier) and not earlier.isdisjoint(context.mentions(read))
 
 
 class Volatility:

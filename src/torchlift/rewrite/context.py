@@ -23,6 +23,7 @@ from torchlift.analysis.project.observations import Operator, call_key, function
 from torchlift.analysis.project.python2.dialect import Python2
 from torchlift.analysis.project.sightings import Sighting
 from torchlift.analysis.syntax import flow
+from torchlift.analysis.syntax.crowds import Crowd
 from torchlift.analysis.syntax.linking import link
 from torchlift.analysis.syntax.scopes import owner_of, scope_of
 from torchlift.analysis.syntax.tree import (
@@ -105,6 +106,10 @@ class Context:
         """This file's calls that are known by one of these last names, as for a rule's `named`."""
         spellings = self._inference.names.spellings(self._module, frozenset(names))
         return [call for name in sorted(spellings) for call in self._module.calls.get(name, ())]
+
+    def attributes(self, place: ast.AST, *names: str) -> list[ast.Attribute]:
+        """The attributes of these names, on any object, in the file of that place."""
+        return [node for name in names for node in module_of(place).attributes.get(name, ())]
 
     def is_outside(self, alias: ast.alias) -> bool:
         """Whether this import is of a library, and not of a module of the project that has its name."""
@@ -258,7 +263,10 @@ class Context:
 
     def _origins_at(self, name: str, place: ast.AST) -> set[object]:
         names = self._inference.names
-        found = {origin for binding in flow.bindings_at(name, place) for origin in names.follow(binding)}
+        bindings = flow.bindings_at(name, place)
+        if isinstance(bindings, Crowd):  # it is enough that they are the same ones
+            return {(bindings.numbering, bindings.bits)}
+        found = {origin for binding in bindings for origin in names.follow(binding)}
         return {*found} if found else {*names.from_stars(module_of(place), name)}
 
     def project_class(self, node: ast.expr) -> ast.ClassDef | None:
