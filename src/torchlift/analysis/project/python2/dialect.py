@@ -9,7 +9,14 @@ from pathlib import Path
 
 from torchlift.analysis.project.files import Sources
 from torchlift.analysis.project.python2.guards import is_guarded, knows_both
-from torchlift.analysis.project.python2.signs import HINT, Signs, needs_python3, signs_of_python2, suggests_python3
+from torchlift.analysis.project.python2.signs import (
+    HINT,
+    Signs,
+    needs_python3,
+    signs_in,
+    signs_of_python2,
+    suggests_python3,
+)
 from torchlift.analysis.project.sightings import anchor_of
 from torchlift.analysis.syntax.scopes import owner_of
 from torchlift.analysis.syntax.tree import Module, dotted, last_name, parent, walk
@@ -45,11 +52,8 @@ class Python2:
         those look like Python 3 all the same.
         """
         sources = self._sources
-        may_be_old = self._path in sources.with_old_syntax or sources.search(HINT, frozenset({self._path}))
-        if may_be_old and needs_python3(sources.text(self._path)):  # told without parsing the file again
-            return None
         if self._path in sources.with_old_syntax or self._signs(self._path).has_old_syntax:
-            return Certainty.PROVEN
+            return None if needs_python3(sources.text(self._path)) else Certainty.PROVEN
         around = sources.neighbourhood(self._path)
         if not sources.search(HINT, around) and not self._has_missed_sibling:
             return None
@@ -69,7 +73,10 @@ class Python2:
 
     def _signs(self, path: Path) -> Signs:
         sources = self._sources
-        return signs_of_python2(sources.text(path)) if sources.search(HINT, frozenset({path})) else Signs()
+        if not sources.search(HINT, frozenset({path})):
+            return Signs()
+        text = sources.text(path)
+        return signs_in(self._module) if text is self._module.text else signs_of_python2(text)
 
     def at(self, node: ast.AST) -> Certainty | None:
         """As `certainty`, but None under a test of the version, and for code that a fix wrote."""

@@ -46,17 +46,27 @@ class Signs:
 
 @lru_cache(maxsize=256)
 def signs_of_python2(text: str) -> Signs:
-    if not re.search(_WORTH_PARSING, text) or not re.search(_WORTH_PARSING, code_only(text)):
-        return Signs()
     try:
-        module = Module(Path(), text)
+        return signs_in(Module(Path(), text)) if _is_worth_parsing(text) else Signs()
     except SyntaxError:
         return Signs()
-    if (conversion := conversion_behind(module.tree)) and conversion.proves_python2:
-        return Signs(has_old_syntax=True)
-    if knows_both(text):
+
+
+def signs_in(module: Module) -> Signs:
+    """As `signs_of_python2`, for a file that is already parsed. Its index is quicker to ask than its text."""
+    conversion, names = conversion_behind(module.tree), _old_names(module)
+    has_old_syntax = conversion is not None and conversion.proves_python2
+    if not (has_old_syntax or names) or not _is_worth_parsing(module.text):
         return Signs()
-    return Signs(old_names=frozenset(name for name, node in _old_names(module) if not is_guarded(node)))
+    if has_old_syntax:
+        return Signs(has_old_syntax=True)
+    if knows_both(module.text):
+        return Signs()
+    return Signs(old_names=frozenset(name for name, node in names if not is_guarded(node)))
+
+
+def _is_worth_parsing(text: str) -> bool:
+    return bool(re.search(_WORTH_PARSING, text) and re.search(_WORTH_PARSING, code_only(text)))
 
 
 def _old_names(module: Module) -> list[tuple[str, ast.AST]]:
