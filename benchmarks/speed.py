@@ -25,6 +25,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchlift.analysis.syntax.size import require_small
+
 TORCHLIFT = [sys.executable, "-m", "torchlift"]
 COLD = [*TORCHLIFT, "check", "--no-cache", "--jobs", "1"]
 MAX_REPEATS, ENOUGH_SECONDS = 5, 10
@@ -117,6 +119,7 @@ def growth(scratch: str, texts: list[str]) -> None:
     def copy(number: int) -> str:
         return re.sub(r"(?<![.\w])\w+", lambda m: m[0] + f"_{number}" * (m[0] in classes), "\n".join(texts))
 
+    require_small("\n".join(map(copy, range(10))))  # a file that is refused would cost nothing
     layouts = {"many files": lambda n: texts * n, "one file": lambda n: ["\n".join(map(copy, range(n)))]}
     for name, layout in layouts.items():
         small, large = (statistics.median(cpu_times(scratch, numbered(layout(n)), COLD)) for n in (1, 10))
@@ -142,7 +145,7 @@ def main(checkout: Path, torchfix: str, repositories: list[Path], only_compare: 
             files = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.py")}
             compare(scratch, folder.name, files, torchfix)
         if not only_compare:
-            growth(scratch, [text for text in texts[::40] if len(text) < 60_000])
+            growth(scratch, [text for text in texts[::40] if len(text) < 30_000])
             whole_half(scratch, texts)
 
 
