@@ -145,7 +145,7 @@ def main(checkout: Path, torchfix: str, repositories: list[Path], only_compare: 
             files = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.py")}
             compare(scratch, folder.name, files, torchfix)
         if not only_compare:
-            growth(scratch, [text for text in texts[::40] if len(text) < 30_000])
+            growth(scratch, [text for text in texts[::40] if len(text) < 20_000])
             whole_half(scratch, texts)
 
 
