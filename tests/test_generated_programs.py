@@ -69,8 +69,9 @@ def test_the_oracle_passes_a_right_rewrite():
 
 
 def test_every_rule_has_a_pattern():
-    # The family `compile` finds nothing until a program's step has run.
-    assert {each.name for each in select_rules(ignore=["compile"])} - {each.rule for each in PATTERNS} == set()
+    # The family `compile` finds nothing until a program's step has run, and the oracle cannot run Python 2.
+    rules = select_rules(ignore=["compile", "python2"])
+    assert {each.name for each in rules} - {each.rule for each in PATTERNS} == set()
 
 
 def test_no_safe_fix_changes_a_program_of_the_first_round():

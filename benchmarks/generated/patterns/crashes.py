@@ -35,6 +35,11 @@ PATTERNS = [
         "out = y.flatten()[torch.ones(4).multinomial($count)]",
         count=[("", "1")],
     ),
+    Pattern(
+        "legacy-cat-rank",
+        "flat = x.reshape(1, -1)\nout = torch.cat([flat.reshape(1, -1, 1), $short])",
+        short=[("flat", "flat.unsqueeze(-1)")],
+    ),
     Pattern("api-next", "rows = iter([x, y])\nout = $first", first=[("rows.next()", "rows.__next__()")]),
     Pattern(
         "api-packed-lengths",

@@ -37,7 +37,7 @@ def beyond_rounding(before: Any, after: Any, tolerance: float, precise: Sequence
         return is_wrong
     exact, *nearby = precise
     own_errors = np.concatenate([errors(exact, each) for each in (before, *nearby)])
-    allowed = _ROUNDING_FACTOR * own_errors[np.isfinite(own_errors)].max(initial=0)
+    allowed = _ROUNDING_FACTOR * float(own_errors[np.isfinite(own_errors)].max(initial=0))
     if not is_rough and allowed >= 1e-2 * scale.max():  # the original does something else in float64
         return is_wrong
     return is_wrong & (errors(exact, after) > allowed)

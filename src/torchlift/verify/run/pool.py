@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import platform
 import shutil
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from torchlift.analysis.project.requirements import parse_version
 from torchlift.errors import UsageError
 from torchlift.verify.run.memory import Question, ReplyMemory
 from torchlift.verify.worker.protocol import wire
@@ -23,8 +25,17 @@ T = TypeVar("T")
 LAUNCHER = Path(__file__).parent.with_name("worker") / "launch.py"
 #: A worker that forks times its job itself, and is only ended if it fails to.
 _GRACE_SECONDS = 180
-#: A job spends much of its time on page faults unless glibc takes large pages, and keeps what tensors give back.
-_MALLOC_SETTINGS = ("hugetlb=1", "mmap_max=0", f"top_pad={64 << 20}", f"trim_threshold={4 << 30}")
+
+
+def _malloc_settings() -> str:
+    """A job spends much of its time on page faults unless glibc takes large pages, and keeps what tensors give back.
+
+    The largest are still given back, or the gaps that they leave would count against the job's limit.
+    """
+    is_recent = (parse_version(platform.libc_ver()[1]) or (0, 0)) >= (2, 35)
+    largest = 256 << 20 if is_recent else 32 << 20  # an older one ignores anything more
+    settings = ("hugetlb=1", f"mmap_threshold={largest}", f"top_pad={64 << 20}", f"trim_threshold={2 << 30}")
+    return ":".join(f"glibc.malloc.{each}" for each in settings)
 
 
 def compiler_cache() -> Path:
@@ -91,7 +102,7 @@ class _Worker:
         self._is_ready = False
         self._errors = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         environment = {
-            "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{each}" for each in _MALLOC_SETTINGS),
+            "GLIBC_TUNABLES": _malloc_settings(),
             **os.environ,
             "TORCHINDUCTOR_CACHE_DIR": str(compiler_cache()),
             **dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(scratch)),
