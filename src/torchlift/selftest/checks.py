@@ -128,7 +128,7 @@ def _report(bench: Bench, folder: Path, *arguments: str) -> Any:
     """The JSON report of one command."""
     report = folder / "report.json"
     place = ["--python", bench.python, "--device", bench.device, "--backend", bench.backend]
-    command = [sys.executable, "-m", "torchlift", *arguments, *place, "--report", str(report)]
+    command = [sys.executable, "-m", "torchlift", *arguments, *place, "--no-cache", "--report", str(report)]
     done = subprocess.run(
         command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )
