@@ -12,7 +12,8 @@ from torchlift.verify.run.keeping import Keeper
 from torchlift.verify.run.memory import Question
 from torchlift.verify.run.session import Session
 from torchlift.verify.worker.protocol.failures import Cause, Failure
-from torchlift.verify.worker.protocol.jobs import Import
+from torchlift.verify.worker.protocol.inputs import Scenario
+from torchlift.verify.worker.protocol.jobs import Compile, Conditions, Import, Program
 from torchlift.verify.worker.protocol.replies import Machine
 
 OLD = """\
@@ -136,15 +137,27 @@ def test_what_has_lain_unused_goes(tmp_path):
     assert (kept.get(QUESTION, None), kept.get(other, None)) == ("answer", None)
 
 
+def compiling(is_real):
+    return Compile(Program("a", "f", ".", {}, {}), Conditions(), [Scenario({}, is_real=is_real)], "eager")
+
+
 @pytest.mark.parametrize(
-    ("cause", "jobs"), [(Cause.RAISED, 1), (Cause.WORKER_LOST, 2), (Cause.JOB_TIME, 2), (Cause.DEVICE_MEMORY, 2)]
+    ("task", "cause", "jobs"),
+    [
+        (Import("import a"), Cause.RAISED, 1),
+        (Import("import a"), Cause.WORKER_LOST, 2),
+        (Import("import a"), Cause.JOB_TIME, 2),
+        (Import("import a"), Cause.DEVICE_MEMORY, 2),
+        (compiling(is_real=False), Cause.RAISED, 1),
+        (compiling(is_real=True), Cause.RAISED, 2),
+    ],
 )
-def test_a_mishap_of_the_machine_is_not_kept(tmp_path, monkeypatch, cause, jobs):
+def test_neither_a_mishap_nor_the_users_data_is_kept(tmp_path, monkeypatch, task, cause, jobs):
     asked = []
     monkeypatch.setattr(pool.Pool, "run", lambda _, job, again: asked.append(job) or Failure(cause))
     monkeypatch.setattr(Session, "machine", Machine("3.11", "2.13", (), None, None, ""))
     for _ in range(2):
         session = Session(tmp_path, Options(caches=True))
-        session.run(Import("import a"))
+        session.run(task)
         session.close()
     assert len(asked) == jobs

@@ -32,6 +32,7 @@ from torchlift.verify.worker.protocol.jobs import (
     Compile,
     Conditions,
     Describe,
+    DescribeOperators,
     Device,
     Folders,
     Job,
@@ -228,6 +229,8 @@ class Session:
         run = partial(self._run, task, on_old_torch, again)
         # Observations are large, so only the evidence that they add up to is kept.
         is_kept = self.options.caches and not isinstance(task, Observe | SearchScript | Describe | Probe)
+        if isinstance(task, Compile | DescribeOperators | CheckOperator):
+            is_kept &= not any(each.is_real for each in task.scenarios)  # the user's data stays in no cache
         return self._kept(Question.of(task), run) if is_kept else run()
 
     def _run(self, task: Task[T], on_old_torch: bool, again: bool) -> T | Failure:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import site
 import sys
 from typing import Any
 
@@ -33,4 +34,4 @@ def note(path: Any, folders: Folders) -> None:
 
 
 def note_interpreter() -> None:
-    files_read.update([sys.executable, *filter(None, sys.path)])
+    files_read.update([sys.executable, site.getusersitepackages(), *filter(None, sys.path)])
