@@ -82,7 +82,7 @@ def run_only(session: Session, target: Target, cases: list[Scenario]) -> Evidenc
         side_by_side.compare(cases, Device.CPU)
         return side_by_side.evidence
 
-    return run() if any(each.is_real for each in cases) else session.weighed(_question(target, cases), run)
+    return session.weighed(_question(target, cases), run)
 
 
 def _question(target: Target, cases: list[Scenario] | None = None) -> Question:
