@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / ".venv"
+_PACKAGE_TESTS = r"site-packages.*[\\/]tests[\\/]"
 
 
 def ready_python() -> Path:
@@ -22,7 +23,10 @@ def ready_python() -> Path:
         print(f"Installing torchlift and PyTorch into {FOLDER} ...", file=sys.stderr)
         if not (python.exists() and stamp.exists()):  # a working one may be in use, and cannot be written over
             venv.create(FOLDER, with_pip=True, symlinks=os.name != "nt")  # as `python -m venv` does
-        if subprocess.run([python, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[dev]"]).returncode:
+        install = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--editable", f"{ROOT}[dev]"]
+        if subprocess.run(install).returncode:
             sys.exit("pip could not install the dependencies; its message is above")
+        # pip would compile on one core, and the packages' own tests too.
+        subprocess.run([python, "-m", "compileall", "-qq", "-j", "0", "-x", _PACKAGE_TESTS, FOLDER])
         stamp.write_text(wanted)
     return python

@@ -108,7 +108,7 @@ def test_a_helper_is_reached_through_its_caller(outcome):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("hangs", "seconds"),
+        ("hangs", "2 seconds"),
         ("exits", "SystemExit"),
         ("crashes", "SIGSEGV"),
         ("devours", "MemoryError"),

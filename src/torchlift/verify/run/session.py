@@ -48,7 +48,7 @@ from torchlift.verify.worker.protocol.replies import CompileReport, Machine, Obs
 
 T = TypeVar("T")
 EXAMPLES_FILE = "torchlift_examples.py"
-_DESCRIBE_SECONDS = 120
+_DESCRIBE_SECONDS, _LEAST_CALL_SECONDS = 120, 2
 _MISHAPS = (Cause.JOB_TIME, Cause.EXITED, Cause.WORKER_LOST, Cause.DEVICE_MEMORY, Cause.OUR_FAULT)
 _BYTES_PER_JOB, _MOST_JOBS_ON_ACCELERATOR = 4 * 2**30, 4
 
@@ -248,6 +248,7 @@ class Session:
         is_inductor = isinstance(task, Compile) and task.backend == "inductor"
         return Limits(
             wall_seconds=timeout * (5 if isinstance(task, Compile | CheckOperator | Probe) else 1),
+            call_seconds=max(timeout / 6, _LEAST_CALL_SECONDS),
             compile_seconds=timeout * (2 if is_inductor else 0.5),
             search_seconds=timeout / 12,
             observe_seconds=timeout / 20,

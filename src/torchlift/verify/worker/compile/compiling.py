@@ -14,7 +14,7 @@ import torch
 
 from ..observe.observing import DrawWatch
 from ..observe.snapshots import take
-from ..observe.subject import CALL_SECONDS, Subject, seed
+from ..observe.subject import Subject, seed
 from ..protocol.failures import Failure
 from ..protocol.inputs import Scenario
 from ..protocol.jobs import Compile, Probe
@@ -95,7 +95,7 @@ def compile_report(subject: Subject, task: Compile) -> CompileReport | Unavailab
 def _half_in(subject: Subject, scenario: Scenario) -> str | None:
     """The result's dtype does not show it: a loss under autocast is float32."""
     seen: set[str] = set()
-    with contextlib.suppress(Exception), subject.guard.limited(CALL_SECONDS):
+    with contextlib.suppress(Exception), subject.guard.limited(subject.limits.call_seconds):
         call = subject.prepare(subject.builder(scenario.recipe, scenario.style))
         with precision.HalfWatch(seen.add):
             call()
@@ -108,7 +108,7 @@ def _observe(
     """Only a module is called more than once."""
     values: Snapshot = {}
     torch._dynamo.reset()
-    with subject.guard.limited(subject.limits.compile_seconds if compile_ else CALL_SECONDS):
+    with subject.guard.limited(subject.limits.compile_seconds if compile_ else subject.limits.call_seconds):
         seed(0, subject.device)
         builder = subject.builder(scenario.recipe, scenario.style)
         call = subject.prepare(builder)

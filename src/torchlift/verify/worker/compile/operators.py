@@ -7,7 +7,7 @@ from typing import Any, Iterator
 
 import torch
 
-from ..observe.subject import CALL_SECONDS, Subject, seed
+from ..observe.subject import Subject, seed
 from ..protocol.failures import Place
 from ..protocol.inputs import Scenario
 from ..protocol.jobs import CheckOperator, DescribeOperators
@@ -50,7 +50,7 @@ def _copy(value: Any) -> Any:
 def _watch(subject: Subject, scenarios: list[Scenario]) -> _Watcher:
     watcher = _Watcher(subject)
     for scenario in scenarios:
-        with contextlib.suppress(BaseException), subject.guard.limited(CALL_SECONDS):
+        with contextlib.suppress(BaseException), subject.guard.limited(subject.limits.call_seconds):
             seed(0, subject.device)
             call = subject.prepare(subject.builder(scenario.recipe, scenario.style))
             with watcher:

@@ -20,7 +20,7 @@ from ..sandbox import accelerator, stubs, tracing
 from ..sandbox.devices import is_tagged, tag, unwatched
 from .origins import Origins
 from .snapshots import take
-from .subject import CALL_SECONDS, CALL_SEED, Call, Subject, is_generated_context, seed
+from .subject import CALL_SEED, Call, Subject, is_generated_context, seed
 
 _MAX_CALLS_HANDED_ON = 50
 _CALLS_IN_EVAL_MODE = (6, 7, 10)
@@ -42,7 +42,7 @@ _untouched_draws: dict[Device, dict[Generator, float]] = {}
 
 def observe(subject: Subject, scenario: Scenario) -> Record:
     try:
-        return observation(subject, subject.builder(scenario.recipe, scenario.style), CALL_SECONDS)
+        return observation(subject, subject.builder(scenario.recipe, scenario.style), subject.limits.call_seconds)
     except BaseException as error:
         return replace(subject.failure(error), lines=subject.lines_run())
 
@@ -59,7 +59,7 @@ def observation(subject: Subject, builder: Builder, seconds: float) -> Observati
         seen,
         old_rules=frozenset(subject.scene.used),
         asked_for_cuda=bool(subject.cuda and subject.cuda.was_used),
-        was_slow=time.process_time() - started > CALL_SECONDS / 4,
+        was_slow=time.process_time() - started > subject.limits.call_seconds / 4,
         liberties=subject.liberties,
     )
 

@@ -24,7 +24,7 @@ from ..sandbox import accelerator
 from ..sandbox.failures import Reported, user_frames
 from ..sandbox.guard import Blocked, Stopped
 from .observing import observation
-from .subject import CALL_SECONDS, CALL_SEED, Subject, is_generated_context, seed
+from .subject import CALL_SEED, Subject, is_generated_context, seed
 
 _MAX_EXTRA_RECIPES = 6
 _SAME_FAILURE_LIMIT = 3
@@ -37,7 +37,7 @@ class Attempt:
         builder = subject.builder(recipe, Style())
         self.error: BaseException | None = None
         # A take that only just fits would be too slow to observe in both versions.
-        seconds = min(subject.limits.search_seconds, CALL_SECONDS / 2) if subject.stage else CALL_SECONDS
+        seconds = subject.limits.call_seconds / 2 if subject.stage else subject.limits.call_seconds
         if subject.stage:
             subject.stage.second_turn_by = time.process_time() + seconds / 2
         #: Only of a script.

@@ -16,7 +16,7 @@ from ..protocol.replies import Spelled
 from ..protocol.snapshots import Part, Where
 from ..sandbox import stubs
 from .parts import walk
-from .subject import CALL_SECONDS, Call, Subject, seed
+from .subject import Call, Subject, seed
 
 _OWNER = "model"
 #: A larger tensor is written as random numbers in its range.
@@ -32,7 +32,7 @@ def spell(subject: Subject, task: Spell) -> list[Spelled]:
     found = []
     for digits in (_SHORT, _EXACT):
         builder = subject.builder(task.scenario.recipe, task.scenario.style)
-        with contextlib.suppress(Exception), subject.guard.limited(CALL_SECONDS):
+        with contextlib.suppress(Exception), subject.guard.limited(subject.limits.call_seconds):
             seed(0, subject.device)
             found.append(_Speller(subject, builder, digits).spelled(subject.prepare(builder)))
     return found
@@ -51,7 +51,7 @@ def _output(subject: Subject, script: str) -> str:
 
     stubs.listeners.append(listen)
     try:
-        with subject.guard.limited(CALL_SECONDS), torch.enable_grad():
+        with subject.guard.limited(subject.limits.call_seconds), torch.enable_grad():
             seed(0, subject.device)
             exec(script, {})
     except (Exception, SystemExit) as error:

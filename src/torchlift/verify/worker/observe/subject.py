@@ -46,8 +46,6 @@ from ..sandbox.guard import Guard
 from ..sandbox.loading import Loader, remember_source
 from ..sandbox.other_gpu import CudaElsewhere
 
-#: The CPU time that one call may take.
-CALL_SECONDS = 10
 #: Inputs are built from the seed 0, and the call itself starts from this one.
 CALL_SEED = 1
 #: Of one function in a rehearsal. Reading a real data set calls a few of them very many times.

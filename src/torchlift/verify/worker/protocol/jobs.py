@@ -221,6 +221,7 @@ class CheckOperator(ProgramTask[Opcheck]):
 class Limits:
     #: By the clock, for the whole job. The others count CPU time.
     wall_seconds: float
+    call_seconds: float
     compile_seconds: float
     search_seconds: float
     observe_seconds: float
