@@ -24,7 +24,8 @@ from torchlift.errors import FileError
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import Diagnostic, FileResult
 from torchlift.rewrite.rules import FixClass, Proof, Reference, Severity
-from torchlift.source.writing import state_folder
+from torchlift.source.stamps import stamp_of
+from torchlift.source.writing import STATE_FOLDER, state_folder
 from torchlift.workspace import Workspace
 
 CACHE_FORMAT = 4
@@ -62,7 +63,7 @@ class _Cache:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.sources = workspace, workspace.sources
-        self.path = workspace.root / ".torchlift" / "cache.sqlite"
+        self.path = workspace.root / STATE_FOLDER / "cache.sqlite"
         self.fingerprint = _fingerprint(workspace)
         self.digests = {os.fsencode(path): self._digest(path) for path in self.sources.paths}
         self.answers = Answers(self.sources)
@@ -196,19 +197,11 @@ def _fingerprint(workspace: Workspace) -> str:
     starts = sorted(str(getattr(each, "__file__", "")) for each in modules)
     folders = (os.path.dirname(start) for start in starts if start.endswith("__init__.py"))
     code = [os.path.join(f, name) for top in folders for f, _, names in os.walk(top) for name in names]
-    stamps = [(name, *_stamp(name)) for name in sorted({*starts, *code}) if name.endswith(".py")]
+    stamps = [(name, *stamp_of(name)) for name in sorted({*starts, *code}) if name.endswith(".py")]
     sources = workspace.sources
     versions = sources.from_torch, sources.required_torch, sources.target_torch, sys.version
     settings = [rule.name for rule in workspace.rules], versions
     return hashlib.sha256(ascii((CACHE_FORMAT, stamps, settings, str(workspace.root))).encode()).hexdigest()
-
-
-def _stamp(name: str) -> tuple[int, int]:
-    try:
-        status = os.stat(name)
-    except OSError:
-        return 0, 0
-    return status.st_mtime_ns, status.st_size
 
 
 def _row(finding: Diagnostic) -> dict[str, Any]:

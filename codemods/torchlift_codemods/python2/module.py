@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Change, Context, Finding, ancestors, find, parent, remove, replace, rule
+from torchlift.api import Change, Context, Finding, ancestors, find, parent, remove, replace, root_of, rule
 from torchlift_codemods.python2._findings import renamed
 from torchlift_codemods.python2._moves import MEMBERS, MODULES
 
@@ -113,8 +113,7 @@ def _from_import(statement: ast.ImportFrom, moves: dict[ast.alias, str], context
 
 
 def _names(alias: ast.alias, name: str) -> list[ast.Name]:
-    *_, root = ancestors(alias)
-    return [each for each in find(root, ast.Name) if each.id == name]
+    return [each for each in find(root_of(alias), ast.Name) if each.id == name]
 
 
 def _reads(alias: ast.alias, context: Context) -> list[ast.Name]:

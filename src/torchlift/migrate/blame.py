@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from torchlift.analysis.project.observations import TOP_LEVEL
-from torchlift.migrate.briefing import is_for_python2
 from torchlift.migrate.draft import Draft
 from torchlift.migrate.results import HeldBack, RolledBack
 from torchlift.rewrite.results import Diagnostic
@@ -45,7 +44,7 @@ class _Inquiry:
         files, result = self.draft.files, self.result
         keys = {result.key, *result.reached}
         nearby = [fix for path in sorted({path for path, _ in keys} & files.keys()) for fix in files[path].applied]
-        nearby = [fix for fix in nearby if not is_for_python2(fix)]
+        nearby = [fix for fix in nearby if not fix.is_for_python2]
         own, reached = self._within(nearby, {result.key}), self._within(nearby, keys)
         cures = (circle for circle in (own, reached, nearby) if not self._differs_without(circle))
         in_file = [fix for fix in nearby if fix.path == result.path]

@@ -21,15 +21,10 @@ def new_texts(files: Mapping[Path, FileResult]) -> dict[Path, str]:
     return {path: file.text for path, file in files.items() if file.is_changed}
 
 
-def is_for_python2(fix: Diagnostic) -> bool:
-    """No function is compared with and without such a fix, since the original cannot run without it."""
-    return fix.restores is not None and fix.restores.is_of_python
-
-
 def repairs_among(fixes: Iterable[Diagnostic]) -> Repairs:
     repairs: dict[Path, dict[int, frozenset[Intent | OldRule]]] = {}
     stated = (each for each in fixes if each.fix_class is FixClass.REPAIR or each.restores)
-    for fix in (each for each in stated if not is_for_python2(each)):
+    for fix in (each for each in stated if not each.is_for_python2):
         lines = repairs.setdefault(fix.path, {})
         for line in range(fix.origin[0], fix.origin[0] + fix.end[0] - fix.start[0] + 1):
             lines[line] = lines.get(line, frozenset()) | _meaning_of(fix)

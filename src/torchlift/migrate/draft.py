@@ -10,7 +10,7 @@ from pathlib import Path
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.python2.runnable import WithNewSyntax
-from torchlift.migrate.briefing import function_of, is_for_python2, new_texts, repairs_among
+from torchlift.migrate.briefing import function_of, new_texts, repairs_among
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
@@ -85,7 +85,7 @@ class Draft:
     @cached_property
     def baseline(self) -> Inference:
         """What the functions are compared with: the original, as Python 3."""
-        fixes = list(filter(is_for_python2, self.fixes))
+        fixes = [fix for fix in self.fixes if fix.is_for_python2]
         modules = (self.original.project.module(path) for path, file in self.files.items() if file.is_changed)
         if not fixes and not any(module and conversion_behind(module.tree) for module in modules):
             return self.original

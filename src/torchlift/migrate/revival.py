@@ -10,7 +10,7 @@ from torchlift.analysis.libraries.drift import Drift
 from torchlift.analysis.project.dating import date_project
 from torchlift.analysis.project.files import Project
 from torchlift.migrate.blame import fewest
-from torchlift.migrate.briefing import is_for_python2, repairs_among, with_findings
+from torchlift.migrate.briefing import repairs_among, with_findings
 from torchlift.migrate.draft import Draft
 from torchlift.migrate.results import HeldBack, SpoiltProgram
 from torchlift.rewrite.policy import Policy
@@ -70,7 +70,7 @@ class Revival:
 
     def _turns_out_python2(self, draft: Draft, failed: ProgramRun) -> bool:
         """A program that runs without the fixes for Python 2 is a Python 3 program, whatever else its files hold."""
-        if self._trial.is_python2 or not any(map(is_for_python2, draft.fixes)):
+        if self._trial.is_python2 or not any(fix.is_for_python2 for fix in draft.fixes):
             return False
         converted = draft.with_only([*self._shared(draft), *filter(_is_respelling, draft.fixes)])
         return self._trial.try_as_python2(self._version(converted, draft), failed)

@@ -62,7 +62,7 @@ class Summary:
         yield Line(
             "  " + ", ".join(f"{rule} {number}" for rule, number in Counter(f.rule for f in fixes).most_common())
         )
-        if converted := [fix for fix in fixes if fix.restores and fix.restores.is_of_python]:
+        if converted := [fix for fix in fixes if fix.is_for_python2]:
             yield from map(Line, conversion_remarks(outcome, converted))
         mended = [self._made(fix) for fix in fixes if fix.mends_crash]
         yield from self._section("Repairs of code that raised; lines as they were", list(dict.fromkeys(mended)))

@@ -14,7 +14,7 @@ from torchlift.errors import FileError
 from torchlift.source import git
 from torchlift.source.backups import back_up, backup_folder
 from torchlift.source.journal import Change, Journal, Record, State, forget_oldest, next_run
-from torchlift.source.writing import locked, staged, temporary_for
+from torchlift.source.writing import STATE_FOLDER, locked, staged, temporary_for
 
 _CHANGED_MEANWHILE = "changed on disk while torchlift ran, so it was not overwritten; run again"
 
@@ -49,7 +49,7 @@ def save(changes: Sequence[Change], homes: Sequence[Path], command: str) -> Save
             saved.errors.append(error)
         except OSError as error:
             cause = f"the originals cannot be backed up, so no file was changed: {error.strerror}"
-            saved.errors.append(FileError(home / ".torchlift", cause))
+            saved.errors.append(FileError(home / STATE_FOLDER, cause))
     return saved
 
 

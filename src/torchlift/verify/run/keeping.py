@@ -23,6 +23,7 @@ from typing import Any
 import platformdirs
 
 import torchlift
+from torchlift.source.stamps import Stamp, stamp_of
 from torchlift.verify.run.memory import Lines, Question
 
 KEPT_FORMAT = 1
@@ -34,7 +35,6 @@ _SETTINGS = re.compile(
     r"(PY)?TORCH(?!LIFT)|PYTHON(?!HASHSEED)|CUDA|NVIDIA|HIP|ROCM|ZE_|TRITON|(DY)?LD_|MKL|ONEDNN|DNNL|ATEN|(PATH|CC|CXX)$"
 )
 #: When a file was last changed, and its size. Zeros for one that is not there.
-Stamp = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Keeper:
 
     def _stamp(self, file: str) -> Stamp:
         if file not in self._stamps:
-            self._stamps[file] = _stamp(file)
+            self._stamps[file] = stamp_of(file)
         return self._stamps[file]
 
 
@@ -112,15 +112,7 @@ def _cache_folder() -> Path:
 @cache
 def _own_code() -> str:
     """So that no version number has to be trusted."""
-    return _digest([(path, _stamp(str(path))) for path in sorted(Path(torchlift.__file__).parent.rglob("*.py"))])
-
-
-def _stamp(file: str) -> Stamp:
-    try:
-        status = os.stat(file)
-    except (OSError, ValueError):
-        return 0, 0
-    return status.st_mtime_ns, status.st_size
+    return _digest([(path, stamp_of(str(path))) for path in sorted(Path(torchlift.__file__).parent.rglob("*.py"))])
 
 
 def _digest(value: object) -> str:
