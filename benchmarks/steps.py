@@ -1,12 +1,15 @@
 """Graphs and times of training steps, before and after `torchlift migrate --compile --run`.
 
-usage: unshare --net python benchmarks/steps.py COMMAND PROJECT... [--keep FOLDER]
+usage: unshare --net python benchmarks/steps.py COMMAND PROJECT... [--keep FOLDER] [--backend NAME]
+       unshare --net python benchmarks/steps.py --drivers CHECKOUT... [--keep FOLDER] [--backend NAME]
 
-Each project is copied, and COMMAND is run in the copy. Leave the machine idle meanwhile: the steps are timed.
+Each project is copied, and COMMAND is run in the copy. With --drivers, a checkout whose folder has its repository's name
+gets that repository's driver from benchmarks/drivers. Leave the machine idle meanwhile: the steps are timed.
 """
 
 import argparse
 import json
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -14,6 +17,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+DRIVERS = Path(__file__).with_name("drivers")
 HEADINGS = [
     "Model",
     "Graphs",
@@ -28,10 +32,19 @@ HEADINGS = [
 ]
 
 
-def migrated(project: Path, command: str, folder: Path) -> dict:
+def driver_of(project: Path) -> Path:
+    return DRIVERS / f"{project.name.lower().replace('-', '_')}.py"
+
+
+def migrated(project: Path, command: str | None, folder: Path, backend: str) -> dict:
     copy = shutil.copytree(project, folder / project.name)
+    if command is None:
+        shutil.copy(driver_of(project), copy / "driver.py")
+        shutil.copy(DRIVERS / "stand_ins.py", copy)
+        command = shlex.join([sys.executable, "driver.py"])
     report = folder / f"{project.name}.json"
     arguments = [sys.executable, "-m", "torchlift", "migrate", "--compile", "--run", command, "--report", report, "-v"]
+    arguments += ["--backend", backend]
     with open(folder / f"{project.name}.txt", "w") as summary:
         subprocess.run(arguments, cwd=copy, stdout=summary, stderr=subprocess.STDOUT, stdin=subprocess.DEVNULL)
     return json.loads(report.read_text())
@@ -58,22 +71,32 @@ def row(name: str, speed: dict) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("command")
-    parser.add_argument("projects", nargs="+", type=Path)
+    parser.add_argument("projects", nargs="+")
+    parser.add_argument("--drivers", action="store_true")
+    parser.add_argument("--backend", default="inductor")
     parser.add_argument("--keep", type=Path, help="an empty folder for the migrated copies and their reports")
     options = parser.parse_args()
+    command = None if options.drivers else options.projects.pop(0)
+    projects = [Path(each).resolve() for each in options.projects]
+    for project in projects:
+        if options.drivers and not driver_of(project).exists():
+            parser.error(f"there is no driver for a repository called {project.name}")
     print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
-    timed = []
+    measured, timed = [], []
     with tempfile.TemporaryDirectory() as scratch:
-        for project in options.projects:
-            report = migrated(project.resolve(), options.command, (options.keep or Path(scratch)).resolve())
+        for project in projects:
+            report = migrated(project, command, (options.keep or Path(scratch)).resolve(), options.backend)
             speed = report["speed"]
             if speed is None or report["program"]["verdict"] != "equal":
                 print(f"| {project.name} | not measured, or not equal |", flush=True)
                 continue
             print(f"| {' | '.join(row(project.name, speed))} |", flush=True)
+            measured.append(speed)
             if all(side["compiled_seconds"] and not side["error"] for side in (speed["before"], speed["after"])):
                 timed.append(speed)
+    for key in ("graphs", "operators"):
+        before, after = (sum(each[side][key] for each in measured) for side in ("before", "after"))
+        print(f"All {key}: {before} to {after}, over {len(measured)} models")
     for key in ("compiled_seconds", "eager_seconds") if timed else ():
         mean = statistics.geometric_mean(each["before"][key] / each["after"]["compiled_seconds"] for each in timed)
         print(f"Against the original's {key}, on {timed[0]['device']}: {mean:.2f} times, over {len(timed)} models")
