@@ -3,8 +3,8 @@
 usage: unshare --net python benchmarks/steps.py COMMAND PROJECT... [--keep FOLDER] [--backend NAME]
        unshare --net python benchmarks/steps.py --drivers CHECKOUT... [--keep FOLDER] [--backend NAME]
 
-Each project is copied, and COMMAND is run in the copy. With --drivers, a checkout whose folder has its repository's name
-gets that repository's driver from benchmarks/drivers. Leave the machine idle meanwhile: the steps are timed.
+Each project is copied, and COMMAND is run in the copy. With --drivers, a checkout whose folder has its repository's
+name gets that repository's driver from benchmarks/drivers. Leave the machine idle meanwhile: the steps are timed.
 """
 
 import argparse
