@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from moco.builder import MoCo
 from torch import nn
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
 
@@ -12,7 +13,7 @@ def encoder(num_classes):
     return nn.Sequential(*layers, nn.Linear(64, num_classes))
 
 
-torch.Tensor.cuda = lambda tensor: tensor
+torch.Tensor.cuda = FunctionalTensor.cuda = lambda tensor: tensor  # the compiler traces with the second
 torch.distributed.init_process_group("fake", FakeStore(), rank=0, world_size=1)  # it needs no network
 torch.manual_seed(0)
 model = MoCo(encoder, dim=32, K=1024)
