@@ -29,9 +29,10 @@ from torchlift.analysis.syntax.tree import (
     root_of,
     same_tree,
     statement_of,
+    within_statement,
 )
 from torchlift.analysis.values import Certainty, Kind, Value
-from torchlift.rewrite.changes import Change, Code, code, decorate, insert_before, remove, replace
+from torchlift.rewrite.changes import Change, Code, code, decorate, insert_before, move_before, remove, replace
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.rules import Cost, Finding, Fix, FixClass, Proof, Reference, Rule, Severity, rule
 from torchlift.rewrite.testing import apply_rule, check_examples
@@ -84,6 +85,7 @@ __all__ = [
     "last_name",
     "literal",
     "method_call",
+    "move_before",
     "parent",
     "position",
     "remove",
@@ -94,4 +96,5 @@ __all__ = [
     "statement_of",
     "viewed",
     "vocabulary",
+    "within_statement",
 ]

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.fx.experimental._config
 
-from helpers import ROOT, load, project_of, source
+from helpers import IMPORTS, ROOT, load, needs_torch, project_of, source
 from torchlift.api import FixClass, Hindrance, Proof, StepCall
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
@@ -15,8 +15,9 @@ ALL = Policy(frozenset(FixClass), Proof.COMPILED_STEP, sets_compiler=True)
 FUNCTION = "import torch\n\n\ndef f(x):\n    return x\n"
 
 
-def rewritten(text, policy=ALL, **evidence):
+def rewritten(text, policy=ALL, is_for_compiler=True, **evidence):
     project = project_of({"a.py": source(text)})
+    project.sources.observed.is_for_compiler = is_for_compiler
     vars(project.sources.observed.compiler).update(evidence)
     result = rewrite(project, [PATH], select_rules(["compile"]), policy)[PATH]
     assert result.errors == []
@@ -123,3 +124,62 @@ def test_a_range_as_an_index_becomes_a_tensor_only_where_sizes_change():
     assert "x[torch.arange(len(x), device=x.device), labels]" in result
     assert load(result.replace("torch._dynamo.config.", ""))["f"](torch.eye(3), [0, 2, 2]).tolist() == [1, 0, 1]
     assert "range(len(x))," in rewritten(text, hindrances={(PATH, "f"): {Hindrance.VALUE_READ}}).text
+
+
+def with_body(body):
+    return IMPORTS + "def f(x: torch.Tensor):\n    " + body.replace("\n", "\n    ") + "\n"
+
+
+def graphs_made(function, sizes, **options):
+    made = []
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend=lambda graph, _: made.append(graph) or graph, **options)
+    for size in sizes:
+        x = torch.rand(size, size)
+        torch.testing.assert_close(compiled(x), function(x))
+    return len(made)
+
+
+@needs_torch(2, 13)
+def test_sizes_in_a_list_may_vary_afterwards():
+    text = with_body("return x.sum() / torch.as_tensor([len(x)], dtype=torch.float32)")
+    assert not rewritten(text, is_for_compiler=False).is_changed
+    counts = [graphs_made(load(each)["f"], (3, 4, 5), dynamic=True) for each in (text, rewritten(text).text)]
+    assert counts == [3, 1]
+
+
+def test_a_list_of_tensors_keeps_as_tensor():
+    assert not rewritten(with_body("return x / torch.as_tensor([x.sum()])")).is_changed
+
+
+@needs_torch(2, 13)
+def test_rows_without_the_diagonal_compile_whole():
+    text = with_body("rows = x[~torch.eye(len(x), dtype=torch.bool)].view(len(x), -1)\nreturn rows.logsumexp(1)")
+    with pytest.raises(Exception, match="data-dependent"):
+        graphs_made(load(text)["f"], [4], fullgraph=True)
+    assert graphs_made(load(rewritten(text).text)["f"], [4], fullgraph=True) == 1
+    assert not rewritten(rewritten(text).text).is_changed
+
+
+HOST_CODE = """values = x.detach().numpy()
+totals = []
+for value in values:
+    {}
+    totals.append(value if value > 0 else 0.0)
+return x * torch.tensor(totals, dtype=torch.float32){}"""
+
+
+@pytest.mark.parametrize(
+    ("step", "later", "is_moved"),
+    [
+        ("pass", "", True),
+        ("value += np.random.rand()", "", False),
+        ("print(value)", "", False),
+        ("values[0] = 1", "", False),
+        ("LOG.append(value)", "", False),
+        ("pass", " * len(totals)", False),
+    ],
+)
+def test_only_work_without_effects_becomes_an_operator(step, later, is_moved):
+    text = rewritten(with_body(HOST_CODE.format(step, later)) + "LOG = []\n").text
+    assert ("custom_op" in text) is is_moved

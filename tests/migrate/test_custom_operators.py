@@ -110,6 +110,25 @@ def test_the_librarys_own_kernel_wins(migration, tmp_path):
     subprocess.run([sys.executable, "-c", f"{text}\nassert '_pairs_fake' not in globals()"], check=True)
 
 
+HOST_CODE = """
+    import torch
+    # A file that mentions torch.ops is also searched for operators without a fake kernel.
+
+    def f(x: torch.Tensor, y: torch.Tensor):
+        values = x.detach().cpu().numpy()
+        ranks = [[sum(1 for other in row if other < value) for value in row] for row in values]
+        return x * torch.tensor(ranks, dtype=torch.float32).to(x.device)
+"""
+
+
+@needs_torch(2, 13)
+def test_work_in_python_becomes_an_operator_with_one_fake_kernel(tmp_path):
+    write_files(tmp_path, {"ranked.py": source(HOST_CODE)})
+    run_process(tmp_path, "migrate", "--compile", "--device", "cpu")
+    assert (tmp_path / "ranked.py").read_text().count("register_fake") == 1
+    assert compiles(tmp_path, "ranked")
+
+
 @pytest.mark.extension
 @pytest.mark.skipif("TORCHLIFT_BUILD_EXTENSION" not in os.environ, reason="TORCHLIFT_BUILD_EXTENSION is not set")
 def test_a_real_cpp_extension(here):

@@ -11,6 +11,7 @@ from torchlift.api import (
     Context,
     Kind,
     code,
+    contains,
     find,
     last_name,
     literal,
@@ -135,6 +136,22 @@ class Selection:
             if any(same_tree(each, target) for each in reads for target in written):
                 raise Unfit
             written += self._add_result(first, second)
+
+    def always_compute(self, values: list[ast.expr], is_chosen: bool, loop: ast.AST | None) -> None:
+        """For an arm whose opposite is a constant. Raises Unfit.
+
+        What is computed before a `loop` is not held against it: the other turns send that gradients of zero too.
+        """
+        for each in values:
+            self._arm(each, is_chosen)
+        if any(last_name(each.func) in _TESTS_FINITENESS for each in find(self.test, ast.Call)):
+            raise Poisoned
+        behind = upstream(gradient_sources(values, self.context), set(), self.context)
+        earlier = (each for each in behind if each not in values and (loop is None or contains(loop, each)))
+        if any(_is_exposed(x, self.context) for each in earlier for x, _ in singular_operands(each, self.context)):
+            raise Poisoned
+        if self._guards_callers_work(values, unshared_sources(values, [], self.context)):
+            raise Poisoned
 
     def select(self, first: ast.expr, second: ast.expr, follows: ast.AST | None) -> str:
         """The text of a `torch.where`. `follows` is where the result goes, unless that is into a tensor."""

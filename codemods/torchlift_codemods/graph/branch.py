@@ -29,6 +29,7 @@ from torchlift_codemods.graph._conditions import (
     same_draw,
     with_draw,
 )
+from torchlift_codemods.graph._fallback import with_fallback
 from torchlift_codemods.graph._setters import picked_buffer
 from torchlift_codemods.graph._state import undone_unless_due
 from torchlift_codemods.graph._syntax import graph_fix, is_scripted
@@ -39,6 +40,7 @@ from torchlift_codemods.graph.message import tells_only
 _BOTH_RUN = "both arms now run"
 _PICKED = "eager runs are as before; once compiled, what either arm keeps for later is made at once"
 _UNDONE = "eager runs are as before; once compiled, the arm runs in every call, and its writes are undone"
+_FALLBACK = "eager runs are as before; once compiled, the constant is a 0-dim tensor, and gives gradients of zero"
 _COND = (
     "eager runs are as before; once compiled, the arm not taken gets zero gradients, and the arms must give one dtype"
 )
@@ -92,6 +94,20 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
                 (),
             )
             return x.relu()
+
+    Where one arm gives a scalar and the other a constant, only compiled runs take both.
+
+    Before:
+        def level(x: torch.Tensor, weights: torch.Tensor):
+            if weights.sum() == 0:
+                return 0
+            return (x * weights).sum() / weights.sum()
+    After (unsafe):
+        def level(x: torch.Tensor, weights: torch.Tensor):
+            is_zero = weights.sum() == 0
+            if not torch.compiler.is_compiling() and is_zero:
+                return 0
+            return torch.where(is_zero, 0, (x * weights).sum() / torch.where(is_zero, 1, weights.sum()))
 
     An arm that only writes into a module's tensors, as one that initialises it on the first call, stays as it is for
     eager runs. The flag is still the buffer, so a loaded checkpoint is not initialised again.
@@ -181,9 +197,12 @@ def _fix(branch: ast.If | ast.IfExp, test: ast.expr, condition: Code | None, con
     selection = Selection(test, context, code(name))
     try:
         changes = [*_with_where(branch, selection, scalar, name), *selection.inner]
-    except Poisoned:
-        raise
-    except Unfit:
+    except Unfit as unfit:
+        is_plain = test is branch.test and reads_tensor(test, context) and not is_scripted(branch)
+        if is_plain and isinstance(branch, ast.If) and (picking := with_fallback(branch, scalar, name, context)):
+            return graph_fix(picking, _FALLBACK)
+        if isinstance(unfit, Poisoned):
+            raise
         return None if is_scripted(branch) else _without_where(branch, test, condition, name, context)
     fix = graph_fix(changes, _BOTH_RUN if "$test" in "".join(selection.lines) else "the statement now always runs")
     if not selection.exposes_number:

@@ -5,7 +5,7 @@ from torchlift_codemods.graph._conditions import as_tensor, is_tensor, reads_ten
 from torchlift_codemods.graph._messages import is_message
 from torchlift_codemods.graph._syntax import guard_fix, is_scripted
 
-_NOTE = "once compiled, a failure is a RuntimeError with a fixed message, and on a GPU it ends the process"
+ASSERTED = "once compiled, a failure is a RuntimeError with a fixed message, and on a GPU it ends the process"
 
 
 @rule(ast.Assert, ast.If, cost=Cost.HIGH)
@@ -48,7 +48,7 @@ def graph_check(node: ast.Assert | ast.If, context: Context) -> Finding | None:
     if rewritten is None:
         advice = "put it under `if not torch.compiler.is_compiling():`, or use `torch._assert_async`"
         return Finding(f"{message}; {advice}", Severity.GRAPH_BREAK)
-    return Finding(message, Severity.GRAPH_BREAK, guard_fix([replace(node, rewritten)], _NOTE))
+    return Finding(message, Severity.GRAPH_BREAK, guard_fix([replace(node, rewritten)], ASSERTED))
 
 
 def raises_only(branch: ast.If, context: Context) -> bool:
@@ -70,7 +70,7 @@ def _rewritten(node: ast.Assert | ast.If, has_fixed_text: bool, context: Context
         return (
             code("assert $holds, $text", holds=holds, text=node.msg) if node.msg else code("assert $holds", holds=holds)
         )
-    text = code(_fixed_text(node.msg if isinstance(node, ast.Assert) else node.body[-1]))
+    text = code(fixed_text(node.msg if isinstance(node, ast.Assert) else node.body[-1]))
     compiled = "if torch.compiler.is_compiling():\n    torch._assert_async($holds, $text)\n"
     if isinstance(node, ast.Assert):
         return code(f"{compiled}else:\n    $check", holds=holds, text=text, check=[node])
@@ -90,7 +90,7 @@ def _nested(node: ast.Assert | ast.If, parts: list[ast.expr], count: int) -> Cod
     return code(f"{first}assert {dynamic}{text}", **holes)
 
 
-def _fixed_text(node: ast.AST | None) -> str:
+def fixed_text(node: ast.AST | None) -> str:
     """The message's own words, as a literal that is also safe in a template."""
     parts = [each for each in find(node, ast.expr) if isinstance(each, ast.JoinedStr | ast.Constant)] if node else []
     first = next((each for each in parts if not isinstance(each, ast.Constant) or isinstance(each.value, str)), None)

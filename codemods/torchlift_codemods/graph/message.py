@@ -76,7 +76,7 @@ def graph_message(call: ast.Call, context: Context) -> Finding | None:
         return Finding(message, Severity.GRAPH_BREAK, fix) if statement is block[0] else None
     if _can_wait(statement, context):
         setting = f"reorderable_logging_functions.add({ast.unparse(call.func)})"
-        if context.project_has(re.escape(setting)):
+        if context.project_has(re.escape(setting)) or _is_put_off(function, context):
             return None
         note = "the message is shown after the graph has run, with its tensors as they then are"
         return Finding(message, Severity.GRAPH_BREAK, setting_fix(f"torch._dynamo.config.{setting}", call, note))
@@ -88,6 +88,12 @@ def graph_message(call: ast.Call, context: Context) -> Finding | None:
         return Finding(f"{message}; put it under `if not torch.compiler.is_compiling():`", Severity.GRAPH_BREAK)
     change = replace(block[index:end], "if not torch.compiler.is_compiling():\n    $body", body=block[index:end])
     return Finding(message, Severity.GRAPH_BREAK, guard_fix([change], _LOST))
+
+
+def _is_put_off(function: str, context: Context) -> bool:
+    """In this file, under any spelling: one that imports `warn` itself gets the setting with that name."""
+    settings = (each for each in context.calls("add") if "reorderable_logging_functions" in ast.unparse(each.func))
+    return any(context.resolve(given) == function for each in settings for given in each.args)
 
 
 def _flag_that_is_off(test: ast.expr, context: Context) -> ast.expr | None:

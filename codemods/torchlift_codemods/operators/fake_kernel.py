@@ -10,6 +10,7 @@ from torchlift.api import (
     Operator,
     Severity,
     ancestors,
+    dotted,
     find,
     function_of,
     insert_before,
@@ -79,6 +80,8 @@ def _unobserved(name: str, tree: ast.AST, context: Context) -> Finding | None:
 
 
 def _is_registered(name: str, tree: ast.AST, context: Context) -> bool:
+    decorators = [each for function in find(tree, ast.FunctionDef) for each in function.decorator_list]
+    with_kernels = {dotted(each) for each in decorators}
     for function in find(tree, ast.FunctionDef):
         for decorator in function.decorator_list:
             if (
@@ -87,6 +90,8 @@ def _is_registered(name: str, tree: ast.AST, context: Context) -> bool:
                 and literal(decorator.args[0]) in (name, _wrapper_name(name))
             ):
                 if last_name(decorator.func) in _REGISTRATIONS or literal(decorator.args[0]) != name:
+                    return True
+                if f"{function.name}.register_fake" in with_kernels:
                     return True
     return False
 

@@ -131,6 +131,7 @@ def _first_draft(
     classes = {FixClass.SAFE, FixClass.UNSAFE, FixClass.REPAIR} if repair else {FixClass.SAFE, FixClass.UNSAFE}
     best_proof = Proof.REAL_INPUTS if verifier.wants_recording else Proof.FUNCTION
     policy = Policy(frozenset(classes), best_proof, mends_crashes=True, sets_compiler=verifier.options.compiles)
+    workspace.sources.observed.is_for_compiler = verifier.options.compiles
     if revival:
         revival.explore(policy)
     if verifier.wants_recording:
@@ -142,7 +143,17 @@ def _first_draft(
     progress("Rewriting", 0, 1)
     files = workspace.rewrite(policy, verifier.options.jobs)
     progress("Rewriting", 1, 1)
-    return Draft(workspace, original, policy, files)
+    return _with_operators(Draft(workspace, original, policy, files), verifier)
+
+
+def _with_operators(draft: Draft, verifier: Verifier) -> Draft:
+    """A rule offers an operator without a fake kernel. Once that has been called, the rule can write one."""
+    offers = [each for file in draft.files.values() for each in file.remaining if each.is_operator_to_try]
+    if not offers:
+        return draft
+    paths = sorted({each.path for each in offers})
+    verifier.observe_operators(Inference(draft.granting(offers).project), paths)
+    return draft.under(draft.policy, paths)
 
 
 def _with_granted_repairs(draft: Draft, ask: AskRepair) -> Draft:

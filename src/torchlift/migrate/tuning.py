@@ -224,7 +224,8 @@ def _levers(draft: Draft) -> list[Diagnostic]:
 
 
 def _offers(draft: Draft) -> list[Diagnostic]:
-    return [each for file in draft.files.values() for each in file.remaining if each.needs is Proof.COMPILED_STEP]
+    remaining = (each for file in draft.files.values() for each in file.remaining)
+    return [each for each in remaining if each.needs is Proof.COMPILED_STEP and not each.is_operator_to_try]
 
 
 def _lines(draft: Draft) -> list[Diagnostic]:

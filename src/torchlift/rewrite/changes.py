@@ -28,6 +28,8 @@ class Change:
     inserts: bool = False
     #: What it inserts is a decorator.
     decorates: bool = False
+    #: Its holes take code as it was, where the fix's other changes replace or remove all of that code.
+    moves: bool = False
 
 
 class CannotFix(Exception):
@@ -52,6 +54,11 @@ def remove(statement: ast.stmt) -> Change:
 
 def insert_before(statement: ast.stmt, template: str, /, **holes: Hole) -> Change:
     return Change([statement], Code(template, holes), inserts=True)
+
+
+def move_before(statement: ast.stmt, template: str, /, **holes: Hole) -> Change:
+    """Inserts code that the fix takes away elsewhere. Only changes to a part of a hole's code show in the copy."""
+    return Change([statement], Code(template, holes), inserts=True, moves=True)
 
 
 def decorate(function: ast.FunctionDef, template: str, /, **holes: Hole) -> Change:

@@ -329,6 +329,21 @@ class Context:
         """The operators without a fake kernel that `migrate` saw this call reach."""
         return self._inference.project.sources.observed.operators.get(self.operator_name(call) or "", [])
 
+    def operator_seen(self, name: str) -> Operator | None:
+        """What `migrate --compile` saw of the operator that a fix with `needs=Proof.COMPILED_STEP` defines."""
+        return next(iter(self._inference.project.sources.observed.operators.get(name, ())), None)
+
+    @property
+    def is_for_compiler(self) -> bool:
+        """Whether this is a `migrate --compile`."""
+        return self._inference.project.sources.observed.is_for_compiler
+
+    @property
+    def module_name(self) -> str:
+        """The file's path from the project's root, with dots and without its suffix."""
+        path, root = self._module.path.with_suffix(""), self._inference.project.sources.root
+        return ".".join(path.relative_to(root).parts if path.is_relative_to(root) else path.parts[1:])
+
     def project_has(self, pattern: str) -> bool:
         """Whether the regular expression matches in this file or in one that may run with it."""
         if pattern not in self._found:

@@ -40,6 +40,11 @@ class Diagnostic:
         return self.fix_class is FixClass.REPAIR and self.severity is Severity.CRASH
 
     @property
+    def is_operator_to_try(self) -> bool:
+        """It defines an operator only so that a run can show what that gives."""
+        return bool(self.operator) and self.needs is Proof.COMPILED_STEP
+
+    @property
     def is_for_python2(self) -> bool:
         """No function is compared with and without such a fix, since the original cannot run without it."""
         return self.restores is not None and self.restores.is_of_python

@@ -44,7 +44,8 @@ def find_operators(
             for key in _keys_at(planner.old, seen.place):
                 known = found.setdefault(key, [])
                 if all(other.name != seen.name for other in known):
-                    known.append(Operator(seen.name, seen.schema, seen.parameters, seen.body, seen.is_composite))
+                    result = seen.body, seen.is_composite, seen.sizes, seen.dtypes
+                    known.append(Operator(seen.name, seen.schema, seen.parameters, *result))
     return found
 
 

@@ -184,7 +184,7 @@ class Verifier:
         """Runs the callers of custom operators in these files, so that rules can ask what those operators give."""
         planner = Planner(inference, inference, {})
         found = kernels.find_operators(self._session, planner, paths, self._recording.calls)
-        inference.project.sources.observed.operators = found
+        inference.project.sources.observed.operators |= found
 
     @property
     def machine(self) -> Machine:

@@ -9,7 +9,7 @@ from torchlift.report.words.values import values_text
 from torchlift.verify.judge.leniency import Leniency
 from torchlift.verify.judge.reasons import Caveat
 from torchlift.verify.judge.values import contrast
-from torchlift.verify.worker.protocol.snapshots import Composite, Holder, Literal, Trait
+from torchlift.verify.worker.protocol.snapshots import Composite, Holder, Literal, Part, Trait, Where
 
 
 def said(old, new, precise=None, **leniency):
@@ -69,3 +69,12 @@ def test_a_result_may_follow_its_input_onto_a_gpu_but_not_off_it():
 def test_an_array_that_became_a_tensor_is_noted():
     found = contrast({RESULT: numbers(1, "float64", Holder.ARRAY)}, {RESULT: numbers(1)}, Leniency(arrays=True))
     assert (found.differences, found.caveats) == ([], {Caveat.BECAME_TENSOR})
+
+
+def test_numpys_float64_may_become_pythons_float_in_a_global_but_not_in_a_result():
+    old, new = numbers(2.5, "float64", holder=Holder.ARRAY), numbers(2.5, "float64", holder=Holder.NUMBER)
+    stored = Where(Part.GLOBAL, "GAIN")
+    found = contrast({stored: old}, {stored: new}, Leniency())
+    assert (found.differences, found.caveats) == ([], {Caveat.BECAME_FLOAT})
+    assert contrast({stored: old}, {stored: numbers(2.6, "float64", holder=Holder.NUMBER)}, Leniency()).differences
+    assert said(old, new) == ["result was a NumPy value and is a Python number"]

@@ -28,6 +28,10 @@ class Operator:
     body: tuple[str, ...]
     #: Its kernel is CompositeImplicitAutograd, which takes no fake kernel.
     is_composite: bool = False
+    #: Where it gives one tensor: a formula for each size, or None for one that depends on values.
+    sizes: tuple[str | None, ...] | None = None
+    #: Those that this tensor had.
+    dtypes: tuple[str, ...] = ()
 
 
 @dataclass
@@ -38,6 +42,8 @@ class Observations:
     operators: dict[str, list[Operator]] = field(default_factory=dict)
     sightings: dict[Path, list[Seen]] = field(default_factory=dict)
     compiler: CompilerEvidence = field(default_factory=CompilerEvidence)
+    #: The run is a `migrate --compile`.
+    is_for_compiler: bool = False
 
     @property
     def has_run(self) -> bool:

@@ -40,6 +40,7 @@ _ADVICE = {
     Advice.REAL_INPUTS: f"give it real inputs with --run, or call it in {EXAMPLES_FILE}",
 }
 _CAVEATS = {
+    Caveat.BECAME_FLOAT: "a stored NumPy scalar became Python's float of the same value",
     Caveat.BECAME_TENSOR: "a NumPy value became a tensor of the same value",
     Caveat.BECAME_BOOLEAN: "a uint8 mask became boolean",
     Caveat.WIDENED: "on integers, a float32 result is now float64",

@@ -11,7 +11,7 @@ from typing import Any
 
 from torchlift.analysis.project.names import Names
 from torchlift.analysis.syntax.linking import link
-from torchlift.analysis.syntax.tree import Module, frames, parent, same_tree, statement_of
+from torchlift.analysis.syntax.tree import Module, contains, frames, parent, same_tree, statement_of
 from torchlift.rewrite.changes import CannotFix, Change, Code
 from torchlift.rewrite.edits import Edit, apply_edits
 from torchlift.rewrite.render import layout
@@ -35,7 +35,13 @@ def render(
     copied = {node for change in changes for node in operands(change.code) if node not in change.nodes}
     renderer = _Renderer(Speller(names, module, changes, modules, is_grouped), module, copied)
     # Inner changes go first, so that an outer one copies their result.
-    for change in sorted(changes, key=renderer.length):
+    moved = [node for change in changes if change.moves for node in operands(change.code)]
+
+    def turn(change: Change) -> tuple[bool, bool, tuple[int, bool, bool]]:
+        is_within_moved = any(each is not change.nodes[0] and contains(each, change.nodes[0]) for each in moved)
+        return not is_within_moved, not change.moves, renderer.length(change)
+
+    for change in sorted(changes, key=turn):
         renderer.add(change)
     return renderer.finish()
 

@@ -32,7 +32,7 @@ class Leniency:
     numbers: bool = False
     #: Or only one in these attributes.
     own_state: Collection[str] = ()
-    #: A NumPy value may.
+    #: A NumPy value may, or become Python's float.
     arrays: bool = False
     #: What NumPy made of integers may be float64 where it was float32.
     may_widen: bool = False

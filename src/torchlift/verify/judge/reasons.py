@@ -215,6 +215,7 @@ class Advice(Enum):
 
 class Caveat(Enum):
     BECAME_TENSOR = auto()
+    BECAME_FLOAT = auto()
     STATE_AS_TENSOR = auto()
     BECAME_BOOLEAN = auto()
     WIDENED = auto()

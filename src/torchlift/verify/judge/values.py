@@ -78,6 +78,9 @@ class _Comparer:
             if self.leniency.is_own_state(where) and not new.traits[Trait.REQUIRES_GRAD]:
                 self.found.caveats.add(Caveat.STATE_AS_TENSOR)
                 return self._element(where, old, new)
+        if _became_float(old, new) and (self.leniency.arrays or where.part in (Part.GLOBAL, Part.SELF)):
+            self.found.caveats.add(Caveat.BECAME_FLOAT)
+            return self._element(where, old, new)
         return self._form(where, old, new) or self._element(where, old, new) or self._trait(where, old, new)
 
     def _is_alike(self, old: Leaf, new: Leaf) -> bool:
@@ -213,3 +216,9 @@ def is_all_nan(snapshot: Snapshot) -> bool:
     """Whether the result is nothing but NaN, on which any two versions would agree."""
     results = [leaf for leaf in results_of(snapshot) if isinstance(leaf, Numbers) and leaf.data]
     return bool(results) and all(leaf.dtype in TOLERANCES and np.isnan(elements(leaf)).all() for leaf in results)
+
+
+def _became_float(old: Numbers, new: Numbers) -> bool:
+    """NumPy's float64 is a subclass of Python's float."""
+    are_doubles = old.stored_as == new.stored_as and old.dtype == "float64" and not old.shape
+    return are_doubles and (old.holder, new.holder) == (Holder.ARRAY, Holder.NUMBER)

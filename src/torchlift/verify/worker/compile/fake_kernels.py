@@ -33,6 +33,18 @@ def fake_body(samples: list[Sample]) -> list[str]:
     return [*lines, f"return [{listed}]" if isinstance(first, list) else f"return {listed}"]
 
 
+def result_sizes(samples: list[Sample]) -> tuple[str | None, ...] | None:
+    """None unless each result is one tensor, of one rank. A size that depends on the data has no formula."""
+    arguments, results = [given for given, _ in samples], [result for _, result in samples]
+    if not all(isinstance(each, torch.Tensor) and each.dim() == results[0].dim() for each in results):
+        return None
+    return tuple(_formula([each.size(dim) for each in results], arguments) for dim in range(results[0].dim()))
+
+
+def result_dtypes(samples: list[Sample]) -> tuple[str, ...]:
+    return tuple(sorted({str(each.dtype).rpartition(".")[2] for _, each in samples if isinstance(each, torch.Tensor)}))
+
+
 def _new_tensor(outputs: Any, sizes: list[str], arguments: list[dict[str, Any]], tensors: list[str]) -> str:
     """The compiler lays its code out for the strides that the kernel gives, and `nonzero`'s are a transpose's."""
     largest = max(outputs, key=lambda each: each.numel())
@@ -54,6 +66,13 @@ def _dynamic_name(index: int) -> str:
 
 def _size(seen: list[int], arguments: list[dict[str, Any]], dynamic: list[list[int]]) -> str:
     """A size that no formula gives in every sample depends on the data."""
+    formula = _formula(seen, arguments)
+    if formula is None and seen not in dynamic:
+        dynamic.append(seen)
+    return formula or _dynamic_name(dynamic.index(seen))
+
+
+def _formula(seen: list[int], arguments: list[dict[str, Any]]) -> str | None:
     terms = dict(_terms(arguments))
     varying = {text: values for text, values in terms.items() if len(set(values)) > 1}
     if len(set(seen)) == 1:
@@ -66,10 +85,7 @@ def _size(seen: list[int], arguments: list[dict[str, Any]], dynamic: list[list[i
         formulas[f"{text} + {number}"] = [each + number for each in values]
         formulas[f"{text} - {number}"] = [each - number for each in values]
         formulas[f"{text} * {number}"] = [each * number for each in values]
-    formula = next((text for text, values in formulas.items() if values == seen), None)
-    if formula is None and seen not in dynamic:
-        dynamic.append(seen)
-    return formula or _dynamic_name(dynamic.index(seen))
+    return next((text for text, values in formulas.items() if values == seen), None)
 
 
 def _terms(arguments: list[dict[str, Any]]) -> Iterator[tuple[str, list[int]]]:

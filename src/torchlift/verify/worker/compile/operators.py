@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from typing import Any, Iterator
+from unittest import mock
 
 import torch
 
@@ -14,7 +15,7 @@ from ..protocol.jobs import CheckOperator, DescribeOperators
 from ..protocol.replies import Opcheck, SeenOperator
 from ..sandbox.devices import FunctionMode, tensors_in
 from ..sandbox.failures import place_of
-from .fake_kernels import Sample, fake_body
+from .fake_kernels import Sample, fake_body, result_dtypes, result_sizes
 
 _BUILT_IN = ("aten", "prim", "prims", "profiler", "quantized", "c10d")
 _SAMPLES_CHECKED = 4
@@ -53,7 +54,8 @@ def _watch(subject: Subject, scenarios: list[Scenario]) -> _Watcher:
         with contextlib.suppress(BaseException), subject.guard.limited(subject.limits.call_seconds):
             seed(0, subject.device)
             call = subject.prepare(subject.builder(scenario.recipe, scenario.style))
-            with watcher:
+            # An operator is described and checked on the arguments that compiled code gives it.
+            with watcher, mock.patch("torch.compiler.is_compiling", lambda: True, create=True):
                 call()
     return watcher
 
@@ -64,13 +66,16 @@ def describe_operators(subject: Subject, task: DescribeOperators) -> list[SeenOp
         if _takes_fake_tensors(operator, samples[0][0]):
             continue
         name, schema = operator.name(), str(operator._schema)
+        every = [*samples, *_resized(operator, samples[0][0])]
         seen = SeenOperator(
             name=name,
             place=watcher.places[operator],
             schema=schema[schema.index("(") :],
             parameters=_parameters(operator),
-            body=tuple(fake_body([*samples, *_resized(operator, samples[0][0])])),
+            body=tuple(fake_body(every)),
             is_composite=torch._C._dispatch_has_kernel_for_dispatch_key(name, "CompositeImplicitAutograd"),
+            sizes=result_sizes(every),
+            dtypes=result_dtypes(every),
         )
         found.append(seen)
     return found
@@ -153,6 +158,8 @@ def _resized(operator: Any, given: dict[str, Any]) -> Iterator[Sample]:
     changes: list[dict[str, Any]] = [{name: value * scale for name, value in floating.items()} for scale in _SCALES]
     with contextlib.suppress(TypeError):  # Apple's GPUs have no float64
         changes.append({name: value.double() for name, value in floating.items()})
+    # A result of int64 may follow an argument's dtype, or be so whatever that is.
+    changes.append({name: value.int() for name, value in tensors.items() if value.dtype == torch.int64})
     # Native kernels may not check their sizes, so tensors only grow, and those that match grow together.
     for dim, size in sorted(
         {(dim, size) for value in tensors.values() for dim, size in enumerate(value.shape) if size}

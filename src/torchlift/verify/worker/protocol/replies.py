@@ -257,6 +257,9 @@ class SeenOperator:
     parameters: str
     body: tuple[str, ...]
     is_composite: bool
+    #: Where it gives one tensor: a formula for each size, or None for one that depends on values.
+    sizes: tuple[str | None, ...] | None
+    dtypes: tuple[str, ...]
 
 
 @dataclass(frozen=True)

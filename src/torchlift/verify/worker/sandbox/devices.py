@@ -188,6 +188,10 @@ class FakeCuda(FunctionMode):  # type: ignore[misc]
         is_from_list = name in ("tensor", "as_tensor") and bool(args) and isinstance(args[0], (list, tuple))
         if is_from_list or not any(map(is_tagged, operands)):
             return function(*args, **kwargs)
+        body = _python_body(function)
+        if body and not any(each.requires_grad for each in operands):
+            with self:  # it may well give a result on another device than its operands'
+                return body(*args, **kwargs)
         asked = getattr(getattr(function, "__self__", None), "__name__", "") if name == "__get__" else name
         answers = {"device": torch.device("cuda", 0), "is_cuda": True, "is_cpu": False, "get_device": 0}
         if asked in answers:
@@ -206,6 +210,14 @@ class FakeCuda(FunctionMode):  # type: ignore[misc]
                 if not (name == "_pack_padded_sequence" and index):  # its batch sizes stay on the CPU
                     tag(each)
         return result
+
+
+def _python_body(function: Any) -> Callable[..., Any] | None:
+    """Of an operator that `torch.library.custom_op` made."""
+    if not isinstance(function, torch._ops.OpOverload):
+        return None
+    known = getattr(sys.modules.get("torch._library.custom_ops"), "OPDEFS", {})
+    return getattr(known.get(function.name()), "_init_fn", None)
 
 
 def _without_replicas(module: Any, inputs: Any, *_: Any, module_kwargs: Any = None, **__: Any) -> Any:
