@@ -327,7 +327,7 @@ def test_a_layer_chosen_by_name_is_recurrent_if_its_options_say_so(options, coun
     [
         "skips = False\nif x.sum() > 0:\n    skips = True\nreturn x.sin(), skips",
         "a = np.arange(3)\nif x.sum() > 0:\n    a = a[::-1]\n    a = np.insert(a, 0, 0)\nreturn x[a].sin()",
-        "if x.sum() > 0:\n    z = x.sin()\n    y = z.sum()\nelse:\n    y = x.new_zeros(1)\nreturn y + 1",
+        "if x.sum() > 0:\n    z = x.sin()\n    y = z.sum()\nelse:\n    y = x.new_zeros(2)\nreturn y + 1",
         "if x.dim() == 2 and x.sum() > 0:\n    x.add_(1)\nreturn x.sin()",
     ],
     ids=["a flag", "an array", "two ranks", "a split that leads nowhere"],

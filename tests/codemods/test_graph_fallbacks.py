@@ -52,6 +52,11 @@ LEFT = {
         "graph-numpy-constant",
         "gain = np.sqrt(2)\nscale = np.ones(3, 'float32') * gain\nreturn x * torch.tensor(scale) if gain != 1 else x",
     ),
+    "a constant that sets a dtype": (
+        "graph-numpy-constant",
+        "gain = np.sqrt(2)\nreturn x * torch.tensor([gain]) if gain != 1 else x",
+    ),
+    "a fraction beside a count": ("graph-branch", "n = (x > 0).sum() if limit.sum() > 0 else 0.5\nreturn limit * n"),
     "a shape that is returned": ("graph-shape-tensor", "return x.relu(), torch.onnx.operators.shape_as_tensor(x)"),
     "equal values that mean something else": (
         "graph-same-input",

@@ -340,6 +340,102 @@ PATTERNS = [
         above="from scipy.optimize import linear_sum_assignment",
         array=["", ".numpy()"],
     ),
+    Pattern(
+        "graph-branch",
+        """
+        if $test:
+            loss = $scalar
+        else:
+            loss = $constant
+        out = y * loss
+        """,
+        test=_TESTS,
+        scalar=["x.sum()", "(x * y).sum() / y.sum()", "x.float().mean().sqrt()", "(x > 0).sum()", "x.max().log()"],
+        constant=["0", "0.0", "1", "0.5", "x.new_zeros(1)", "torch.tensor(0.0)", "torch.ones(1).double()"],
+        weight=2,
+    ),
+    Pattern(
+        "graph-selection-size",
+        """
+        picked = $selection
+        $between
+        if $filled:
+            out = y + picked$reduced
+        else:
+            out = y * 1
+        """,
+        selection=["x[$mask]", "x.masked_select($mask)", "x[x.sum(1) > 0]"],
+        between=["", "", "z = x * 2", "x = x + 1", "x.detach().mul_(2)"],
+        filled=["len(picked)", "picked.numel() > 0", "picked.size(0) != 0"],
+        reduced=[".sum()", ".float().mean()", ".max()", ".flatten()[0]"],
+    ),
+    Pattern(
+        "graph-mask-loss",
+        """
+        kept = $kept
+        a = x.masked_select(kept)
+        b = y.masked_select(kept)
+        out = nn.functional.$loss(a, b$reduction)
+        """,
+        kept=["$mask", "x[:, :1] > 0", "y[0] > 0"],
+        loss=["l1_loss", "mse_loss", "smooth_l1_loss"],
+        reduction=["", "", ", reduction='sum'", ", reduction='none'"],
+    ),
+    Pattern(
+        "graph-numpy-constant",
+        "out = scaled(x, np.sqrt($number)) + y",
+        above="""
+        def scaled(x, gain):
+            return x * $factor if gain != 1 else x
+        """,
+        number=["2", "1", "0.5"],
+        factor=["gain", "float(gain)", "gain.item()", "torch.tensor(gain)", "torch.tensor(np.ones(1, 'f') * gain)"],
+    ),
+    Pattern(
+        "graph-numpy-sizes",
+        "shape = np.array(x.shape)\ncells = $cells\nout = $use",
+        cells=["(shape + 1) // 2", "shape * 2 - 1", "shape / 2", "shape + np.array([0, 1])"],
+        use=["x[: int(cells[0])]", "x * cells[-1]", "x * cells.sum()", "x * torch.tensor(cells[0] / 3)"],
+    ),
+    Pattern(
+        "graph-shape-tensor",
+        """
+        sizes = torch.onnx.operators.shape_as_tensor(x)
+        shape = torch.cat(($parts))
+        out = torch.onnx.operators.reshape_from_tensor_shape(x + y, shape)$more
+        """,
+        parts=["torch.tensor([-1]), sizes[0].view(1)", "sizes[1:], sizes[:1]", "sizes, torch.tensor([1])"],
+        more=["", "", " * sizes[0]"],
+    ),
+    Pattern(
+        "graph-same-input",
+        "out = y * projected(x, $value)",
+        above="""
+        def projected(key, value):
+            is_shared = $same
+            if is_shared:
+                k, v = torch.cat([key * 2, key * 3]).chunk(2)
+            else:
+                k = key * 2
+                v = value * 3
+            return k + v
+        """,
+        value=["x", "y", "x.clone()"],
+        same=["torch.equal(key, value)", "key.data_ptr() == value.data_ptr()"],
+    ),
+    Pattern(
+        "graph-idle-hook",
+        "out = Hooked()(x) + y",
+        above="""
+        class Hooked(nn.Identity):
+            def __init__(self):
+                super().__init__()
+                self.register_full_backward_hook(self.hook)
+
+            def hook(self, module, given, received):
+                given = given[0]
+        """,
+    ),
     Pattern("graph-suppress-errors", "out = x $sign y", above="torch._dynamo.config.suppress_errors = True"),
     Pattern(
         "graph-tensor-of-items",

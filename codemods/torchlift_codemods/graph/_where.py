@@ -178,6 +178,9 @@ class Selection:
                 self._follow_number(follows)
                 if whole := self._as_counts(first, second, follows):
                     return f"torch.where($test, {whole[0]}, {whole[1]})"
+                has_float = any(isinstance(literal(each), float) for each in (first, second))
+                if has_float and any(each.is_tensor and each.is_discrete for each in values):
+                    raise Unfit  # it would make floats of the integers
         return f"torch.where($test, {self._arm(first, True)}, {self._arm(second, False)})"
 
     def _as_counts(self, first: ast.expr, second: ast.expr, place: ast.AST) -> list[str] | None:

@@ -1,6 +1,19 @@
 import ast
 
-from torchlift.api import Context, Cost, Finding, Fix, FixClass, Kind, Severity, literal, parent, replace, rule
+from torchlift.api import (
+    Context,
+    Cost,
+    Finding,
+    Fix,
+    FixClass,
+    Kind,
+    Severity,
+    call_taking,
+    literal,
+    parent,
+    replace,
+    rule,
+)
 from torchlift_codemods.graph._arms import is_number
 from torchlift_codemods.graph._handing import next_reads
 from torchlift_codemods.graph._syntax import builtin, is_scripted
@@ -56,6 +69,8 @@ def _is_only_for_tests(constant: ast.expr, context: Context) -> bool:
             later = [above]
         elif isinstance(above, ast.Compare) and not isinstance(above.ops[0], ast.Is | ast.IsNot):
             is_tested |= isinstance(parent(above), ast.If | ast.IfExp | ast.BoolOp) and context.may_be_compiled(above)
+        elif taker := call_taking(above if isinstance(above, ast.List | ast.Tuple) else node):
+            is_told_apart = context.resolve(taker[0].func) is not None  # `torch.tensor` makes a double of NumPy's
         if node in converted:
             converted.update(later)
         elif is_told_apart or len(pending) > _MOST_PLACES:

@@ -16,12 +16,12 @@ def graph_shape_tensor(call: ast.Call, context: Context) -> Finding | None:
         def rows(x: torch.Tensor):
             sizes = torch.onnx.operators.shape_as_tensor(x)
             flat = torch.cat((torch.tensor([-1]), sizes[-1].view(1)))
-            return torch.onnx.operators.reshape_from_tensor_shape(x.tanh(), flat).sum(0)
+            return x + torch.onnx.operators.reshape_from_tensor_shape(x.tanh(), flat).sum(0)
     After (unsafe):
         def rows(x: torch.Tensor):
             sizes = x.shape
             flat = (-1, sizes[-1])
-            return x.tanh().reshape(flat).sum(0)
+            return x + x.tanh().reshape(flat).sum(0)
     """
     function = function_of(call)
     if function is None or context.resolve(call.func) not in _MEASURE or len(call.args) != 1:
