@@ -48,6 +48,10 @@ LEFT = {
         "graph-numpy-sizes",
         "shape = np.array(x.shape)\nreturn x.sum() / (shape // 2).prod()",
     ),
+    "a factor for each size": (
+        "graph-numpy-sizes",
+        "shape = np.array(x.shape)\ncells = shape * (1, 2)\nreturn x.sum() / cells[1]",
+    ),
     "a constant beside an array": (
         "graph-numpy-constant",
         "gain = np.sqrt(2)\nscale = np.ones(3, 'float32') * gain\nreturn x * torch.tensor(scale) if gain != 1 else x",
@@ -109,6 +113,14 @@ def test_a_check_on_a_selection_still_raises_eagerly_and_compiled():
         behaviour(new, torch.eye(2, 3))
     with pytest.raises(RuntimeError, match="too large"):
         behaviour(compiled, torch.eye(2, 3))
+
+
+def test_a_mask_that_another_fix_names_does_not_replace_the_tested_one():
+    old, new = both_versions(
+        PICKED + "rest = x[limit < 0.5].mean()\nif len(picked):\n    return picked.max()\nreturn rest"
+    )
+    for limit in (torch.eye(2, 3), torch.zeros(2, 3)):
+        torch.testing.assert_close(behaviour(new, limit), behaviour(old, limit))
 
 
 @pytest.mark.parametrize("name", LEFT)

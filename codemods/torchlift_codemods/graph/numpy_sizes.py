@@ -53,8 +53,10 @@ def _term_around(node: ast.expr, context: Context) -> ast.expr:
     """As far as it is combined with what may be single integers."""
     while isinstance(above := parent(node), ast.BinOp) and isinstance(above.op, _WHOLE):
         other = above.right if above.left is node else above.left
-        values = [context.value(each) for each in find(other, ast.expr)]
-        if any(each.may_be(Kind.ARRAY | Kind.TENSOR | Kind.SIZE) for each in values) or not context.is_pure(other):
+        is_many = any(
+            context.value(each).may_be(Kind.ARRAY | Kind.TENSOR | Kind.SIZE) for each in find(other, ast.expr)
+        )
+        if is_many or context.value(other).may_be(Kind.SEQUENCE) or not context.is_pure(other):
             break
         node = above
     return node

@@ -40,10 +40,10 @@ def graph_selection_size(branch: ast.If, context: Context) -> Finding | None:
             return large.mean()
     After (unsafe):
         def excess(errors: torch.Tensor):
-            mask = errors > 0.5
-            if not mask.any():
+            large_mask = errors > 0.5
+            if not large_mask.any():
                 return errors.new_zeros(())
-            return errors[mask].mean()
+            return errors[large_mask].mean()
     """
     counted, holds_when_empty = _emptiness(branch.test)
     name = _measured(counted, context)
@@ -66,7 +66,8 @@ def graph_selection_size(branch: ast.If, context: Context) -> Finding | None:
     if isinstance(mask, ast.Name):
         mask_name = mask.id
     else:
-        mask_name = context.unused_name(["mask", f"{name.id}_mask"], statement)
+        # Not a plain `mask`, which another fix of this round may set between the selection and the test.
+        mask_name = context.unused_name([f"{name.id}_mask"], statement)
         changes = [replace(statement, f"{mask_name} = $mask", mask=mask)]
     changes.append(replace(branch.test, f"{'not ' if holds_when_empty else ''}{mask_name}.any()"))
     picking = f"[{mask_name}]" if isinstance(defined, ast.Subscript) else f".masked_select({mask_name})"
