@@ -179,6 +179,11 @@ def test_a_loss_over_selections_keeps_its_value_whatever_is_masked_out(options, 
     torch.testing.assert_close(*(behaviour(lambda x, y, f=f: f(x, y, rows, cells), y) for f in (old, new)))
 
 
+def test_a_target_may_come_from_a_batch_that_also_holds_lists():
+    body = "y = (['name'], limit)[len(x) // 2]\nm = x > 1\nx = x.masked_select(m)\ny = y.masked_select(m)\n"
+    assert ("graph-mask-loss", "unsafe") in findings(function_of(body + "return nn.functional.l1_loss(x, y)"))
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -6,9 +6,22 @@ import ast
 import math
 from dataclasses import dataclass, field
 
-from torchlift.api import Change, Code, Context, Kind, code, last_name, literal, replace, same_tree, vocabulary
+from torchlift.api import (
+    Change,
+    Code,
+    Context,
+    Kind,
+    code,
+    is_unpacking,
+    last_name,
+    literal,
+    replace,
+    same_tree,
+    vocabulary,
+)
 from torchlift_codemods._selection import is_full_mask
 from torchlift_codemods._shared import is_sure
+from torchlift_codemods._shared import operands as call_operands
 from torchlift_codemods.graph._arms import is_number
 from torchlift_codemods.graph._gradients import carries_gradient, singular_operands
 from torchlift_codemods.graph._shapes import shape_roots
@@ -130,8 +143,11 @@ def selection(node: ast.expr, context: Context) -> tuple[ast.expr, ast.expr] | N
         mask, base = context.value(node.slice), context.value(node.value)
         is_mask = mask.dtype == "bool" and not mask.may_be(Kind.ARRAY | Kind.NUMBER)
         return (node.value, node.slice) if is_mask and (base.probably(Kind.TENSOR) or mask.is_tensor) else None
-    found = operation(node, context) if last_name(getattr(node, "func", node)) == "masked_select" else None
-    return (found.first, found.rest[0]) if found and len(found.rest) == 1 else None
+    if not isinstance(node, ast.Call) or last_name(node.func) != "masked_select" or is_unpacking(node):
+        return None
+    # Only a tensor has this method, also where it is taken from a batch that holds lists too.
+    given = call_operands(node, context) if context.resolve(node.func) in (None, "torch.masked_select") else []
+    return (given[0], given[1]) if len(given) == 2 and not node.keywords else None
 
 
 def has_selection(node: ast.expr, context: Context, depth: int = 2) -> bool:

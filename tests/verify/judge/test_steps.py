@@ -1,11 +1,14 @@
 """Reading Dynamo's reasons, and comparing two versions of a step."""
 
+import os
+
 import pytest
 
+from torchlift.report.words.compiling import compile_text
 from torchlift.verify.judge.programs import Ending, ProgramRun
 from torchlift.verify.judge.speed import Hitch, Profile, Race, Side, hitches_of, is_slower, profile_of
 from torchlift.verify.judge.training import Departure, Quantity
-from torchlift.verify.worker.compile.breaks import read_recompile
+from torchlift.verify.worker.compile.breaks import read_break, read_recompile
 from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.replies import Break, BreakKind, Recompile, RecompileKind
 from torchlift.verify.worker.protocol.speed import GraphMade, Lap, StepDone
@@ -54,6 +57,28 @@ def test_a_line_counts_once_with_all_the_graphs_that_are_owed_to_it():
         Hitch(Break(BreakKind.BRANCH, HERE, "branch", gives_up=True), 2, 3.0),
         Hitch(GROWS, 1, 8.0),
     ]
+
+
+@pytest.mark.parametrize(
+    ("headline", "words"),
+    [
+        ("Missing tp_iternext", "looped over"),
+        ("Observed exception", "raises"),
+        ("Attempted to wrap sparse Tensor", "sparse"),
+    ],
+)
+def test_dynamos_own_jargon_is_put_in_plain_words(headline, words):
+    message = f"Graph break in user code at /p/net.py:7\nGraph Break Reason: {headline}\n  Explanation: none."
+    said = compile_text(read_break(message.replace("/", os.sep), f"{os.sep}p"))
+    assert words in said and headline not in said
+
+
+@pytest.mark.parametrize(
+    ("times", "is_setback"), [([1.02] * 3 + [1.12] * 6, True), ([1.03] * 9, False), ([0.9] * 4 + [1.2] * 5, False)]
+)
+def test_a_change_goes_if_it_is_mostly_slower_compiled_and_typically_beyond_noise(times, is_setback):
+    before, after = (Side(profile(1, 0, 100), [Lap(2.0, each) for each in laps]) for laps in ([1.0] * 9, times))
+    assert Race(before, after).is_setback is is_setback
 
 
 def test_slower_means_in_most_rounds_and_by_more_than_two_processes_differ():

@@ -71,9 +71,9 @@ def test_an_array_that_became_a_tensor_is_noted():
     assert (found.differences, found.caveats) == ([], {Caveat.BECAME_TENSOR})
 
 
-def test_numpys_float64_may_become_pythons_float_in_a_global_but_not_in_a_result():
+@pytest.mark.parametrize("stored", [Where(Part.GLOBAL, "GAIN"), Where(Part.AFTER_SECOND, "self", ".gain")])
+def test_numpys_float64_may_become_pythons_float_where_it_is_stored_but_not_in_a_result(stored):
     old, new = numbers(2.5, "float64", holder=Holder.ARRAY), numbers(2.5, "float64", holder=Holder.NUMBER)
-    stored = Where(Part.GLOBAL, "GAIN")
     found = contrast({stored: old}, {stored: new}, Leniency())
     assert (found.differences, found.caveats) == ([], {Caveat.BECAME_FLOAT})
     assert contrast({stored: old}, {stored: numbers(2.6, "float64", holder=Holder.NUMBER)}, Leniency()).differences

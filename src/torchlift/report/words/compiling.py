@@ -35,6 +35,9 @@ _CAUSES = {
     BreakKind.DATA_ASSIGNED: "a tensor's `.data` is replaced",
     BreakKind.FENCE: "a function is called that is fenced off from the compiler",
     BreakKind.BACKEND: "the backend could not compile the graph that ends here",
+    BreakKind.FOREIGN_ITEMS: "the compiler cannot step through what is looped over here",
+    BreakKind.RAISES_IN_TRACING: "this raises on the compiler's stand-ins for the values",
+    BreakKind.SPARSE: "sparse tensors cannot be traced",
     BreakKind.OTHER: "{headline}",
 }
 _REMEDIES = {
@@ -54,6 +57,9 @@ _REMEDIES = {
     BreakKind.DATA_ASSIGNED: "write into it with copy_, under torch.no_grad()",
     BreakKind.FENCE: "",
     BreakKind.BACKEND: "look for a tensor that is used as a size before it",
+    BreakKind.FOREIGN_ITEMS: "mend any break before it, or loop over a list",
+    BreakKind.RAISES_IN_TRACING: "look for a size or a number that has passed through a tensor or NumPy",
+    BreakKind.SPARSE: "use indices and index_add, or mark its function with @torch.compiler.disable",
     BreakKind.OTHER: "move it out of the compiled function, or mark its function with @torch.compiler.disable",
 }
 _RECOMPILES = {

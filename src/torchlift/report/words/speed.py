@@ -23,7 +23,6 @@ from torchlift.verify.judge.speed import (
     SpeedResult,
     Spread,
     Unmeasured,
-    is_slower,
     ratio,
 )
 from torchlift.verify.surveying import MOST_MODULES, Survey
@@ -131,7 +130,7 @@ def spoilt_step_text(reason: SpoiltStep) -> str:
     race = reason.race
     if race is None or not reason.profile.works:
         return f"with it, once the step is compiled, {fault_text(reason.profile)}"
-    if is_slower(race.after.compiled, race.before.compiled):
+    if race.is_slower_compiled:
         return f"with it, the compiled step takes {_times(ratio(race.after.compiled, race.before.compiled))} as long"
     loss = _times(ratio(race.after.eager, race.before.eager))
     return f"with it, the eager step takes {loss} as long, and compiling does not pay"

@@ -179,8 +179,14 @@ class Race:
             return True  # an error that becomes a wrong result is no gain
         if not self.is_timed:
             return False
-        is_slower_compiled = self.before.profile.works and is_slower(self.after.compiled, self.before.compiled)
-        return is_slower_compiled or (not self.compiling_pays and is_slower(self.after.eager, self.before.eager))
+        is_slower_eagerly = not self.compiling_pays and is_slower(self.after.eager, self.before.eager)
+        return (self.before.profile.works and self.is_slower_compiled) or is_slower_eagerly
+
+    @property
+    def is_slower_compiled(self) -> bool:
+        """It takes less to give a change up than to claim a gain: only the median need be beyond the noise."""
+        spread = ratio(self.after.compiled, self.before.compiled)
+        return spread.low > 1 and spread.median > _NOISE
 
 
 class Unmeasured(Enum):

@@ -78,7 +78,7 @@ class _Comparer:
             if self.leniency.is_own_state(where) and not new.traits[Trait.REQUIRES_GRAD]:
                 self.found.caveats.add(Caveat.STATE_AS_TENSOR)
                 return self._element(where, old, new)
-        if _became_float(old, new) and (self.leniency.arrays or where.part in (Part.GLOBAL, Part.SELF)):
+        if _became_float(old, new) and (self.leniency.arrays or _is_stored(where)):
             self.found.caveats.add(Caveat.BECAME_FLOAT)
             return self._element(where, old, new)
         return self._form(where, old, new) or self._element(where, old, new) or self._trait(where, old, new)
@@ -216,6 +216,13 @@ def is_all_nan(snapshot: Snapshot) -> bool:
     """Whether the result is nothing but NaN, on which any two versions would agree."""
     results = [leaf for leaf in results_of(snapshot) if isinstance(leaf, Numbers) and leaf.data]
     return bool(results) and all(leaf.dtype in TOLERANCES and np.isnan(elements(leaf)).all() for leaf in results)
+
+
+def _is_stored(where: Where) -> bool:
+    """In a global or on `self`, after any call."""
+    if where.part in (Part.AFTER_SECOND, Part.LATER):
+        return where.name != "result" and not where.name.isdigit()
+    return where.part in (Part.GLOBAL, Part.SELF)
 
 
 def _became_float(old: Numbers, new: Numbers) -> bool:

@@ -36,7 +36,12 @@ _KINDS = [
     (r"set_data|tensor data attribute", BreakKind.DATA_ASSIGNED),
     (r"Backend compiler exception", BreakKind.BACKEND),
     (r"marked as skipped|unsupported builtin|in skip_?files", BreakKind.FOREIGN_CALL),
+    (r"Missing tp_iternext", BreakKind.FOREIGN_ITEMS),
+    (r"Observed exception|constant fold exception", BreakKind.RAISES_IN_TRACING),
+    (r"sparse Tensor", BreakKind.SPARSE),
 ]
+#: In a library's own code, these are its business, which the user cannot edit.
+_NOT_THE_USERS = (BreakKind.LOGGING, BreakKind.OTHER, BreakKind.FOREIGN_ITEMS, BreakKind.RAISES_IN_TRACING)
 _NO_FAKE_KERNEL = r"unsupported operator: (\w+)\.(\w+)|(\w+)(?:::|\.)(\w+).{0,60}(?:fake impl|[Mm]eta kernel)"
 #: Lines that come before the reason itself.
 _PREAMBLE = re.compile(r"Graph break .*in user code|Graph Break Reason: (Encountered graph break|Failed to handle)")
@@ -84,8 +89,8 @@ def read_break(message: str, project: str) -> Break:
     kinds = (kind for pattern, kind in _KINDS if re.search(pattern, explanation))
     kind = BreakKind.NO_FAKE_KERNEL if operator else next(kinds, BreakKind.OTHER)
     at = re.search(r"in user code at (.+):\d+", message)
-    if at and not at.group(1).startswith(project + os.sep) and kind in (BreakKind.LOGGING, BreakKind.OTHER):
-        kind = BreakKind.FOREIGN_CALL  # the library's own business, which the user cannot edit
+    if at and not at.group(1).startswith(project + os.sep) and kind in _NOT_THE_USERS:
+        kind = BreakKind.FOREIGN_CALL
     return Break(kind, _place(message, project), headline, explanation, operator, "Skipping the function" in message)
 
 

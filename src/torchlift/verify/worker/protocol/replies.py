@@ -192,6 +192,9 @@ class BreakKind(Enum):
     FENCE = auto()
     BACKEND = auto()
     OTHER = auto()
+    FOREIGN_ITEMS = auto()
+    RAISES_IN_TRACING = auto()
+    SPARSE = auto()
 
 
 @dataclass(frozen=True)
