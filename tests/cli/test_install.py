@@ -59,7 +59,7 @@ def test_a_copy_from_git_migrates(tmp_path):
 @pytest.mark.parametrize(
     ("way", "device"),
     [
-        pytest.param("wheel", "second", marks=SECOND),
+        pytest.param("wheel", "second", marks=[SECOND, SLOW]),
         pytest.param("git", "second", marks=[SECOND, SLOW]),
         pytest.param("wheel", "cpu", marks=SLOW),
         pytest.param("git", "cpu", marks=SLOW),
