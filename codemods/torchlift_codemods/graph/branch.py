@@ -29,6 +29,7 @@ from torchlift_codemods.graph._conditions import (
     same_draw,
     with_draw,
 )
+from torchlift_codemods.graph._early_exit import dropping_later_rounds
 from torchlift_codemods.graph._fallback import with_fallback
 from torchlift_codemods.graph._setters import picked_buffer
 from torchlift_codemods.graph._state import undone_unless_due
@@ -41,6 +42,7 @@ _BOTH_RUN = "both arms now run"
 _PICKED = "eager runs are as before; once compiled, what either arm keeps for later is made at once"
 _UNDONE = "eager runs are as before; once compiled, the arm runs in every call, and its writes are undone"
 _FALLBACK = "eager runs are as before; once compiled, the constant is a 0-dim tensor, and gives gradients of zero"
+_ALL_ROUNDS = "eager runs are as before; once compiled, every round is traced and run, which may be slower"
 _COND = (
     "eager runs are as before; once compiled, the arm not taken gets zero gradients, and the arms must give one dtype"
 )
@@ -145,6 +147,9 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
                     self.ready.fill_(1)
                 return x + self.shift
 
+    With `--compile`, a `for` loop that ends in `if error < tolerance: break` runs all its rounds once compiled, and
+    keeps the values of the round in which it would have stopped.
+
     Reports:
         def halved(x: torch.Tensor):
             while x.norm() > 1:
@@ -167,7 +172,8 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
         return None
     message = f"a branch on {'a random number' if draws else 'the values of a tensor'} breaks the graph"
     if isinstance(branch, ast.While):
-        advice = "use `torch.while_loop`, or a fixed number of rounds"
+        # In torch 2.13 its gradients are wrong after no round, and where the first values need none.
+        advice = "use a fixed number of rounds, or `torch.while_loop` where no gradient passes through"
         return Finding(f"a loop on the values of a tensor breaks the graph; {advice}", Severity.GRAPH_BREAK)
     condition = as_tensor(test, context)
     try:
@@ -224,6 +230,12 @@ def _without_where(
         scalar = _without_dimensions(test, condition, context)
         if test is branch.test and (picked := picked_buffer(branch, scalar, context)):
             return graph_fix([replace(branch, picked)], _PICKED)
+        if (
+            context.is_for_compiler
+            and test is branch.test
+            and (changes := dropping_later_rounds(branch, scalar, context))
+        ):
+            return graph_fix(changes, _ALL_ROUNDS)
         if undone := undone_unless_due(branch, scalar, context):
             return graph_fix([replace(branch, undone)], _UNDONE)
     return None

@@ -1,6 +1,6 @@
 import ast
 
-from torchlift.api import Context, Finding, Severity, dotted, find, last_name, rule
+from torchlift.api import Context, Finding, Fix, FixClass, Severity, dotted, find, last_name, parent, remove, rule
 from torchlift_codemods._origins import class_around
 
 _REGISTRATIONS = ("register_backward_hook", "register_full_backward_hook")
@@ -11,7 +11,7 @@ def graph_idle_hook(call: ast.Call, context: Context) -> Finding | None:
     """A backward hook breaks the graph at its layer, also one that returns nothing and so changes no gradient.
 
     Such a hook was probably meant to return what it computes. Only its owner knows whether to keep what the model
-    does today, or what it was meant to do.
+    does today, or what it was meant to do. `--compile` keeps today's results: the hook stays, and is not registered.
 
     Reports:
         class Offsets(nn.Module):
@@ -28,6 +28,10 @@ def graph_idle_hook(call: ast.Call, context: Context) -> Finding | None:
     if hook is None or not all(_is_idle(each, context) for each in hook.body):
         return None
     message = f"the hook `{hook.name}` returns nothing and writes nothing, so all that it does is break the graph"
+    statement = parent(call)
+    if context.is_for_compiler and isinstance(statement, ast.Expr):
+        note = f"`{hook.name}` changed no gradient; if it was meant to, return them and register it again"
+        return Finding(message, Severity.GRAPH_BREAK, Fix([remove(statement)], FixClass.UNSAFE, note))
     return Finding(f"{message}; return the new gradients, or remove it", Severity.GRAPH_BREAK)
 
 

@@ -1,6 +1,20 @@
 import ast
+from dataclasses import replace as changed
 
-from torchlift.api import Context, Cost, Finding, Severity, dotted, find, keyword, last_name, literal, parent, rule
+from torchlift.api import (
+    Context,
+    Cost,
+    Finding,
+    Proof,
+    Severity,
+    dotted,
+    find,
+    keyword,
+    last_name,
+    literal,
+    parent,
+    rule,
+)
 from torchlift_codemods._origins import class_around
 from torchlift_codemods._shared import body_around
 from torchlift_codemods.graph._settings import setting_fix
@@ -9,6 +23,13 @@ from torchlift_codemods.graph._syntax import is_scripted
 _KINDS = ("LSTM", "GRU", "RNN")
 _LAYERS = tuple(f"torch.nn.{kind}" for kind in _KINDS)
 _OWN_OPTIONS = ("bidirectional", "batch_first", "num_layers")
+_ARGUMENTS = r"(?:[^()]|\([^()]*\))*"
+#: A recurrent layer that is given a rate other than 0, and is not known to be a single layer.
+_WITH_DROPOUT = (
+    r"(?:\b(?:LSTM|GRU|RNN)|getattr\([\w.]*nn, [^()]*\))\("
+    rf"(?!{_ARGUMENTS}(?:num_layers\s*=\s*1\b|,\s*1,\s*dropout)){_ARGUMENTS}\bdropout\s*=(?!\s*0\.?0*\s*[,)])"
+)
+UNROLLED = "applies to the whole process; the layer is unrolled, so each sequence length is compiled anew"
 
 
 @rule(ast.Call, named=[*_KINDS, "getattr"], cost=Cost.HIGH)
@@ -16,7 +37,8 @@ def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
     """The compiler leaves `nn.LSTM`, `nn.GRU` and `nn.RNN` out of the graph unless it is told otherwise.
 
     Once allowed, the layer is unrolled: each sequence length is compiled anew, and cuDNN's kernel may be faster. The
-    unrolled layer has no dropout, so one that is given a rate is only reported.
+    unrolled layer has no dropout, so one that is given a rate is only reported. The setting reaches every such layer,
+    so where any of them may have dropout, `migrate` keeps it only with your program or examples.
 
     Before:
         class Tagger(nn.Module):
@@ -56,11 +78,14 @@ def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
     if dropout is not None and literal(dropout) not in (0, NotImplemented):
         message = "a recurrent layer breaks the graph; leave it so, as `allow_rnn` would silently skip its dropout"
         return Finding(message, Severity.GRAPH_BREAK, at=call)
-    note = "applies to the whole process; the layer is unrolled, so each sequence length is compiled anew"
-    if dropout is not None and literal(dropout) != 0:
-        note += ", and its dropout is skipped"
-    fix = setting_fix("torch._dynamo.config.allow_rnn = True", call, note)
+    fix = setting_fix("torch._dynamo.config.allow_rnn = True", call, UNROLLED)
+    if may_lose_dropout(context):
+        fix = changed(fix, note=f"{UNROLLED}, and dropout between layers is skipped", needs=Proof.REAL_INPUTS)
     return Finding("a recurrent layer breaks the graph", Severity.GRAPH_BREAK, fix, at=call)
+
+
+def may_lose_dropout(context: Context) -> bool:
+    return context.project_has(_WITH_DROPOUT)
 
 
 def _chosen_by_name(lookup: ast.Call, context: Context) -> ast.Call | None:

@@ -22,6 +22,8 @@ class Hindrance(Enum):
     #: It took two sizes to be one, as they happened to be equal at first.
     EQUAL_SIZES = auto()
     CHANGING_ATTRIBUTE = auto()
+    RECURRENT_LAYER = auto()
+    NEW_PARAMETER = auto()
 
 
 class StepCall(Enum):

@@ -21,6 +21,8 @@ _HINDRANCES = {
     BreakKind.VALUE_READ: Hindrance.VALUE_READ,
     BreakKind.DYNAMIC_SHAPE: Hindrance.DYNAMIC_SHAPE,
     BreakKind.BRANCH: Hindrance.BRANCH,
+    BreakKind.RECURRENT_LAYER: Hindrance.RECURRENT_LAYER,
+    BreakKind.NEW_PARAMETER: Hindrance.NEW_PARAMETER,
     BreakKind.NUMPY: Hindrance.UNTRACEABLE,
     BreakKind.FOREIGN_CALL: Hindrance.UNTRACEABLE,
     BreakKind.PYTHON_RANDOM: Hindrance.UNTRACEABLE,
