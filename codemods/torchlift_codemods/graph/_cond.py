@@ -80,7 +80,8 @@ def _with_functions(name: str, arms: Arms, outputs: list[ast.Name], lead: str, c
         kept = ", ".join(_handed_back(each, arm, context) for each in outputs)
         result = None
         if arms.returns and value and opposite:
-            result = _result(value, opposite, arm[-1], context, assigned[index])
+            # What only a loop or a test assigns may still be the operand.
+            result = _result(value, opposite, arm[-1], context, {each.id for each in always[index]})
         if arms.returns and result is None:
             return None
         text += f"    return $result{index}\n"

@@ -23,7 +23,6 @@ class Hindrance(Enum):
     EQUAL_SIZES = auto()
     CHANGING_ATTRIBUTE = auto()
     RECURRENT_LAYER = auto()
-    NEW_PARAMETER = auto()
 
 
 class StepCall(Enum):

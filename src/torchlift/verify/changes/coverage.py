@@ -161,9 +161,10 @@ def _arms(nodes: Sequence[ast.AST]) -> list[ast.expr]:
 
 def _is_compiled_arm(arm: ast.expr) -> bool:
     """Compiling is what tests it."""
-    match parent(arm):
-        case ast.IfExp(ast.Call(test), body) if body is arm:
-            return last_name(test) == "is_compiling"
+    for node in (arm, *ancestors(arm)):
+        match parent(node):
+            case ast.IfExp(ast.Call(test), body) if body is node and last_name(test) == "is_compiling":
+                return True
     return False
 
 

@@ -227,13 +227,21 @@ def _are_counterparts(old: ast.stmt, new: ast.stmt) -> bool:
 def _within(old: ast.stmt, new: ast.stmt, at_top_level: bool) -> Iterator[Hunk]:
     if same_tree(old, new):
         return
-    if not blocks(old) or len(blocks(old)) != len(blocks(new)):
+    if not blocks(old) or len(blocks(old)) != len(blocks(new)) or _is_chained_otherwise(old, new):
         yield Hunk([old], [new])
         return
     if not same_tree(header(old), header(new)):
         yield Hunk([old], [new], is_header=True)
     for first, second in zip(blocks(old), blocks(new), strict=True):
         yield from _hunks(first, second, at_top_level)
+
+
+def _is_chained_otherwise(old: ast.stmt, new: ast.stmt) -> bool:
+    """A test changed, and an `elif` came or went. Neither version's test or arms then mean anything alone."""
+    if not isinstance(old, ast.If) or not isinstance(new, ast.If) or same_tree(old.test, new.test):
+        return False
+    had, has = ([type(step) for step in each.orelse] == [ast.If] for each in (old, new))
+    return had != has
 
 
 def _split(run: Hunk) -> Iterator[Hunk]:

@@ -22,7 +22,6 @@ _HINDRANCES = {
     BreakKind.DYNAMIC_SHAPE: Hindrance.DYNAMIC_SHAPE,
     BreakKind.BRANCH: Hindrance.BRANCH,
     BreakKind.RECURRENT_LAYER: Hindrance.RECURRENT_LAYER,
-    BreakKind.NEW_PARAMETER: Hindrance.NEW_PARAMETER,
     BreakKind.NUMPY: Hindrance.UNTRACEABLE,
     BreakKind.FOREIGN_CALL: Hindrance.UNTRACEABLE,
     BreakKind.PYTHON_RANDOM: Hindrance.UNTRACEABLE,

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from torchlift.analysis.syntax.scopes import default_of, parameters
-from torchlift.analysis.syntax.tree import FUNCTIONS, Function, class_of, find, last_name, parent
+from torchlift.analysis.syntax.tree import FUNCTIONS, Function, class_of, find, last_name, parent, same_tree
 
 _MAX_CONSTANTS = 3
 _BOUNDS = frozenset("min max clip clamp clamp_ clamp_min clamp_min_ clamp_max clamp_max_ eq ne lt le gt ge".split())
@@ -52,6 +52,7 @@ def landmarks(old: Sequence[ast.AST], new: Sequence[ast.AST], entry: Function | 
     constants = [each for each in dict.fromkeys([*changed, *compared, *limiting]) if 0 < abs(each) < _LARGEST]
     around = [*old, *filter(None, [entry and class_of(entry)])]
     has_labels = any(last_name(call.func) in _TAKES_LABELS for node in around for call in find(node, ast.Call))
+    has_labels = has_labels or any(_goes_through_classes(loop) for node in old for loop in find(node, ast.For))
     found = Landmarks(tuple(constants[:_MAX_CONSTANTS]), defaults, has_labels)
     if entry is None:
         return found
@@ -59,6 +60,14 @@ def landmarks(old: Sequence[ast.AST], new: Sequence[ast.AST], entry: Function | 
     autocast = any(last_name(call.func) == "autocast" for node in (*old, *new) for call in find(node, ast.Call))
     keeps_state = _keeps_state(entry)
     return replace(found, keeps_state=keeps_state, dimensions=dimensions, has_callers=True, minds_autocast=autocast)
+
+
+def _goes_through_classes(loop: ast.For) -> bool:
+    """As in `for i in range(n): mask = target == i`."""
+    if not isinstance(loop.iter, ast.Call) or last_name(loop.iter.func) != "range":
+        return False
+    tests = (each for each in find(loop, ast.Compare) if isinstance(each.ops[0], ast.Eq))
+    return any(same_tree(each.comparators[0], loop.target) for each in tests)
 
 
 def _keeps_state(function: Function) -> bool:

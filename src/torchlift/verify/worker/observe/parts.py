@@ -18,6 +18,7 @@ from ..inputs.building import Entries, Settings
 from ..protocol.snapshots import Composite, Where
 from ..sandbox import tracing
 from ..sandbox.stubs import Stub
+from .hooks import can_act
 
 #: Whoever else holds one of these sees it change.
 CONTAINERS = (list, dict, set)
@@ -139,5 +140,6 @@ def _module_attributes(module: Any, own: dict[str, Any]) -> dict[str, Any]:
     }
     saved = [*listings["_parameters.keys()"], *(name for name in listings["_buffers.keys()"] if name not in unsaved)]
     found.update((step, _Text(", ".join(names))) for step, names in {"state_dict().keys()": saved, **listings}.items())
-    found.update((f"{name}.__len__()", len(own[name])) for name in _HOOKS if own.get(name))
+    counts = {name: sum(map(can_act, own.get(name, {}).values())) for name in _HOOKS}
+    found.update((f"{name}.__len__()", count) for name, count in counts.items() if count)
     return found
