@@ -39,7 +39,7 @@ def refused_kernels(comparison: Comparison, draft: Draft, results: Results) -> l
 def without_gain(comparison: Comparison, draft: Draft, results: Results) -> list[HeldBack]:
     """The fixes for graph breaks that, left out one at a time, turn out to remove none."""
     fixes = [fix for fix in draft.fixes if fix.for_graph and draft.function_of(fix) in results]
-    edits = [(results[draft.function_of(fix)], partial(draft.project_without, fix)) for fix in fixes]
+    edits = [(results[draft.function_of(fix)], fix.key, partial(draft.project_without, fix)) for fix in fixes]
     return [HeldBack(fix, reason) for fix, reason in zip(fixes, comparison.judge_gains(edits), strict=True) if reason]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -33,6 +33,7 @@ from torchlift.verify.judge.verdicts import (
 )
 from torchlift.verify.one_function import WholeRun, verify_function
 from torchlift.verify.own_state import attribute_that_became_tensor, methods_that_touch
+from torchlift.verify.run.memory import Question
 from torchlift.verify.run.session import Session
 from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.jobs import Compile, Conditions, Program
@@ -59,11 +60,14 @@ class Comparison:
         self._old, self._new = planner.old.project, planner.new.project
         self._whole_runs: dict[FunctionResult, WholeRun] = {}
         self._taken_over: dict[FunctionKey, FunctionResult] = {}
+        #: Each edit that was seen to remove a break, with a digest of all the code that it did so in.
+        self._gains: set[tuple[Hashable, str]] = set()
 
     def take_over(self, earlier: Comparison, results: Iterable[FunctionResult]) -> None:
         """Those of its results stand whose files, and all that are linked to them, are as they were there."""
         if earlier._planner.old is not self._planner.old or earlier._calls is not self._calls:
             return
+        self._gains = earlier._gains
         changed = _differing(earlier._new.rewritten, self._new.rewritten)
         changed |= _differing(earlier._planner.repairs, self._planner.repairs)
         for result in results:
@@ -124,8 +128,8 @@ class Comparison:
         """Adds to each result how it compiles."""
         self._in_parallel("Compiling", [partial(self._compile, each) for each in results])
 
-    def judge_gains(self, edits: Sequence[tuple[FunctionResult, Undo]]) -> list[NoGain | None]:
-        """For each function and a way to undo one edit: None if the edit removes a graph break there."""
+    def judge_gains(self, edits: Sequence[tuple[FunctionResult, Hashable, Undo]]) -> list[NoGain | None]:
+        """For each function, one edit's name and a way to undo it: None if the edit removes a graph break there."""
         return self._in_parallel("Counting graph breaks", [partial(self._judge_gain, *edit) for edit in edits])
 
     def check_kernel(self, result: FunctionResult, operator: str) -> kernels.KernelFault | None:
@@ -176,10 +180,20 @@ class Comparison:
         if self._session.options.compiles_original:
             result.compilation_before = self._compilation(run.target.unmarked_old or run.target.old, run, result)
 
-    def _judge_gain(self, result: FunctionResult, undo: Undo) -> NoGain | None:
+    def _judge_gain(self, result: FunctionResult, edit: Hashable, undo: Undo) -> NoGain | None:
         run = self._whole_runs.get(result)
         if run is None:
             return NoGain(Setback.NOT_WHOLE)
+        # Undoing an edit rewrites its whole file, and this is asked again in every round.
+        gain = edit, Question.about([run.target.unmarked], to_compile(run.scenarios), compiles=True).digest
+        if gain in self._gains:
+            return None
+        reason = self._why_no_gain(result, run, undo)
+        if reason is None:
+            self._gains.add(gain)
+        return reason
+
+    def _why_no_gain(self, result: FunctionResult, run: WholeRun, undo: Undo) -> NoGain | None:
         with self._planner.working_on(result.path):
             other, name = undo(run.target.unneeded), run.target.new.name
             given = self._calls.get((result.path, name), [])
