@@ -1,5 +1,6 @@
 """What the tuner keeps, against a trial whose counts and times follow from the text of each version."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +9,7 @@ from helpers import source, write_files
 from torchlift.analysis.project.files import Project
 from torchlift.api import FixClass, Hindrance
 from torchlift.migrate.draft import Draft
-from torchlift.migrate.results import HeldBack
+from torchlift.migrate.results import HeldBack, Migration, SpoiltStep
 from torchlift.migrate.tuning import Tuner
 from torchlift.report.words.migration import held_back_text
 from torchlift.rewrite.policy import Policy
@@ -180,3 +181,18 @@ def test_a_lever_that_only_helped_beside_a_dropped_one_goes_too(tuned):
         compiled=lambda text: 1.5 if SCALARS in text else 1.0,
     )
     assert list(result.held) == ["compile-scalars"] and SHAPES not in result.text
+
+
+def test_a_rolled_back_fix_is_reported_even_if_a_lever_hides_its_finding(tmp_path):
+    path = write_files(tmp_path, {"a.py": TEXT}) / "a.py"
+    draft = Draft.of(open_workspace([tmp_path], ()), Policy(), 1)
+    spoilt, needless = draft.files[path].remaining
+    held = {
+        spoilt.key: HeldBack(spoilt, SpoiltStep(None)),
+        needless.key: HeldBack(needless, NoGain(Setback.NO_BREAK_GONE)),
+    }
+    fenced = replace(draft.files[path], text=TEXT.replace("def", "@torch.compiler.disable\ndef"), remaining=[])
+    migration = Migration(draft.files, [], held)
+    migration.move_to({path: fenced}, draft.project, draft.project)
+    (kept,) = migration.files[path].remaining
+    assert kept.key == spoilt.key and BRANCH in fenced.text.split("\n")[kept.start[0] - 1]

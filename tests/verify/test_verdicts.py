@@ -119,6 +119,38 @@ OTHERS = {
         Verdict.NOT_RUN,
         Compiled.NOT_RUN,
     ),
+    "compiled_arm_without_gradient": (
+        *pair("return x.sin() + x", f"return (x.sin().detach() if {IS_COMPILING}() else x.sin()) + x"),
+        Verdict.EQUAL,
+        Compiled.WRONG,
+    ),
+    "test_within_compiled_arm": (
+        *pair("return x.sin()", f"return (x.dim() >= 0 and x).sin() if {IS_COMPILING}() else x.sin()"),
+        Verdict.EQUAL,
+        Compiled.ONE_GRAPH,
+    ),
+    "classes_one_by_one": (
+        *(
+            function(
+                "total = x.sum() * 0\nfor i in range(1, 3):\n    is_own = y == i\n    if is_own.any():\n"
+                f"        total = total + x[:, i, 0, 0].sum() * x[:, i][is_own].{reduction}\nreturn total",
+                "x, y",
+            )
+            for reduction in ("sum()", "flatten().sum()")
+        ),
+        Verdict.EQUAL,
+        Compiled.BREAKS,
+    ),
+    "arms_joined": (
+        *pair(
+            "if x.sum() > 0:\n    y = x + 1\nelif flag:\n    y = x * 2\nelse:\n    y = x + 1\nreturn y",
+            "if flag and not x.sum() > 0:\n    y = x * 2\nelse:\n    y = x + 1\nreturn y",
+            function,
+            "x: torch.Tensor, flag: bool = True",
+        ),
+        Verdict.EQUAL,
+        Compiled.BREAKS,
+    ),
     "never_true": (*pair("return x.no() if 0 else x", "return x.nor() if 0 else x"), Verdict.NOT_RUN, Compiled.NOT_RUN),
     "stub_result": (
         *pair("import absent\nreturn absent.a", "import absent\nreturn absent.b"),

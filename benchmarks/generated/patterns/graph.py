@@ -436,6 +436,58 @@ PATTERNS = [
                 given = given[0]
         """,
     ),
+    Pattern(
+        "graph-settings-first",
+        "out = Switched($flag)(x) + y",
+        above="""
+        class Switched(nn.Module):
+            def __init__(self, flag):
+                super().__init__()
+                self.flag = flag
+
+            def forward(self, x):
+                $branch
+                return x
+        """,
+        flag=["True", "False", "None"],
+        setting=["self.flag", "not self.flag", "self.flag is None", "(self.flag or not self.training)"],
+        branch=[
+            "if x.sum() > 0 and $setting:\n    x = x[:1]",
+            "if x.sum() > 0 or $setting:\n    x = x[:1]",
+            "if x.sum() > 0 or x.min() < -1:\n    x = x[:1]\nelif $setting:\n    x = x * 2\nelse:\n    x = x[:1]",
+        ],
+    ),
+    Pattern(
+        "graph-squeezed-indices",
+        """
+        places = ($vector).nonzero().squeeze()
+        if $single:
+            places = places.$restored
+        out = y + x.flatten()[places].sum(0) * places.dim()
+        """,
+        vector=["x.flatten() > 0", "x.flatten() == x.max()", "x.flatten() > x.max()", "x[0] > 0"],
+        single=["places.dim() == 0", "places.numel() == 1"],
+        restored=["unsqueeze(0)", "view(1)", "reshape(-1)"],
+    ),
+    Pattern(
+        "graph-second-selection",
+        """
+        picked = x.masked_select($mask)
+        picked = picked.masked_select(picked < $limit)
+        out = y + picked.cumsum(0).sum()
+        """,
+        limit=["1", "y.max()", "y[:, :1]"],
+    ),
+    Pattern(
+        "graph-parameter",
+        "out = Remade()(x) + y",
+        above="""
+        class Remade(nn.Module):
+            def forward(self, x):
+                self.gain = nn.Parameter(torch.ones(()))
+                return x * self.gain
+        """,
+    ),
     Pattern("graph-suppress-errors", "out = x $sign y", above="torch._dynamo.config.suppress_errors = True"),
     Pattern(
         "graph-tensor-of-items",

@@ -10,6 +10,7 @@ from torchlift.analysis.project.dating import Dating
 from torchlift.analysis.project.files import Project
 from torchlift.rewrite.results import Diagnostic, FileResult, Key
 from torchlift.rewrite.rules import Proof
+from torchlift.source.tracking import nearest_line
 from torchlift.verify import (
     Contest,
     FunctionResult,
@@ -92,9 +93,21 @@ class Migration:
 
     def move_to(self, files: dict[Path, FileResult], verified: Project, final: Project) -> None:
         """To the version that has the lines for the compiler too."""
-        self.files = files
+        self.files = {path: self._with_rolled_back(file) for path, file in files.items()}
         for result in self.functions:
             follow_into(result, verified, final)
+
+    def _with_rolled_back(self, final: FileResult) -> FileResult:
+        """A lever may hide the finding of a fix that was rolled back, which the user must still hear of."""
+        earlier, known = self.files[final.path], {each.key for each in (*final.applied, *final.remaining)}
+        rolled_back = {key for key, each in self.held_back.items() if each.is_rolled_back}
+        hidden = [each for each in earlier.remaining if each.key in rolled_back - known]
+
+        def moved(position: tuple[int, int]) -> tuple[int, int]:
+            return nearest_line(position[0], earlier.text, final.text), position[1]
+
+        found = [replace(each, start=moved(each.start), end=moved(each.end)) for each in hidden]
+        return replace(final, remaining=[*final.remaining, *found])
 
     def drop_offers(self) -> None:
         """What was only there to be tried on the compiler is no finding, unless it was rolled back."""

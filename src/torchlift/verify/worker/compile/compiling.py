@@ -34,6 +34,7 @@ from ..sandbox import accelerator, precision
 from ..sandbox.failures import failure_of
 from .backend import CountingBackend, compute_as_eager, machine_fault, switched_off
 from .breaks import DynamoLog, read_break
+from .gradients import GradientCheck
 
 _BACKEND_FAILED = re.compile(r"^BackendCompilerFailed: backend=.* raised:\n")
 #: A counter recompiles in each call. State that the first call sets up recompiles only in the second.
@@ -80,14 +81,15 @@ def compile_report(subject: Subject, task: Compile) -> CompileReport | Unavailab
     if unavailable:
         return unavailable
     _configure(task.backend)
+    gradients = GradientCheck(any("is_compiling()" in each for each in subject.program.sources.values()))
     for scenario, calls in itertools.product(task.scenarios, (_CALLS, 1)):
         try:
-            eager = _observe(subject, scenario, calls, None, lambda: None)
+            eager = _observe(subject, scenario, calls, None, gradients, lambda: None)
         except BaseException as error:
             failure = subject.failure(error)
             continue
         half = None if task.backend in _SAME_KERNELS else _half_in(subject, scenario)
-        runs = {mode: _compiled_run(subject, scenario, calls, task.backend, mode) for mode in task.modes}
+        runs = {mode: _compiled_run(subject, scenario, calls, task.backend, mode, gradients) for mode in task.modes}
         return CompileReport(eager, runs, half)
     return failure
 
@@ -103,7 +105,12 @@ def _half_in(subject: Subject, scenario: Scenario) -> str | None:
 
 
 def _observe(
-    subject: Subject, scenario: Scenario, calls: int, compile_: Any, after_call: Callable[[], None]
+    subject: Subject,
+    scenario: Scenario,
+    calls: int,
+    compile_: Any,
+    gradients: GradientCheck,
+    after_call: Callable[[], None],
 ) -> Observation:
     """Only a module is called more than once."""
     values: Snapshot = {}
@@ -114,9 +121,12 @@ def _observe(
         call = subject.prepare(builder)
         function = compile_(call.function) if compile_ else call.function
         watch = DrawWatch(subject.device)
-        take(values, Where(Part.RESULT), call(function))
+        result = call(function)
+        take(values, Where(Part.RESULT), result)
         drew = watch.used(watch.next_draws())
         take(values, Where(Part.ALL_ARGUMENTS), [call.positional, call.named])
+        take_gradients = gradients.take_compiled if compile_ else gradients.take_eager
+        take_gradients(values, result, builder.leaves)
         after_call()
         # Code under `is_compiling()` runs nowhere else, and the state that it leaves shows only in later calls.
         for number in range(1, calls if isinstance(call.owner, torch.nn.Module) else 1):
@@ -128,7 +138,9 @@ def _observe(
     return Observation(values, drew=drew)
 
 
-def _compiled_run(subject: Subject, scenario: Scenario, calls: int, backend_name: str, mode: Mode) -> CompiledRun:
+def _compiled_run(
+    subject: Subject, scenario: Scenario, calls: int, backend_name: str, mode: Mode, gradients: GradientCheck
+) -> CompiledRun:
     backend, unavailable = CountingBackend(backend_name), None
     compiled = partial(subject.compile, backend=backend, fullgraph=mode is Mode.FULLGRAPH)
     logged: list[Break | Recompile] = []
@@ -140,7 +152,7 @@ def _compiled_run(subject: Subject, scenario: Scenario, calls: int, backend_name
 
     try:
         with DynamoLog(subject.project, logged.append):
-            record: Record = _observe(subject, scenario, calls, compiled, count)
+            record: Record = _observe(subject, scenario, calls, compiled, gradients, count)
     except BaseException as error:
         record, unavailable = subject.failure(error), machine_fault(error)
         logged[:] = [read_break(_BACKEND_FAILED.sub("", f"{type(error).__name__}: {error}"), subject.project)]

@@ -204,7 +204,7 @@ class _Calls:
         tracked = self._tracked_outputs()
         for leaf in self.builder.leaves.values():
             leaf.grad = None
-        upstream = [_upstream(each, number) for number, each in enumerate(tracked)]
+        upstream = [upstream_for(each, number) for number, each in enumerate(tracked)]
         with tracing.resumed():
             torch.autograd.backward(tracked, upstream)
         for where, leaf in self.builder.leaves.items():
@@ -239,7 +239,7 @@ def _run(subject: Subject, call: Call) -> Any:
     return call(scripted)
 
 
-def _upstream(output: Any, number: int) -> Any:
+def upstream_for(output: Any, number: int) -> Any:
     """Other weights for each output, so that two which swapped their gradients do not cancel out."""
     weights = np.cos(np.arange(output.numel()) * 1.7 + 0.5 + number % 7 / 10).astype("float32")
     with unwatched():
