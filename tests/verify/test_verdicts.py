@@ -9,6 +9,13 @@ from torchlift.verify import Compiled, Device, Verdict
 from torchlift.verify.worker.protocol.replies import Mode
 
 IS_COMPILING = "torch.compiler.is_compiling" if TORCH >= (2, 4) else "torch._dynamo.is_compiling"
+#: Its arm runs only if `y` holds labels, with one dimension fewer than `x`.
+BY_CLASS = """total = x.sum() * 0
+for i in range(1, 3):
+    scores, is_own = x[:, i, :, :], y == i
+    if is_own.sum() > 0:
+        total = total + scores[is_own].{}
+return total"""
 
 
 def optional_layer(body):
@@ -130,14 +137,7 @@ OTHERS = {
         Compiled.ONE_GRAPH,
     ),
     "classes_one_by_one": (
-        *(
-            function(
-                "total = x.sum() * 0\nfor i in range(1, 3):\n    is_own = y == i\n    if is_own.any():\n"
-                f"        total = total + x[:, i, 0, 0].sum() * x[:, i][is_own].{reduction}\nreturn total",
-                "x, y",
-            )
-            for reduction in ("sum()", "flatten().sum()")
-        ),
+        *pair(*(BY_CLASS.format(each) for each in ("sum()", "flatten().sum()")), function, "x, y"),
         Verdict.EQUAL,
         Compiled.BREAKS,
     ),
