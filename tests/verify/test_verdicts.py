@@ -137,7 +137,11 @@ OTHERS = {
         Compiled.ONE_GRAPH,
     ),
     "classes_one_by_one": (
-        *pair(*(BY_CLASS.format(each) for each in ("sum()", "flatten().sum()")), function, "x, y"),
+        *pair(
+            *(BY_CLASS.format(each) for each in ("sum()", "flatten().sum()")),
+            function,
+            "x: torch.Tensor, y: torch.Tensor",
+        ),
         Verdict.EQUAL,
         Compiled.BREAKS,
     ),
