@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from torchlift.api import Context, dotted, find, frames, function_of, literal, parent
+from torchlift.api import Context, ancestors, dotted, find, frames, function_of, literal, parent
 
 
 def origins(node: ast.expr, context: Context, depth: int = 5) -> list[ast.expr]:
@@ -54,6 +54,10 @@ def _default(parameter: ast.arg) -> ast.expr | None:
 
 def class_around(node: ast.AST) -> ast.ClassDef | None:
     return next((each for each in frames(node) if isinstance(each, ast.ClassDef)), None)
+
+
+def outermost_statement(node: ast.expr) -> ast.stmt:
+    return [each for each in ancestors(node) if isinstance(each, ast.stmt)][-1]
 
 
 def lineage(owner: ast.ClassDef, context: Context) -> list[ast.ClassDef]:

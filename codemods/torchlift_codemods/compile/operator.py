@@ -25,6 +25,7 @@ from torchlift.api import (
     rule,
     vocabulary,
 )
+from torchlift_codemods._origins import outermost_statement
 from torchlift_codemods.compile._host_code import HostCode, host_code
 from torchlift_codemods.graph._syntax import is_scripted
 
@@ -69,7 +70,7 @@ def compile_operator(made: ast.Call, context: Context) -> Finding | None:
 class _Extraction:
     def __init__(self, made: ast.Call, work: HostCode, function: ast.AST, context: Context) -> None:
         self.made, self.work, self.context = made, work, context
-        self.holder = [each for each in ancestors(made) if isinstance(each, ast.stmt)][-1]
+        self.holder = outermost_statement(made)
         named = [each.name for each in (*reversed([*ancestors(function)]), function) if hasattr(each, "name")]
         words = [_snake_case(each) for each in named if each not in ("forward", "__call__")]
         self.name = context.unused_name([f"_{'_'.join(words)}"], self.holder)

@@ -43,8 +43,7 @@ def graph_check(node: ast.Assert | ast.If, context: Context) -> Finding | None:
     if has_fixed_text and not isinstance(node.test, ast.BoolOp) and is_tensor(node.test, context):
         return None
     message = "a check on a tensor's values breaks the graph"
-    is_caught = any(isinstance(above, ast.Try) and above.handlers for above in frames(node))
-    rewritten = None if is_caught or not context.is_pure(node.test) else _rewritten(node, has_fixed_text, context)
+    rewritten = None if is_caught(node) or not context.is_pure(node.test) else _rewritten(node, has_fixed_text, context)
     if rewritten is None:
         advice = "put it under `if not torch.compiler.is_compiling():`, or use `torch._assert_async`"
         return Finding(f"{message}; {advice}", Severity.GRAPH_BREAK)
@@ -103,3 +102,8 @@ def fixed_text(node: ast.AST | None) -> str:
         each if each.isalnum() or each in " .,:;!?()[]<>=+-*/_`" else " " for each in text.replace("{}", "...")
     )
     return f'"{" ".join(plain.split()) or "a check failed"}"'
+
+
+def is_caught(check: ast.stmt) -> bool:
+    """A handler may wait for the check's own error, which a compiled check does not raise."""
+    return any(isinstance(above, ast.Try) and above.handlers for above in frames(check))

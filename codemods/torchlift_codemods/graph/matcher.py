@@ -1,7 +1,8 @@
 import ast
 from dataclasses import replace as changed
 
-from torchlift.api import Context, Cost, Finding, Severity, ancestors, code, function_of, insert_before, replace, rule
+from torchlift.api import Context, Cost, Finding, Severity, code, function_of, insert_before, replace, rule
+from torchlift_codemods._origins import outermost_statement
 from torchlift_codemods.graph._syntax import graph_fix
 
 _OPERATOR = """# The compiler cannot look inside SciPy, so the solver is an operator whose result has a known size.
@@ -50,7 +51,7 @@ def graph_matcher(call: ast.Call, context: Context) -> Finding | None:
     if function is None or any("custom_op" in ast.unparse(each) for each in function.decorator_list):
         return None
     message = "SciPy's matcher breaks the graph"
-    holder = [each for each in ancestors(call) if isinstance(each, ast.stmt)][-1]
+    holder = outermost_statement(call)
     if len(call.args) != 1 or call.keywords or not isinstance(holder, ast.FunctionDef | ast.ClassDef):
         return Finding(f"{message}; wrap it in `torch.library.custom_op`", Severity.GRAPH_BREAK)
     name = context.unused_name(["assignment", "solve_assignment"], holder)

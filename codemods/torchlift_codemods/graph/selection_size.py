@@ -11,7 +11,6 @@ from torchlift.api import (
     call_taking,
     code,
     contains,
-    frames,
     last_name,
     method_call,
     move_before,
@@ -23,7 +22,7 @@ from torchlift.api import (
 )
 from torchlift_codemods.graph._selected import selection
 from torchlift_codemods.graph._syntax import builtin, graph_fix, guard_fix, is_scripted
-from torchlift_codemods.graph.check import ASSERTED, fixed_text, raises_only
+from torchlift_codemods.graph.check import ASSERTED, fixed_text, is_caught, raises_only
 
 
 @rule(ast.If, if_text=r"len\(|numel\(|nelement\(|size\(|shape\[", cost=Cost.HIGH)
@@ -81,8 +80,7 @@ def graph_selection_size(branch: ast.If, context: Context) -> Finding | None:
 def _as_check(statement: ast.Assign, branch: ast.If, mask: ast.expr) -> Fix | None:
     """Where only the error's text shows the selection, compiled code need not make it."""
     block = block_of(branch)
-    is_caught = any(isinstance(above, ast.Try) and above.handlers for above in frames(branch))
-    if is_caught or block.index(branch) != block.index(statement) + 1:
+    if is_caught(branch) or block.index(branch) != block.index(statement) + 1:
         return None
     template = "if torch.compiler.is_compiling():\n    torch._assert_async(~$mask.any(), $text)\nelse:\n    $both"
     both: list[ast.stmt] = [statement, branch]

@@ -19,6 +19,7 @@ from torchlift.api import (
     replace,
     rule,
 )
+from torchlift_codemods._origins import outermost_statement
 
 _REGISTRATIONS = ("register_fake", "impl_abstract")
 
@@ -54,7 +55,7 @@ def operators_fake_kernel(call: ast.Call, context: Context) -> Finding | None:
     is_direct = (context.resolve(call.func) or "").startswith("torch.ops.")
     if not operator.body or (operator.is_composite and not is_direct):
         return Finding(f"{message}; write one with `torch.library.register_fake`", Severity.GRAPH_BREAK)
-    holder = [each for each in ancestors(call) if isinstance(each, ast.stmt)][-1]
+    holder = outermost_statement(call)
     if operator.is_composite:
         name, changes = _wrapped(operator, calls, holder, context)
     else:

@@ -38,7 +38,7 @@ from ..protocol.jobs import (
 )
 from ..protocol.rehearsals import STAGING, Liberty, Staging
 from ..rehearse.stage import Stage, for_the_stage
-from ..sandbox import accelerator, precision, stubs
+from ..sandbox import accelerator, precision, stubs, tracing
 from ..sandbox.devices import FakeCuda, FunctionMode
 from ..sandbox.failures import failure_of, place_of
 from ..sandbox.fills import RememberedFills
@@ -229,11 +229,12 @@ class Subject:
 
         entries: Counter[CodeType] = Counter()
         self.executed, self.layers_entered = set(), 0
-        sys.settrace(on_call)
-        try:
-            yield
-        finally:
-            sys.settrace(None)
+        with tracing.paused_for_libraries(self.project + os.sep):
+            sys.settrace(on_call)
+            try:
+                yield
+            finally:
+                sys.settrace(None)
 
     @contextlib.contextmanager
     def _trial(self) -> Iterator[Callable[[], None]]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from importlib.machinery import SourceFileLoader
 from typing import Any, Iterator
+from unittest import mock
 
 _paused_tracers: list[Any] = []
 
@@ -28,3 +30,14 @@ def resumed() -> Iterator[None]:
         yield
     finally:
         sys.settrace(before)
+
+
+def paused_for_libraries(project: str) -> Any:
+    """A context in which a module from outside that folder is imported without tracing."""
+    load = SourceFileLoader.exec_module
+
+    def load_paused(loader: SourceFileLoader, module: Any) -> None:
+        with contextlib.nullcontext() if loader.path.startswith(project) else paused():
+            load(loader, module)
+
+    return mock.patch.object(SourceFileLoader, "exec_module", load_paused)
