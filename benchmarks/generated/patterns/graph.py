@@ -479,6 +479,36 @@ PATTERNS = [
         limit=["1", "y.max()", "y[:, :1]"],
     ),
     Pattern(
+        "graph-tensor-index",
+        """
+        out = x * 1
+        for i in range(x.size(0)):
+            k = $label
+            $use
+        """,
+        label=["int(y[i].argmax())", "y[i].argmin().item()", "int(y[i, 0] > 0)"],
+        use=[
+            "out[i, k] = x[i, k] * 2",
+            "out[i, k] += x[0, k].abs()",
+            "old = out[i, k]\nout[i, k] = 0\nout[i, 0] = old",
+            "out[:, k] = x[:, 0]",
+            "out[i, k].mul_(2)",
+            "out = out + x.t()[k].sum(0)",
+            "out = out + torch.stack([x[i, k], x[0, 0]]).sum()",
+        ],
+    ),
+    Pattern(
+        "graph-random-rounds",
+        """
+        out = x * 1
+        for _ in range(random.randint($least, 3)):
+            out = $step
+        """,
+        above="import random",
+        least=["0", "2"],
+        step=["out * 2 + y", "out.abs().sqrt()", "out + torch.rand(())"],
+    ),
+    Pattern(
         "graph-parameter",
         "out = Remade()(x) + y",
         above="""
