@@ -202,3 +202,27 @@ def test_a_variable_that_only_a_loop_assigns_is_copied_for_cond():
     )
     old, new = load(result.original)["f"], load(result.text)["f"]
     torch.testing.assert_close(behaviour(whole(new), []), behaviour(old, []))
+
+
+def test_a_label_kept_as_a_tensor_still_casts_what_is_written():
+    result = rewritten(
+        """
+        def f(x: torch.Tensor):
+            out = torch.zeros(2, 4)
+            place = int(x.argmax())
+            out[0, place] = x[place].double() * 2
+            return out
+        """
+    )
+    assert "int(" not in result.text
+    torch.testing.assert_close(behaviour(load(result.text)["f"]), behaviour(load(result.original)["f"]))
+
+
+def test_a_label_that_may_index_a_list_stays_a_number():
+    text = """
+        class Net(nn.Module):
+            def forward(self, levels, scores):
+                best = int(scores.argmax())
+                return levels[best] * 2
+    """
+    assert "view(1)" not in rewritten(text).text

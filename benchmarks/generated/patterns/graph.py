@@ -491,6 +491,7 @@ PATTERNS = [
             "out[i, k] = x[i, k] * 2",
             "out[i, k] += x[0, k].abs()",
             "old = out[i, k]\nout[i, k] = 0\nout[i, 0] = old",
+            "out[i, k] = x[i, k].double()",
             "out[:, k] = x[:, 0]",
             "out[i, k].mul_(2)",
             "out = out + x.t()[k].sum(0)",

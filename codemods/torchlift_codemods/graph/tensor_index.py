@@ -18,7 +18,8 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods._shared import receiver
-from torchlift_codemods.graph._conditions import reads_tensor
+from torchlift_codemods.graph._conditions import is_backed, reads_tensor
+from torchlift_codemods.graph._dtypes import dtype_of, have_one_dtype
 from torchlift_codemods.graph._syntax import builtin, graph_fix, is_scripted, operation
 
 _NOTE = "the index stays a tensor, on its own device"
@@ -33,14 +34,14 @@ def graph_tensor_index(read: ast.Call, context: Context) -> Finding | None:
             shifted = scores.clone()
             for row in range(scores.size(0)):
                 label = int(labels[row].sum() > 0)
-                shifted[row, label] = scores[row, label].cos() - scores[row].max()
+                shifted[row, label] = scores[row, label].cos()
             return shifted
     After (unsafe):
         def margins(scores: torch.Tensor, labels: torch.Tensor):
             shifted = scores.clone()
             for row in range(scores.size(0)):
                 label = (labels[row].sum() > 0).long().view(1)
-                shifted[row, label] = scores[row, label].squeeze(0).cos() - scores[row].max()
+                shifted[row, label] = scores[row, label].squeeze(0).cos()
             return shifted
     """
     match parent(read):
@@ -61,14 +62,35 @@ def graph_tensor_index(read: ast.Call, context: Context) -> Finding | None:
         return None  # that break comes first, and its fix needs a plain index
     changes: list[Change] = [replace(read, "$x.long().view(1)", x=source)]
     for reader, item in zip(readers, items, strict=True):
-        if not context.value(item.value).probably(Kind.TENSOR) or not _leads(reader, item, context):
+        own = _adapted(item, context) if _is_of_tensor(item, context) and _leads(reader, item, context) else None
+        if own is None:
             return None
-        if isinstance(item.ctx, ast.Load):
-            if not _is_consumed(item, context):
-                return None
-            if not _is_squeezed(item):
-                changes.append(replace(item, "$x.squeeze(0)", x=item))
+        changes += own
     return Finding("reading an index into Python breaks the graph", Severity.GRAPH_BREAK, graph_fix(changes, _NOTE))
+
+
+def _adapted(item: ast.Subscript, context: Context) -> list[Change] | None:
+    if isinstance(item.ctx, ast.Load):
+        if not _is_consumed(item, context):
+            return None
+        return [] if _is_squeezed(item) else [replace(item, "$x.squeeze(0)", x=item)]
+    match parent(item):
+        case ast.AugAssign():
+            return []
+        case ast.Assign([_], value) if context.value(value).only(Kind.NUMBER):
+            return []
+        case ast.Assign([_], value) if context.value(value).probably(Kind.TENSOR):
+            # A write at a plain index casts, and one at a tensor raises.
+            if have_one_dtype(dtype_of(value, context), dtype_of(item.value, context)):
+                return []
+            return [replace(value, "$x.to($base.dtype)", x=value, base=item.value)]
+    return None
+
+
+def _is_of_tensor(item: ast.Subscript, context: Context) -> bool:
+    """A list takes a tensor for an index too, and would lose a dimension of its element."""
+    base = context.value(item.value)
+    return base.probably(Kind.TENSOR) and (isinstance(item.slice, ast.Tuple) or is_backed(base))
 
 
 def _indexed_with(index: ast.expr) -> ast.Subscript | None:
