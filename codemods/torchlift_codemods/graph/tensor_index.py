@@ -41,7 +41,7 @@ def graph_tensor_index(read: ast.Call, context: Context) -> Finding | None:
             shifted = scores.clone()
             for row in range(scores.size(0)):
                 label = (labels[row].sum() > 0).long().view(1)
-                shifted[row, label] = scores[row, label].squeeze(0).cos()
+                shifted[row, label] = scores[row, label].squeeze(0).cos().to(shifted.dtype)
             return shifted
     """
     match parent(read):
