@@ -453,6 +453,7 @@ PATTERNS = [
         setting=["self.flag", "not self.flag", "self.flag is None", "(self.flag or not self.training)"],
         branch=[
             "if x.sum() > 0 and $setting:\n    x = x[:1]",
+            "if x.sum() > 0:\n    return x\nif $setting:\n    return x[:1]",
             "if x.sum() > 0 or $setting:\n    x = x[:1]",
             "if x.sum() > 0 or x.min() < -1:\n    x = x[:1]\nelif $setting:\n    x = x * 2\nelse:\n    x = x[:1]",
         ],

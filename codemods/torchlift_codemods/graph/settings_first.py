@@ -1,10 +1,12 @@
 import ast
 
 from torchlift.api import (
+    Change,
     Context,
     Cost,
     Finding,
     Severity,
+    block_of,
     code,
     dotted,
     last_name,
@@ -52,13 +54,8 @@ def graph_settings_first(branch: ast.If, context: Context) -> Finding | None:
     test = branch.test
     if not may_read_tensor(test, context) or not context.may_be_compiled(branch) or not context.is_pure(test):
         return None
-    match branch.orelse:
-        case [ast.If(setting, other, same)] if same_tree(branch.body, same) and _is_setting(setting, context):
-            if not reads_tensor(test, context):
-                return None
-            template = "if $setting and not $test:\n    $other\nelse:\n    $body"
-            change = replace(branch, template, setting=setting, test=test, other=other, body=branch.body)
-            return Finding(_MESSAGE, Severity.GRAPH_BREAK, graph_fix([change], _NOTE))
+    if (joined := _with_arms_joined(branch, context)) and reads_tensor(test, context):
+        return Finding(_MESSAGE, Severity.GRAPH_BREAK, graph_fix(joined, _NOTE))
     parts = test.values if isinstance(test, ast.BoolOp) else []
     settings = [each for each in parts if _is_setting(each, context)]
     ordered = [*settings, *(each for each in parts if each not in settings)]
@@ -67,8 +64,25 @@ def graph_settings_first(branch: ast.If, context: Context) -> Finding | None:
     if not any(reads_tensor(each, context) for each in parts[: parts.index(settings[-1])]):
         return None
     holes = {f"part{index}": part for index, part in enumerate(ordered)}
-    joined = code((" and " if isinstance(test.op, ast.And) else " or ").join(f"${each}" for each in holes), **holes)
-    return Finding(_MESSAGE, Severity.GRAPH_BREAK, graph_fix([replace(test, joined)], _NOTE))
+    chain = code((" and " if isinstance(test.op, ast.And) else " or ").join(f"${each}" for each in holes), **holes)
+    return Finding(_MESSAGE, Severity.GRAPH_BREAK, graph_fix([replace(test, chain)], _NOTE))
+
+
+def _with_arms_joined(branch: ast.If, context: Context) -> list[Change] | None:
+    """Where the setting only chooses between another arm and the tensor's own, whether by `elif` or by returning."""
+    match branch.orelse:
+        case [ast.If(setting, other, same)] if same_tree(branch.body, same) and _is_setting(setting, context):
+            template = "if $setting and not $test:\n    $other\nelse:\n    $body"
+            return [replace(branch, template, setting=setting, test=branch.test, other=other, body=branch.body)]
+    if branch.orelse or not isinstance(branch.body[-1], ast.Return):
+        return None
+    block = block_of(branch)
+    match block[block.index(branch) + 1 :]:
+        case [ast.If(setting, [*_, ast.Return()], []) as second, *same] if same_tree(branch.body, same):
+            if _is_setting(setting, context):
+                template = "if $setting and not $test:\n    $other"
+                return [replace([branch, second], template, setting=setting, test=branch.test, other=second.body)]
+    return None
 
 
 def _is_setting(test: ast.expr, context: Context) -> bool:
