@@ -16,7 +16,7 @@ from torchlift.report.words.program import command_text, facts, headline
 from torchlift.report.words.speed import speed_account
 from torchlift.report.words.verdicts import advice_text, example_text, note_texts, reason_text, reason_with_input
 from torchlift.rewrite.results import Diagnostic
-from torchlift.rewrite.rules import FixClass
+from torchlift.rewrite.rules import FixClass, Severity
 from torchlift.verify import Compiled, Device, Extent, FunctionResult, SpeedResult, Verdict
 
 _EXAMPLES_SHOWN = 2
@@ -27,6 +27,7 @@ class VerdictSummary(Summary):
         yield from self._program()
         yield from self._speed()
         yield from self._changes()
+        yield from self._for_compiler()
         yield from self._verdicts()
         yield from self._not_kept()
         yield from self._invitation()
@@ -57,6 +58,21 @@ class VerdictSummary(Summary):
         for title, entries in account.lists.items():
             yield from self._section(title, entries, whole=True)
         yield Line()
+
+    def _for_compiler(self) -> Iterator[Line]:
+        """A verdict is about eager runs, so what these fixes do to compiled ones is said apart, once for each kind."""
+        if not (self.outcome.survey or self.outcome.speed):
+            return
+        alike: dict[tuple[str, str], list[Diagnostic]] = {}
+        for fix in self.outcome.applied:
+            if fix.severity is Severity.GRAPH_BREAK and fix.fix_class is FixClass.UNSAFE and not fix.setting:
+                alike.setdefault((fix.rule, fix.note), []).append(fix)
+        entries = [
+            self._made(first) + (f" (and {counted(len(others), 'more place')})" if others else "")
+            for first, *others in alike.values()
+            if first.note
+        ]
+        yield from self._section("Made for the compiler; lines as they were", entries)
 
     def _invitation(self) -> Iterator[Line]:
         """Many faults show only in a run, so verdicts on functions must not pass for one on the program."""
