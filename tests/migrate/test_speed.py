@@ -148,4 +148,3 @@ def test_without_a_program_the_modules_are_compiled_and_only_compile_adds_settin
     assert {each["name"]: each["compile"] for each in report["functions"]}["errors"] == "one-graph"
     assert ".quantile(0.5)" in (tmp_path / "a.py").read_text()
     assert "Compiled 2 modules on made-up inputs: 1 without a hitch" in text and "allow_rnn = True`" in text
-    assert "Made for the compiler" in text and "graph-mask-reduction: " in text

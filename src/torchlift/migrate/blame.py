@@ -53,8 +53,16 @@ class _Inquiry:
     def _within(self, fixes: list[Diagnostic], functions: set[FunctionKey]) -> list[Diagnostic]:
         return [fix for fix in fixes if self.draft.function_of(fix) in functions]
 
+    def _without(self, fixes: Sequence[Diagnostic]) -> Draft:
+        """Rewriting all of a long file for each step would take longer than all the runs."""
+        path, unneeded = self.result.path, self.result.unneeded
+        is_alone = self.draft.workspace.sources.neighbourhood(path) <= {path}
+        if is_alone and unneeded and not any(fix.is_for_python2 for fix in self.draft.files[path].applied):
+            return self.draft.sketch_without(fixes, path, unneeded)
+        return self.draft.without(fixes)
+
     def _differs_without(self, fixes: Sequence[Diagnostic]) -> bool:
-        result, draft = self.result, self.draft.without(fixes)
+        result, draft = self.result, self._without(fixes)
         comparison = draft.comparison(self.verifier)
         units = [unit for unit in draft.units(comparison, [result.path]) if unit.name == result.name]
         if not units and result.extent is Extent.FUNCTION:  # its text is as it was, but not what it calls

@@ -69,12 +69,16 @@ class Draft:
         return self.under(self._denying(fixes), {fix.path for fix in fixes})
 
     def project_without(self, fix: Diagnostic, unneeded: set[str]) -> Project:
-        """Only the fix's file is rewritten, and not its `unneeded` definitions: this is asked for fix after fix."""
+        """And without those that make the same setting, or are of its group."""
         same_setting = [each for each in self.files[fix.path].applied if fix.setting and each.setting == fix.setting]
         same_group = [each for each in self.files[fix.path].applied if fix.group and each.group == fix.group]
-        policy, texts = self._denying([fix, *same_setting, *same_group]), new_texts(self.files)
-        undone = rewrite(self.original.project, [fix.path], self.workspace.rules, policy, texts, unneeded)
-        return replace(self, files=self.files | undone).project
+        return self.sketch_without([fix, *same_setting, *same_group], fix.path, unneeded).project
+
+    def sketch_without(self, fixes: Collection[Diagnostic], path: Path, unneeded: set[str]) -> Draft:
+        """For one question about one file, in which the `unneeded` definitions get no fixes at all."""
+        policy, texts = self._denying(fixes), new_texts(self.files)
+        undone = rewrite(self.original.project, [path], self.workspace.rules, policy, texts, unneeded)
+        return replace(self, policy=policy, files=self.files | undone)
 
     def _denying(self, fixes: Iterable[Diagnostic]) -> Policy:
         return replace(self.policy, denied=self.policy.denied | {fix.key for fix in fixes})

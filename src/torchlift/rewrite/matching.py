@@ -13,7 +13,7 @@ from typing import Any
 from torchlift import __version__
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.names import Names
-from torchlift.analysis.syntax.tree import Module, ancestors, last_name, module_of
+from torchlift.analysis.syntax.tree import Module, last_name, module_of
 from torchlift.errors import FileError
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.ignore_comments import IgnoreComments
@@ -47,7 +47,8 @@ def find_matches(
     A rule that raises costs that one finding, and adds to `errors`.
     """
     context, ignore_comments = Context(inference, module), IgnoreComments(module)
-    skipped = {each for each in module.tree.body if getattr(each, "name", None) in skip}
+    definitions = (each for each in module.tree.body if getattr(each, "name", None) in skip)
+    skipped = {line for each in definitions for line in _lines_of(each)}
     has_run = inference.project.sources.observed.has_run
     matches = []
     for rule in sorted(rules, key=lambda rule: rule.cost):
@@ -56,11 +57,16 @@ def find_matches(
         own_types = [kind for kind in rule.node_types if kind not in seen_types] if is_due else []
         nodes = [*_candidates(inference.names, module, rule, own_types), *chain(*map(module.nodes, seen_types))]
         if skipped:
-            nodes = [node for node in nodes if skipped.isdisjoint([node, *ancestors(node)])]
+            nodes = [node for node in nodes if getattr(node, "lineno", 0) not in skipped]
         for node, finding in _findings(rule, nodes, context, errors).items() if nodes else ():
             if fitting := fitted(finding, rule, inference.project.sources.target_torch):
                 matches.append(_match(rule, fitting, fitting.at or node, module, ignore_comments))
     return outer_first([each for each in matches if with_ignored or not each.is_ignored])
+
+
+def _lines_of(definition: ast.stmt) -> range:
+    first = min(each.lineno for each in (definition, *getattr(definition, "decorator_list", ())))
+    return range(first, (definition.end_lineno or first) + 1)
 
 
 def _findings(rule: Rule, nodes: list[ast.AST], context: Context, errors: list[FileError]) -> dict[ast.AST, Finding]:

@@ -23,7 +23,7 @@ def follow_line(line: int, old: str, new: str) -> set[int]:
     """The lines of `new` that hold what is left of this line of `old`."""
     if old == new:
         return {line}
-    before, after = Lines(old), Lines(new)
+    before, after = _lines(old), _lines(new)
     if line > len(before.starts):
         return set()
     first = before.starts[line - 1]
@@ -33,8 +33,16 @@ def follow_line(line: int, old: str, new: str) -> set[int]:
 
 def nearest_line(line: int, old: str, new: str) -> int:
     """Where this line of `old` is in `new`; or, if it is gone, where the next one is that is left."""
-    later = (follow_line(each, old, new) for each in range(line, len(Lines(old).starts) + 1))
+    if old == new:
+        return line
+    later = (follow_line(each, old, new) for each in range(line, len(_lines(old).starts) + 1))
     return min(next(filter(None, later), {line}))
+
+
+@lru_cache(maxsize=16)
+def _lines(text: str) -> Lines:
+    """Fix after fix is followed through the same two texts."""
+    return Lines(text)
 
 
 @lru_cache(maxsize=64)

@@ -96,6 +96,8 @@ class _FunctionCheck:
         self.counted: list[Evidence] = []
         self.why_not_whole: Shortfall | None = None
         self.whole_run: WholeRun | None = None
+        #: What a call of the function itself, or through each caller, has no use for.
+        self.unneeded: dict[str | None, set[str]] = {}
 
     def run(self) -> None:
         if self.unit.old is None or self.unit.new is None:
@@ -143,6 +145,7 @@ class _FunctionCheck:
             self.why_not_whole = self.why_not_whole or Obstacle.OTHER_INTERFACE
             return
         through = None if name == self.unit.name else name
+        self.unneeded[through] = target.unneeded
         evidence = run_side_by_side(self.session, target, given)
         if through is None and is_about_form(evidence.counterexample):
             lenient = run_side_by_side(self.session, replace(target, callers_agree=True), given)
@@ -274,6 +277,7 @@ class _FunctionCheck:
         result.reason = Differs(counterexample, statement)
         result.device = counterexample.device if counterexample.device.is_accelerator else Device.CPU
         result.reached = self._reached(evidence)
+        result.unneeded = self.unneeded.get(result.through if extent is Extent.FUNCTION else None, set())
         if evidence.is_inherited:
             result.notes.add(Caveat.INHERITED)
 

@@ -127,6 +127,8 @@ class FunctionResult:
     confirmations: list[Confirmation] = field(default_factory=list)
     #: The other functions that ran with it.
     reached: set[FunctionKey] = field(default_factory=set)
+    #: The top-level definitions of its file that have no part in that difference.
+    unneeded: set[str] = field(default_factory=set)
     #: It differs from the old PyTorch's result with or without this change.
     is_inherited: bool = False
     old_text: str = ""
