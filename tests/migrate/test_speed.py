@@ -125,6 +125,12 @@ MODULES = source(
             return x
 
 
+    def doubled(x: torch.Tensor):
+        if x.sum() > 0:
+            x = x * 2
+        return x.sin()
+
+
     def errors(estimate: torch.Tensor, truth: torch.Tensor):
         error = (estimate - truth).abs().float()
         near, far = error[truth < 0], error[truth > 0]
@@ -148,3 +154,4 @@ def test_without_a_program_the_modules_are_compiled_and_only_compile_adds_settin
     assert {each["name"]: each["compile"] for each in report["functions"]}["errors"] == "one-graph"
     assert ".quantile(0.5)" in (tmp_path / "a.py").read_text()
     assert "Compiled 2 modules on made-up inputs: 1 without a hitch" in text and "allow_rnn = True`" in text
+    assert "graph-branch: both arms now run" in text.partition("Made for the compiler")[2]
