@@ -15,12 +15,12 @@ def graph_second_selection(call: ast.Call, context: Context) -> Finding | None:
         def pull(scores: torch.Tensor):
             near = scores.masked_select(scores > 0)
             near = near.masked_select(near < 1)
-            return near.sort()[0].cumsum(0).sum()
+            return near.sort()[0].sum()
     After (unsafe):
         def pull(scores: torch.Tensor):
             near = scores.masked_select(scores > 0)
             near = near[near < 1]
-            return near.sort()[0].cumsum(0).sum()
+            return near.sort()[0].sum()
     """
     match selection(call, context):
         case (ast.Name() as vector, ast.Compare(left, [_], [limit]) as mask) if same_tree(left, vector):

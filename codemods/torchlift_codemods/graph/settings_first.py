@@ -38,7 +38,7 @@ def graph_settings_first(branch: ast.If, context: Context) -> Finding | None:
 
             def forward(self, x):
                 if x.abs().max() > 1 and self.clips:
-                    x = x[:, :1]
+                    self.peak = x.max()
                 return x.relu()
     After (unsafe):
         class Clipped(nn.Module):
@@ -48,7 +48,7 @@ def graph_settings_first(branch: ast.If, context: Context) -> Finding | None:
 
             def forward(self, x):
                 if self.clips and x.abs().max() > 1:
-                    x = x[:, :1]
+                    self.peak = x.max()
                 return x.relu()
     """
     test = branch.test

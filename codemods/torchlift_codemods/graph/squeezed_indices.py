@@ -14,7 +14,7 @@ def graph_squeezed_indices(branch: ast.If, context: Context) -> Finding | None:
     Before:
         def rows(x: torch.Tensor):
             kept = (x.flatten() > 1).nonzero().squeeze()
-            if kept.dim() == 0:
+            if kept.numel() == 1:
                 kept = kept.unsqueeze(0)
             return x.flatten()[kept]
     After (unsafe):

@@ -30,5 +30,5 @@ ARRIVALS = (
     Arrival("torch.cond(", (2, 6)),
     Arrival("torch.serialization.safe_globals", (2, 6)),
     Arrival("allow_unspec_int_on_nn_module", (2, 6)),
-    Arrival("graph_break_on_nn_param_ctor", (2, 9)),
+    Arrival("graph_break_on_nn_param_ctor", (2, 13)),
 )
