@@ -145,6 +145,23 @@ OTHERS = {
         Verdict.EQUAL,
         Compiled.BREAKS,
     ),
+    "longer_list_than_callers_pass": (
+        *(
+            function(f"if len(xs) < 2:\n    return xs[0].sin()\nreturn {each}", "xs")
+            + "def g(x: torch.Tensor):\n    return f([x])\n"
+            for each in ("xs[0] + xs[1]", "xs[1] + xs[0]")
+        ),
+        Verdict.EQUAL,
+        Compiled.ONE_GRAPH,
+    ),
+    "tensor_where_callers_seem_to_pass_a_dict": (
+        *(
+            function(f"return {each}", "x") + "def g():\n    return f({})\n"
+            for each in ("x.sin() * x.size(0)", "x.size(0) * x.sin()")
+        ),
+        Verdict.EQUAL,
+        Compiled.ONE_GRAPH,
+    ),
     "arms_joined": (
         *pair(
             "if x.sum() > 0:\n    y = x + 1\nelif flag:\n    y = x * 2\nelse:\n    y = x + 1\nreturn y",

@@ -163,7 +163,8 @@ class HintFinder:
 
     def _suggest(self, slot: str, value: Value, uses: Sequence[ast.AST], depth: int) -> list[Hint]:
         known = self._by_value(slot, value, uses, depth)
-        if known and not value.may_be(Kind.UNKNOWN | Kind.BATCH | Kind.OBJECT) and value.certainty > Certainty.ASSUMED:
+        is_open = value.may_be(Kind.UNKNOWN | Kind.BATCH | Kind.OBJECT) or _is_contradicted(known, uses)
+        if known and not is_open and value.certainty > Certainty.ASSUMED:
             return [replace(hint, is_sure=True) for hint in known]
         guessed = self._by_use(slot, uses, depth)
         if value.may_be(Kind.BATCH):
@@ -177,7 +178,10 @@ class HintFinder:
     def _by_value(self, slot: str, value: Value, uses: Sequence[ast.AST], depth: int) -> list[Hint]:
         hints = _numeric(value, uses)
         if value.may_be(Kind.SEQUENCE):
-            hints.append(Hint(self._sequence(slot, value, uses, depth)))
+            listed = self._sequence(slot, value, uses, depth)
+            hints.append(Hint(listed))
+            if listed.length == 1 and any(map(_is_length_tested, uses)):
+                hints.append(Hint(replace(listed, length=2), branches=True))
         if value.may_be(Kind.MODULE | Kind.OBJECT):
             hints += self._objects(slot, value, uses, depth)
         if value.may_be(Kind.STRING):
@@ -256,6 +260,17 @@ class HintFinder:
             item = f"{slot}[]"
             self.hints[item] = _hints(Constant(SIDE)) if is_starred else self._by_use(item, _item_uses(uses), depth + 1)
         return _hints(ListSpec(_unpacked_length(uses) or 2))
+
+
+def _is_contradicted(known: list[Hint], uses: Sequence[ast.AST]) -> bool:
+    """The callers seem to pass a dict, and the code asks it for its size or shape, which no dict has."""
+    is_measured = any(getattr(parent(use), "attr", "") in ("size", "shape", "dim") for use in uses)
+    return is_measured and all(isinstance(hint.spec, DictSpec) for hint in known)
+
+
+def _is_length_tested(use: ast.AST) -> bool:
+    call = parent(use)
+    return isinstance(call, ast.Call) and last_name(call.func) == "len" and isinstance(parent(call), ast.Compare)
 
 
 def _for_options(uses: Sequence[ast.AST]) -> list[Hint]:
