@@ -100,8 +100,8 @@ class Migration:
     def _with_rolled_back(self, final: FileResult) -> FileResult:
         """A lever may hide the finding of a fix that was rolled back, which the user must still hear of."""
         earlier, known = self.files[final.path], {each.key for each in (*final.applied, *final.remaining)}
-        rolled_back = {key for key, each in self.held_back.items() if each.is_rolled_back}
-        hidden = [each for each in earlier.remaining if each.key in rolled_back - known]
+        lost = {key for key, each in self.held_back.items() if each.is_rolled_back} - known
+        hidden = [each for each in earlier.remaining if each.key in lost]
 
         def moved(position: tuple[int, int]) -> tuple[int, int]:
             return nearest_line(position[0], earlier.text, final.text), position[1]

@@ -13,7 +13,7 @@ from typing import Any
 from torchlift import __version__
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.names import Names
-from torchlift.analysis.syntax.tree import Module, last_name, module_of
+from torchlift.analysis.syntax.tree import Module, last_name, line_range, module_of
 from torchlift.errors import FileError
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.ignore_comments import IgnoreComments
@@ -48,7 +48,7 @@ def find_matches(
     """
     context, ignore_comments = Context(inference, module), IgnoreComments(module)
     definitions = (each for each in module.tree.body if getattr(each, "name", None) in skip)
-    skipped = {line for each in definitions for line in _lines_of(each)}
+    skipped = {line for each in definitions for line in line_range([each], False)}
     has_run = inference.project.sources.observed.has_run
     matches = []
     for rule in sorted(rules, key=lambda rule: rule.cost):
@@ -62,11 +62,6 @@ def find_matches(
             if fitting := fitted(finding, rule, inference.project.sources.target_torch):
                 matches.append(_match(rule, fitting, fitting.at or node, module, ignore_comments))
     return outer_first([each for each in matches if with_ignored or not each.is_ignored])
-
-
-def _lines_of(definition: ast.stmt) -> range:
-    first = min(each.lineno for each in (definition, *getattr(definition, "decorator_list", ())))
-    return range(first, (definition.end_lineno or first) + 1)
 
 
 def _findings(rule: Rule, nodes: list[ast.AST], context: Context, errors: list[FileError]) -> dict[ast.AST, Finding]:

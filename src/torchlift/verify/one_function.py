@@ -7,14 +7,14 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 
 from torchlift.analysis.project.observations import TOP_LEVEL
-from torchlift.analysis.syntax.tree import FUNCTIONS, find
+from torchlift.analysis.syntax.tree import FUNCTIONS, find, line_range
 from torchlift.source.cells import is_notebook, locate
 from torchlift.verify.callers import differing_caller, is_about_form, is_unseen_by_callers
 from torchlift.verify.changes.coverage import Requirement, is_only_compiled, removals, requirements, turns_elsewhere
 from torchlift.verify.changes.entries import likely_callers
 from torchlift.verify.changes.naming import path_from_worker
 from torchlift.verify.changes.slicing import is_training_loop
-from torchlift.verify.changes.units import Hunk, Unit, line_range, unit_at
+from torchlift.verify.changes.units import Hunk, Unit, unit_at
 from torchlift.verify.changes.uses import outside_uses
 from torchlift.verify.examples import illustrated
 from torchlift.verify.inputs.recordings import RecordedCalls

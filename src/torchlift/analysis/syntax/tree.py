@@ -393,3 +393,13 @@ def same_tree(first: Any, second: Any, substitute: Any = None) -> bool:
         elif left != right:
             return False
     return True
+
+
+def line_range(statements: list[ast.stmt], header_only: bool) -> range:
+    if not statements:
+        return range(0)
+    first = statements[0]
+    start = min([first.lineno, *(each.lineno for each in getattr(first, "decorator_list", ()))])
+    if header_only:
+        return range(start, max(blocks(first)[0][0].lineno, first.lineno + 1))
+    return range(start, (statements[-1].end_lineno or start) + 1)

@@ -18,11 +18,12 @@ from torchlift.analysis.syntax.tree import (
     find,
     function_of,
     last_name,
+    line_range,
     parent,
     same_tree,
 )
 from torchlift.rewrite.edits import Edit, apply_edits
-from torchlift.verify.changes.units import Hunk, differing_expressions, header, line_range
+from torchlift.verify.changes.units import Hunk, differing_expressions, header
 
 _LEAVES_NO_TRACE = (ast.Pass, ast.Global, ast.Nonlocal, ast.Try, ast.Raise)
 

@@ -20,6 +20,7 @@ from torchlift.analysis.syntax.tree import (
     dotted,
     find,
     last_name,
+    line_range,
     module_of,
     remembered,
     same_tree,
@@ -132,16 +133,6 @@ def unit_at(module: Module, line: int) -> str:
 @remembered
 def _owners(tree: ast.Module) -> dict[int, str]:
     return {line: name for name, node in _functions(tree).items() for line in line_range([node], False)}
-
-
-def line_range(statements: list[ast.stmt], header_only: bool) -> range:
-    if not statements:
-        return range(0)
-    first = statements[0]
-    start = min([first.lineno, *(each.lineno for each in getattr(first, "decorator_list", ()))])
-    if header_only:
-        return range(start, max(blocks(first)[0][0].lineno, first.lineno + 1))
-    return range(start, (statements[-1].end_lineno or start) + 1)
 
 
 def header(statement: ast.stmt) -> list[object]:

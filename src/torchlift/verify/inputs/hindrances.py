@@ -10,8 +10,8 @@ from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.hindrances import Hindrance, StepCall
 from torchlift.analysis.project.observations import call_key, function_key
 from torchlift.analysis.syntax.loops import invariant_loop
+from torchlift.analysis.syntax.tree import line_range
 from torchlift.verify.changes.naming import path_from_worker
-from torchlift.verify.changes.units import line_range
 from torchlift.verify.inputs.sightings import node_at
 from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.replies import Break, BreakKind, Recompile, RecompileKind

@@ -11,8 +11,8 @@ from pathlib import Path
 from torchlift.analysis import values
 from torchlift.analysis.project.files import Project
 from torchlift.analysis.project.observations import TOP_LEVEL, qualified_name
+from torchlift.analysis.syntax.tree import line_range
 from torchlift.analysis.values import Certainty, Kind, Value
-from torchlift.verify.changes.units import line_range
 from torchlift.verify.judge.verdicts import FunctionKey
 from torchlift.verify.worker.protocol.events import TOP_LEVEL_LINE, CallSeen, Event, Sketch, Sort, VariableSeen
 from torchlift.verify.worker.protocol.failures import Place
