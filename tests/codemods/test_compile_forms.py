@@ -50,8 +50,8 @@ RECURRENT = """
 """
 
 
-def rewritten(text, *, is_for_compiler=True, proof=Proof.FUNCTION, rules=("graph", "compile"), hindrances=()):
-    project = project_of({"a.py": IMPORTS + source(text)})
+def rewritten(text, *, is_for_compiler=True, proof=Proof.FUNCTION, rules=("graph", "compile"), hindrances=(), main=""):
+    project = project_of({"a.py": IMPORTS + source(text), "main.py": main})
     project.sources.observed.is_for_compiler = is_for_compiler
     project.sources.observed.compiler.hindrances = dict(hindrances)
     policy = Policy(UNSAFE, proof, sets_compiler=is_for_compiler)
@@ -174,6 +174,18 @@ def test_the_verifier_still_counts_a_hook_that_can_act(body):
     [
         ("nn.LSTM(max(4, n), 4, 2, dropout=p)", False),
         ("getattr(nn, kind)(4, 4, num_layers=n, dropout=0.5)", False),
+        ("nn.LSTM(4, 4, 2, True, False, p)", False),
+        ("nn.RNN(4, 4, 2, 'relu', True, False, 0.1)", False),
+        ("nn.GRU(4, 4, **n)", False),
+        ("getattr(nn, kind)(**n)", False),
+        ("kind(4, 4, num_layers=n, dropout=p) if kind else nn.LSTM", False),
+        ("{'a': nn.GRU}[kind](4, 4, n, dropout=p)", False),
+        ("partial(nn.GRU, dropout=p)(4, 4, n)", False),
+        ("kind(4, 4, num_layers=n, dropout=p)", True),
+        ("kind(4, 4, num_layers=1, dropout=p) if kind else nn.LSTM", True),
+        ("nn.Transformer(4, 4, 2, dropout=p) if kind else nn.LSTM", True),
+        ("nn.LSTM(4, 4, 2, True, False, 0, True)", True),
+        ("nn.LSTM(4, 4, dropout=p)", True),
         ("nn.LSTM(4, 4, 2, dropout=0.0)", True),
         ("nn.LSTM(4, 4, dropout=p, num_layers=1)", True),
     ],
@@ -185,6 +197,21 @@ def test_recurrent_layers_are_not_unrolled_unchecked_where_another_would_lose_it
     seen = {(PATH, "Net.forward"): {Hindrance.RECURRENT_LAYER}}
     lever = rewritten(text, proof=Proof.COMPILED_STEP, rules=["compile"], hindrances=seen)
     assert ("allow_rnn" in lever.text) is is_kept
+
+
+@pytest.mark.parametrize(
+    ("other", "is_kept"),
+    [
+        ("from torch.nn import LSTM as Memory\nlayer = Memory(4, 4, 2, dropout=0.5)", False),
+        ("class Deep(nn.GRU):\n  def __init__(self):\n    super().__init__(4, 4, 2, dropout=0.5)", False),
+        ("class Deep(nn.GRU):\n  pass\nlayer = Deep(4, 4, 2, dropout=0.5)", False),
+        ("layer = nn.GRU(4, 4, 2)\nlayer.dropout = 0.5", False),
+        ("class LSTM(nn.Module):\n  pass\nlayer = LSTM(4, 4, 2, dropout=0.5)", True),
+        ("layer = nn.GRU(4, 4, 2)", True),
+    ],
+)
+def test_dropout_is_seen_in_another_file_of_the_program(other, is_kept):
+    assert ("allow_rnn" in rewritten(RECURRENT, main=f"import a\n{IMPORTS}{other}\n").text) is is_kept
 
 
 @needs_torch(2, 6)

@@ -2,7 +2,8 @@ import ast
 
 from torchlift.api import Context, Finding, Hindrance, rule
 from torchlift_codemods.compile._levers import setting_for
-from torchlift_codemods.graph.recurrent import UNROLLED, may_lose_dropout
+from torchlift_codemods.graph._dropout import may_lose_dropout
+from torchlift_codemods.graph.recurrent import UNROLLED
 
 
 @rule(after_run=[ast.FunctionDef])

@@ -17,22 +17,16 @@ from torchlift.api import (
 )
 from torchlift_codemods._origins import class_around
 from torchlift_codemods._shared import body_around
+from torchlift_codemods.graph._dropout import KINDS, may_lose_dropout
 from torchlift_codemods.graph._settings import setting_fix
 from torchlift_codemods.graph._syntax import is_scripted
 
-_KINDS = ("LSTM", "GRU", "RNN")
-_LAYERS = tuple(f"torch.nn.{kind}" for kind in _KINDS)
+_LAYERS = tuple(f"torch.nn.{kind}" for kind in KINDS)
 _OWN_OPTIONS = ("bidirectional", "batch_first", "num_layers")
-_ARGUMENTS = r"(?:[^()]|\([^()]*\))*"
-#: A recurrent layer that is given a rate other than 0, and is not known to be a single layer.
-_WITH_DROPOUT = (
-    r"(?:\b(?:LSTM|GRU|RNN)|getattr\([\w.]*nn, [^()]*\))\("
-    rf"(?!{_ARGUMENTS}(?:num_layers\s*=\s*1\b|,\s*1,\s*dropout)){_ARGUMENTS}\bdropout\s*=(?!\s*0\.?0*\s*[,)])"
-)
 UNROLLED = "applies to the whole process; the layer is unrolled, so each sequence length is compiled anew"
 
 
-@rule(ast.Call, named=[*_KINDS, "getattr"], cost=Cost.HIGH)
+@rule(ast.Call, named=[*KINDS, "getattr"], cost=Cost.HIGH)
 def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
     """The compiler leaves `nn.LSTM`, `nn.GRU` and `nn.RNN` out of the graph unless it is told otherwise.
 
@@ -84,10 +78,6 @@ def graph_recurrent(built: ast.Call, context: Context) -> Finding | None:
     return Finding("a recurrent layer breaks the graph", Severity.GRAPH_BREAK, fix, at=call)
 
 
-def may_lose_dropout(context: Context) -> bool:
-    return context.project_has(_WITH_DROPOUT)
-
-
 def _chosen_by_name(lookup: ast.Call, context: Context) -> ast.Call | None:
     """The call in `getattr(nn, kind)(...)`, where its options or a test of `kind` show a recurrent layer."""
     built = parent(lookup)
@@ -95,5 +85,5 @@ def _chosen_by_name(lookup: ast.Call, context: Context) -> ast.Call | None:
         return None
     if context.resolve(lookup.func) != "builtins.getattr" or context.resolve(lookup.args[0]) != "torch.nn":
         return None
-    is_named = any(each.value in _KINDS for each in find(body_around(built), ast.Constant))
+    is_named = any(each.value in KINDS for each in find(body_around(built), ast.Constant))
     return built if is_named or any(each.arg in _OWN_OPTIONS for each in built.keywords) else None

@@ -354,6 +354,12 @@ class Context:
             self._found[pattern] = is_saved or (text is not sources.text(path) and occurs(pattern, text))
         return self._found[pattern]
 
+    def files_with(self, *words: str) -> list[ast.Module] | None:
+        """This file, and those that may run with it and mention a word. None where they are too many to read."""
+        project = self._inference.project
+        modules, is_all = project.search(words, self._module, project.sources.neighbourhood(self._module.path))
+        return [each.tree for each in modules] if is_all else None
+
     def unused_name(self, preferred: Iterable[str], place: ast.AST) -> str:
         """A name that can be assigned at this place without disturbing any other."""
         function = function_of(place)
