@@ -4,8 +4,19 @@ import ast
 
 import pytest
 
-from helpers import EVERYTHING, IMPORTS, ROOT, SAFE, fixed, project_of, rewrite_files, rewrite_text, source
-from torchlift.api import Cost, Finding, Fix, replace, rule
+from helpers import EVERYTHING, IMPORTS, ROOT, SAFE, fixed, load, project_of, rewrite_files, rewrite_text, source
+from torchlift.api import (
+    Cost,
+    Finding,
+    Fix,
+    Severity,
+    apply_rule,
+    function_of,
+    insert_before,
+    replace,
+    rule,
+    statement_of,
+)
 from torchlift.rewrite.engine import rewrite
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.registry import select_rules
@@ -249,3 +260,39 @@ def test_a_fix_does_not_rest_on_a_type_that_another_fix_changes():
     apart = rewrite_files({"steps.py": IMPORTS + step, "a.py": f"{IMPORTS}from steps import step\n{report}"})
     assert "loss.item()" in together and "np.mean(losses)" in together
     assert "loss.item()" in apart["steps.py"].text and not apart["a.py"].is_changed
+
+
+def hoisting(anchor_of):
+    @rule(ast.Call, named=["early"])
+    def own_hoist(call, context):
+        """Computes the argument before the anchor."""
+        anchor = anchor_of(call)
+        name = context.unused_name(["value"], anchor)
+        changes = [insert_before(anchor, f"{name} = $given", given=call.args[0]), replace(call, name)]
+        return Finding("hoist", Severity.STYLE, Fix(changes))
+
+    return own_hoist
+
+
+def two_lines_up(call):
+    body = function_of(call).body
+    return body[body.index(statement_of(call)) - 2]
+
+
+def test_two_fixes_of_a_round_do_not_share_a_global():
+    text = apply_rule(hoisting(function_of), "def f():\n    return early(1)\ndef g():\n    return early(2)\n")
+    module = load(text)
+    assert (module["f"](), module["g"]()) == (1, 2)
+
+
+def test_two_fixes_of_a_round_do_not_share_a_local_that_both_still_need():
+    text = "def f():\n    a = 0\n    b = 0\n    a = early(1)\n    b = early(2)\n    return a, b\n"
+    assert load(apply_rule(hoisting(two_lines_up), text))["f"]() == (1, 2)
+
+
+def test_fixes_share_a_name_where_neither_disturbs_the_other():
+    in_turn = apply_rule(hoisting(statement_of), "def f():\n    a = early(1)\n    return a, early(2)\n")
+    alike = apply_rule(hoisting(function_of), "def f():\n    return early(1), early(1)\n")
+    assert in_turn == "def f():\n    value = 1\n    a = value\n    value = 2\n    return a, value\n"
+    assert "value2" not in apply_rule(hoisting(statement_of), "a = early(1)\nb = early(2)\n")
+    assert alike == "value = 1\ndef f():\n    return value, value\n"

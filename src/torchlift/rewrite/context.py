@@ -44,6 +44,7 @@ from torchlift.analysis.syntax.tree import (
 )
 from torchlift.analysis.values import Value
 from torchlift.rewrite.changes import Change, Code, code, insert_before
+from torchlift.rewrite.new_names import NewName
 from torchlift.rewrite.render import layout
 from torchlift.source.lexing import occurs
 
@@ -53,8 +54,10 @@ _TestFilter = Callable[[ast.expr, "Context"], bool]
 class Context:
     """One file, within its project. Answers are worked out on demand, so ask the cheap questions first."""
 
-    def __init__(self, inference: Inference, module: Module) -> None:
+    def __init__(self, inference: Inference, module: Module, new_names: list[NewName] | None = None) -> None:
         self._inference = inference
+        #: Where each name that `unused_name` gives is noted.
+        self._new_names = [] if new_names is None else new_names
         self._module = module
         self._found: dict[str, bool] = {}
         self._uses: dict[ast.expr, list[Use]] = {}
@@ -367,7 +370,9 @@ class Context:
         options = list(preferred)
         numbered = (f"{options[0]}{number}" for number in count(2))
         free = (name for names in (options, numbered) for name in names if name not in taken)
-        return next(name for name in free if scope_of(place).owner(name) is None and not self._is_starred(name, place))
+        name = next(each for each in free if scope_of(place).owner(each) is None and not self._is_starred(each, place))
+        self._new_names.append(NewName(name, function))
+        return name
 
     def _is_starred(self, name: str, place: ast.AST) -> bool:
         """Whether a new global of this name would hide, or be hidden by, one from a star import."""

@@ -21,6 +21,7 @@ from torchlift.rewrite.changes import CannotFix
 from torchlift.rewrite.edits import Edit, EditSet, Revision
 from torchlift.rewrite.history import History
 from torchlift.rewrite.matching import Match, find_matches, outer_first, rule_failure
+from torchlift.rewrite.new_names import Claims
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.render.fixes import render
 from torchlift.rewrite.reparsing import Reparse
@@ -194,13 +195,14 @@ class _File:
     def _take(self, inference: Inference, matches: list[Match], accept: Accept, errors: list[FileError]) -> bool:
         keyed = list(zip(matches, self._keys(matches), strict=True))
         accepted = [(match, key, fix) for match, key in keyed if (fix := self._accepted(match, key, accept))]
-        taken, chosen = EditSet(), []
+        taken, claims, chosen = EditSet(), Claims(), []
         for turn in _Turn:
             for match, key, fix in (each for each in accepted if _turn_of(each[2]) is turn):
                 if any(taken.covers(*self.module.span(each.nodes[0])) for each in fix.changes if not each.inserts):
                     continue
                 edits = self._edits(inference, match, key, fix, errors)
-                if edits is not None and taken.add(edits):
+                if edits is not None and claims.allow(match.new_names, fix, edits) and taken.add(edits):
+                    claims.add(match.new_names, fix, edits)
                     chosen.append((self._describe(match, key, fix), edits))
             if chosen:
                 break

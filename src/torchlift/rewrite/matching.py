@@ -18,6 +18,7 @@ from torchlift.errors import FileError
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.ignore_comments import IgnoreComments
 from torchlift.rewrite.nesting import Nests
+from torchlift.rewrite.new_names import NewName
 from torchlift.rewrite.rules import Finding, Rule
 from torchlift.rewrite.targeting import fitted
 
@@ -31,6 +32,7 @@ class Match:
     start: int
     end: int
     is_ignored: bool
+    new_names: tuple[NewName, ...]
 
 
 def find_matches(
@@ -46,7 +48,8 @@ def find_matches(
 
     A rule that raises costs that one finding, and adds to `errors`.
     """
-    context, ignore_comments = Context(inference, module), IgnoreComments(module)
+    asked: list[NewName] = []
+    context, ignore_comments = Context(inference, module, asked), IgnoreComments(module)
     definitions = (each for each in module.tree.body if getattr(each, "name", None) in skip)
     skipped = {line for each in definitions for line in line_range([each], False)}
     has_run = inference.project.sources.observed.has_run
@@ -58,35 +61,46 @@ def find_matches(
         nodes = [*_candidates(inference.names, module, rule, own_types), *chain(*map(module.nodes, seen_types))]
         if skipped:
             nodes = [node for node in nodes if getattr(node, "lineno", 0) not in skipped]
-        for node, finding in _findings(rule, nodes, context, errors).items() if nodes else ():
+        for node, finding, new_names in _findings(rule, nodes, context, asked, errors) if nodes else ():
             if fitting := fitted(finding, rule, inference.project.sources.target_torch):
-                matches.append(_match(rule, fitting, fitting.at or node, module, ignore_comments))
+                matches.append(_match(rule, fitting, fitting.at or node, module, ignore_comments, new_names))
     return outer_first([each for each in matches if with_ignored or not each.is_ignored])
 
 
-def _findings(rule: Rule, nodes: list[ast.AST], context: Context, errors: list[FileError]) -> dict[ast.AST, Finding]:
-    nests = Nests()
+def _findings(
+    rule: Rule, nodes: list[ast.AST], context: Context, asked: list[NewName], errors: list[FileError]
+) -> list[tuple[ast.AST, Finding, tuple[NewName, ...]]]:
+    """Each with the new names that the rule asked for meanwhile, which the context notes in `asked`."""
+    nests, new_names = Nests(), {}
     for node in nodes:
         if nests.found and not nests.has_room_for(node):
             continue
+        asked.clear()
         try:
             if finding := rule.check(node, context):
-                nests.found[node] = finding
+                nests.found[node], new_names[node] = finding, tuple(asked)
         except MemoryError:
             raise
         except Exception as error:
             errors.append(rule_failure(rule, module_of(node).path, getattr(node, "lineno", None), error))
-    return nests.findings()
+    return [(node, finding, new_names[node]) for node, finding in nests.findings().items()]
 
 
-def _match(rule: Rule, finding: Finding, place: ast.AST, module: Module, comments: IgnoreComments) -> Match:
+def _match(
+    rule: Rule,
+    finding: Finding,
+    place: ast.AST,
+    module: Module,
+    comments: IgnoreComments,
+    new_names: tuple[NewName, ...],
+) -> Match:
     is_ignored = comments.cover(rule, place)
     if not is_ignored and comments.misspell(rule, place):  # its author wants it left as it is
         if any(fix and fix.group for fix in (finding.fix, finding.fallback)):
             is_ignored = True  # which leaves the rest of its group too
         else:
             finding = replace(finding, fix=None, fallback=None)
-    return Match(rule, finding, *module.span(place), is_ignored)
+    return Match(rule, finding, *module.span(place), is_ignored, new_names)
 
 
 def outer_first(matches: list[Match]) -> list[Match]:
