@@ -17,6 +17,8 @@ def pair(old, new, uses):
 
 MASK = "mask = (x > 0).byte()", "mask = x > 0"
 ARRAY = "y = x.detach().numpy()", "y = x.detach()"
+EARLY = "if x.sum() > 0:\n    return x * 2\nif x.flatten()[0] > 0:\n    return x * 3"
+LATER = "if x.flatten()[0] > 0 and not x.sum() > 0:\n    return x * 3"
 CASES = {
     "unseen_by_its_uses": (*pair(*MASK, "print(1)\nreturn mask.float() * x"), Verdict.EQUAL),
     "seen_by_a_use": (*pair(*MASK, "return (mask + mask).float()"), Verdict.DIFFERS),
@@ -28,6 +30,8 @@ CASES = {
     "returned": (*pair(*ARRAY, "return y"), Verdict.NOT_RUN),
     "used_in_another_block": (*pair(*(f"if x.dim():\n    {each}" for each in ARRAY), "y.astype(int)"), Verdict.NOT_RUN),
     "follows_its_input": (*pair("y = x.float() * 2", "y = x * 2.0", "return y"), Verdict.NOT_RUN),
+    "falls_to_the_same_return": (*pair(EARLY, LATER, "return x * 2"), Verdict.EQUAL),
+    "falls_to_another_return": (*pair(EARLY, LATER, "return x * 4"), Verdict.DIFFERS),
 }
 SCRIPT = """\
 layer = nn.Linear(2, 2)

@@ -15,6 +15,7 @@ from torchlift.analysis.syntax.tree import (
     FUNCTIONS,
     LOOPS,
     ancestors,
+    block_of,
     blocks,
     contains,
     find,
@@ -69,6 +70,8 @@ def statement_fragment(
     if any(hunk.is_header or conditional_changes(hunk) for hunk in hunks):
         return None
     sides = [Side(old, [s for hunk in hunks for s in hunk.old]), Side(new, [s for hunk in hunks for s in hunk.new])]
+    for side, rest in zip(sides, _ways_out(hunks[-1]), strict=True):
+        side.nodes += rest
     nodes = [node for side in sides for node in side.nodes]
     if any(is_training_loop(node) or any(find(node, ast.Yield)) or any(find(node, ast.Global)) for node in nodes):
         return None
@@ -78,6 +81,16 @@ def statement_fragment(
     # A name that only one version has is a detail of that version.
     shared = [name for name in sorted(assigned[0] | assigned[1]) if _exists_in_both(name, unit)]
     return _fragment(sides, shared)
+
+
+def _ways_out(hunk: Hunk) -> list[list[ast.stmt]]:
+    """Where one version returns less often, it may go on to a `return` that gives the same. The rest of each block."""
+    sides = hunk.old, hunk.new
+    counts = {sum(1 for statement in side for _ in find(statement, ast.Return)) for side in sides}
+    if len(counts) == 1 or not all(sides):
+        return [[], []]
+    rests = [block_of(side[-1])[block_of(side[-1]).index(side[-1]) + 1 :] for side in sides]
+    return rests if all(rest and isinstance(rest[-1], ast.Return) for rest in rests) else [[], []]
 
 
 def expression_fragments(hunk: Hunk, old: Inference, new: Inference) -> list[Fragment] | None:
