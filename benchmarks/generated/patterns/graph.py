@@ -69,6 +69,13 @@ PATTERNS = [
     Pattern("graph-branch", "extra = $arm\nout = x * 2\nif $test:\n    out = out + extra", test=_TESTS, arm=_ARMS),
     Pattern(
         "graph-branch",
+        "extra = $singular\nlevel = $scalar\nif level > $number:\n    out = extra * y\nelse:\n    out = $arm",
+        singular=["x.abs().log()", "y / x", "(x * x).sqrt()"],
+        scalar=_SCALARS[:7],
+        arm=_ARMS,
+    ),
+    Pattern(
+        "graph-branch",
         "if $test:\n    term = $scalar\nelse:\n    term = $scalar2\nout = $base + term",
         test=_TESTS,
         scalar=_SCALARS,

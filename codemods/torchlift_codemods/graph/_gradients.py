@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from torchlift.api import Context, Kind, find, last_name, literal, parent, vocabulary
+from torchlift.api import Change, Code, Context, Kind, find, last_name, literal, parent, replace, vocabulary
 from torchlift_codemods.graph._arms import is_number
 from torchlift_codemods.graph._shapes import identity
 from torchlift_codemods.graph._syntax import operation
@@ -42,6 +42,19 @@ def _power(base: ast.expr, exponent: ast.expr) -> list[tuple[ast.expr, str]]:
     if isinstance(power, int | float) and power >= 1 and power == int(power):
         return []
     return [(base, "1"), (exponent, "1")]
+
+
+def is_exposed(operand: ast.expr, context: Context) -> bool:
+    """Whether nothing, such as an epsilon or a clamp, keeps the operand off its singular point."""
+    if isinstance(operand, ast.BinOp) and isinstance(operand.op, ast.Add):
+        return not any(context.value(each).probably(Kind.NUMBER) for each in (operand.left, operand.right))
+    return last_name(getattr(operand, "func", operand)) not in ("clamp", "clamp_min", "clip", "where")
+
+
+def guarded(operand: ast.expr, harmless: str, test: Code, is_chosen: bool) -> Change:
+    """Has the operand be harmless wherever its arm is not taken."""
+    arms = f"$x, {harmless}" if is_chosen else f"{harmless}, $x"
+    return replace(operand, f"torch.where($test, {arms})", test=test, x=operand)
 
 
 def saved_variables(root: ast.expr, context: Context) -> Iterator[ast.Name]:

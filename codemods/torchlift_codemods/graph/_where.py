@@ -16,7 +16,6 @@ from torchlift.api import (
     last_name,
     literal,
     parent,
-    replace,
     same_tree,
     vocabulary,
 )
@@ -28,7 +27,9 @@ from torchlift_codemods.graph._empty_masks import emptied_mask, is_idle
 from torchlift_codemods.graph._gradients import (
     carries_gradient,
     gradient_sources,
+    guarded,
     involves_parameters,
+    is_exposed,
     may_overflow_backward,
     saved_variables,
     singular_operands,
@@ -59,7 +60,11 @@ class Unfit(Exception):
 
 
 class Poisoned(Unfit):
-    """No rewrite can: the arm that is not chosen would send NaN gradients into earlier code."""
+    """The arm that is not chosen would send NaN gradients into earlier code."""
+
+
+class PoisonedEarlier(Poisoned):
+    """That code is in this function, so a test that is made ahead of it can still guard it."""
 
 
 @dataclass
@@ -144,13 +149,13 @@ class Selection:
         """
         for each in values:
             self._arm(each, is_chosen)
-        if any(last_name(each.func) in _TESTS_FINITENESS for each in find(self.test, ast.Call)):
+        if tests_finiteness(self.test):
             raise Poisoned
         behind = upstream(gradient_sources(values, self.context), set(), self.context)
         earlier = (each for each in behind if each not in values and (loop is None or contains(loop, each)))
-        if any(_is_exposed(x, self.context) for each in earlier for x, _ in singular_operands(each, self.context)):
+        if any(is_exposed(x, self.context) for each in earlier for x, _ in singular_operands(each, self.context)):
             raise Poisoned
-        if self._guards_callers_work(values, unshared_sources(values, [], self.context)):
+        if guards_callers_work(self.test, values, unshared_sources(values, [], self.context), self.context):
             raise Poisoned
 
     def select(self, first: ast.expr, second: ast.expr, follows: ast.AST | None) -> str:
@@ -323,8 +328,7 @@ class Selection:
             # Integers and Python numbers raise where floats give infinity.
             may_raise = isinstance(getattr(parent(operand), "op", None), ast.FloorDiv | ast.Mod)
             if has_gradient or may_raise or self.context.value(operand).may_be(Kind.NUMBER):
-                arms = f"$x, {harmless}" if is_chosen else f"{harmless}, $x"
-                self.inner.append(replace(operand, f"torch.where($test, {arms})", test=self.guard, x=operand))
+                self.inner.append(guarded(operand, harmless, self.guard, is_chosen))
                 self.is_guarded = True
 
     def _check_total(self, root: ast.AST, mask: ast.expr | None = None) -> None:
@@ -367,40 +371,24 @@ class Selection:
     def _check_gradients(self, first: list[ast.expr], second: list[ast.expr]) -> None:
         context = self.context
         sources = [gradient_sources(each, context) for each in (first, second)]
-        guards_finiteness = any(last_name(each.func) in _TESTS_FINITENESS for each in find(self.test, ast.Call))
-        if guards_finiteness and (
+        if tests_finiteness(self.test) and (
             sources[0].keys() != sources[1].keys() or not all(map(self._is_clean, first + second))
         ):
+            raise Poisoned
+        unshared = unshared_sources(first, second, context)
+        if unshared and guards_callers_work(self.test, first, unshared, context):
             raise Poisoned
         kept = [each for held in self.holes.values() if isinstance(held, list) for each in held]
         has_parameters = False
         for own, other in (sources, sources[::-1]):
             behind = list(upstream(own, set(other), context))
             earlier = [each for each in behind if not any(each is _value(statement) for statement in kept)]
-            if any(
-                _is_exposed(operand, context) for each in earlier for operand, _ in singular_operands(each, context)
-            ):
-                raise Poisoned
+            if any(is_exposed(operand, context) for each in earlier for operand, _ in singular_operands(each, context)):
+                raise PoisonedEarlier
             has_parameters |= any(involves_parameters(each, context) for each in behind)
-        unshared = unshared_sources(first, second, context)
-        if unshared and self._guards_callers_work(first, unshared):
-            raise Poisoned
         # What got no gradient would get zeros, and weight decay and momentum would then move it.
         if has_parameters or unshared or unshared_sources(second, first, context):
             raise Unfit
-
-    def _guards_callers_work(self, arm: list[ast.expr], unshared: list[ast.expr]) -> bool:
-        """A test for an empty mask that the arm does not use: the caller has used it, and may have divided by 0."""
-        mask = emptied_mask(self.test, self.context)
-        if mask is None or not any(may_be_argument(each, self.context) for each in unshared):
-            return False
-        pending = list(arm)
-        for node in pending:
-            if any(same_tree(each, mask) for each in find(node, ast.expr)):
-                return False
-            defined = (each for name in find(node, ast.Name) for each in self.context.definitions(name))
-            pending += [each for each in defined if each not in pending]
-        return True
 
     def _is_clean(self, node: ast.expr) -> bool:
         """Whether its backward pass multiplies by no value that may not be finite."""
@@ -415,16 +403,27 @@ class Selection:
         return all(last_name(each.func) in _CLEANS for each in calls) and not any(products)
 
 
+def tests_finiteness(test: ast.expr) -> bool:
+    return any(last_name(each.func) in _TESTS_FINITENESS for each in find(test, ast.Call))
+
+
+def guards_callers_work(test: ast.expr, arm: list[ast.expr], unshared: list[ast.expr], context: Context) -> bool:
+    """A test for an empty mask that the arm does not use: the caller has used it, and may have divided by 0."""
+    mask = emptied_mask(test, context)
+    if mask is None or not any(may_be_argument(each, context) for each in unshared):
+        return False
+    pending = list(arm)
+    for node in pending:
+        if any(same_tree(each, mask) for each in find(node, ast.expr)):
+            return False
+        defined = (each for name in find(node, ast.Name) for each in context.definitions(name))
+        pending += [each for each in defined if each not in pending]
+    return True
+
+
 def _is_divisor(node: ast.AST) -> bool:
     above = parent(node)
     return isinstance(above, ast.BinOp) and isinstance(above.op, ast.Div) and above.right is node
-
-
-def _is_exposed(operand: ast.expr, context: Context) -> bool:
-    """Whether nothing, such as an epsilon or a clamp, keeps the operand off its singular point."""
-    if isinstance(operand, ast.BinOp) and isinstance(operand.op, ast.Add):
-        return not any(context.value(each).probably(Kind.NUMBER) for each in (operand.left, operand.right))
-    return last_name(getattr(operand, "func", operand)) not in ("clamp", "clamp_min", "clip", "where")
 
 
 def _is_changed_by(node: ast.expr, arms: Arms) -> bool:

@@ -29,12 +29,13 @@ from torchlift_codemods.graph._conditions import (
     same_draw,
     with_draw,
 )
+from torchlift_codemods.graph._earlier import check_guardable, exposed_before, tested_first
 from torchlift_codemods.graph._early_exit import dropping_later_rounds
 from torchlift_codemods.graph._fallback import with_fallback
 from torchlift_codemods.graph._setters import picked_buffer
 from torchlift_codemods.graph._state import undone_unless_due
 from torchlift_codemods.graph._syntax import graph_fix, is_scripted
-from torchlift_codemods.graph._where import Poisoned, Selection, Unfit, rewritten
+from torchlift_codemods.graph._where import Poisoned, PoisonedEarlier, Selection, Unfit, rewritten
 from torchlift_codemods.graph.check import raises_only
 from torchlift_codemods.graph.message import tells_only
 
@@ -55,7 +56,8 @@ def graph_branch(branch: ast.If | ast.IfExp | ast.While, context: Context) -> Fi
     Cheap arms become `torch.where` if they have one shape and one dtype, and send gradients to the same tensors. Both
     then run, so each operand that could make a gradient NaN is replaced where its arm is not chosen. A guard against an
     empty mask goes. Other arms become `torch.cond`. Eager runs give that a Python bool, and so keep their speed, their
-    dtypes and their gradients of None.
+    dtypes and their gradients of None. Where only one arm uses an earlier logarithm, root or quotient, the test moves
+    ahead of that, to guard its operand too.
 
     Before:
         def penalty(errors: torch.Tensor):
@@ -207,6 +209,14 @@ def _fix(branch: ast.If | ast.IfExp, test: ast.expr, condition: Code | None, con
         is_plain = test is branch.test and reads_tensor(test, context) and not is_scripted(branch)
         if is_plain and isinstance(branch, ast.If) and (picking := with_fallback(branch, scalar, name, context)):
             return graph_fix(picking, _FALLBACK)
+        if is_plain and isinstance(unfit, PoisonedEarlier) and isinstance(branch, ast.If):
+            arms = arms_of(branch)
+            if (
+                arms
+                and exposed_before(arms, context)
+                and (by_cond := _with_cond(branch, test, condition, name, context))
+            ):
+                return graph_fix(by_cond, _COND)
         if isinstance(unfit, Poisoned):
             raise
         return None if is_scripted(branch) else _without_where(branch, test, condition, name, context)
@@ -224,7 +234,7 @@ def _without_dimensions(test: ast.expr, condition: Code, context: Context) -> Co
 def _without_where(
     branch: ast.If | ast.IfExp, test: ast.expr, condition: Code, name: str, context: Context
 ) -> Fix | None:
-    if by_cond := _with_cond(branch, condition, name, context):
+    if by_cond := _with_cond(branch, test, condition, name, context):
         return graph_fix(by_cond, _COND)
     if isinstance(branch, ast.If) and reads_tensor(test, context):
         scalar = _without_dimensions(test, condition, context)
@@ -260,7 +270,10 @@ def _with_where(branch: ast.If | ast.IfExp, selection: Selection, condition: Cod
     return [setup, replace(branch, text, test=code(name), **selection.holes)]
 
 
-def _with_cond(branch: ast.If | ast.IfExp, condition: Code, name: str, context: Context) -> list[Change] | None:
+def _with_cond(
+    branch: ast.If | ast.IfExp, test: ast.expr, condition: Code, name: str, context: Context
+) -> list[Change] | None:
+    """Raises Poisoned."""
     if isinstance(branch, ast.IfExp):
         setup, call = (
             _named(branch, condition, name, context),
@@ -271,7 +284,14 @@ def _with_cond(branch: ast.If | ast.IfExp, condition: Code, name: str, context: 
     rest = cond_statements(name, arms, context) if arms else None
     if arms is None or rest is None:
         return None
-    return [replace(arms.whole, f"{name} = $test\n{rest.template}", test=condition, **rest.holes)]
+    check_guardable(test, arms, context)
+    exposed = exposed_before(arms, context)
+    if not exposed:
+        return [replace(arms.whole, f"{name} = $test\n{rest.template}", test=condition, **rest.holes)]
+    if test is not branch.test or not reads_tensor(test, context):
+        raise Poisoned
+    scalar = _without_dimensions(test, condition, context)
+    return [*tested_first(branch, arms, exposed, name, scalar, context), replace(arms.whole, rest)]
 
 
 def _named(branch: ast.IfExp, condition: Code, name: str, context: Context) -> Change | None:
