@@ -218,7 +218,7 @@ def test_a_guarded_operator_is_finite_everywhere(op):
 @each_row()
 def test_inference_claims_nothing_that_torch_contradicts(op):
     call = sample(op)
-    for dtype, grad in (("float32", True), ("int32", False), ("bool", False)):
+    for dtype, grad in (("float32", True), ("int32", False), ("bool", False), ("uint8", False)):
         for _, _, result in results(call, [dtype], grad):
             project = project_of({"a.py": f"import torch\n{setup(dtype, grad)}print({call})\n"})
             value = Inference(project).value(project.load(ROOT / "a.py").calls["print"][0].args[0])

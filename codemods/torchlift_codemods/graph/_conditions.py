@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 
 from torchlift.api import Certainty, Code, Context, Kind, Value, code, last_name, literal, parent, vocabulary
-from torchlift_codemods._shared import all_arguments, receiver
+from torchlift_codemods._shared import all_arguments, is_sure, receiver
 from torchlift_codemods.graph._syntax import builtin, operation
 
 _READS = vocabulary.REDUCTIONS | vocabulary.PICKING_REDUCTIONS | vocabulary.COMPARISONS | {"item", "allclose", "equal"}
 _TELLING = _READS | vocabulary.words("rand randn randint tensor bernoulli dot det where random uniform")
 _PASSING_ON = vocabulary.ELEMENTWISE | vocabulary.CONVERTING | {"max", "detach"}
 _ORDERINGS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_IS_NONZERO = "$x != 0"
 _TORCH_DRAW = code("torch.rand(())")
 _RANDOM = ("random.random", "numpy.random.rand", "numpy.random.random", "numpy.random.uniform")
 
@@ -108,7 +109,26 @@ def as_tensor(test: ast.expr, context: Context, negated: bool = False) -> Code |
         return found
     if isinstance(test, ast.Compare) and type(test.ops[0]) in (ast.Eq, ast.NotEq) and len(test.ops) == 1:
         return _comparison(test.left, "!=" if isinstance(test.ops[0], ast.Eq) else "==", test.comparators[0], context)
-    return code("~$test", test=found)
+    if found.template == _IS_NONZERO:
+        return code("$x == 0", **found.holes)
+    return code("$test.logical_not()" if _may_be_bytes(test, context) else "~$test", test=found)
+
+
+def _may_be_bytes(test: ast.expr, context: Context) -> bool:
+    """Whether its tensor may be what `any` or `all` give for uint8. `~` would make that 254 or 255."""
+    if isinstance(test, ast.BoolOp):
+        return any(_may_be_bytes(each, context) for each in test.values)
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return _may_be_bytes(test.operand, context)
+    if (items := _quantified(test, context)) is not None:
+        value = context.value(items)
+        return value.dtype in (None, "integer", "uint8") or not is_sure(value)
+    tensor = None if isinstance(test, ast.Compare) else tensor_behind(test, context)
+    if tensor is None or not _is_truth(tensor, context):
+        return False
+    value = context.value(tensor)
+    is_test = getattr(operation(tensor, context), "name", "") in vocabulary.COMPARISONS
+    return not is_test and not (value.dtype == "bool" and is_sure(value))
 
 
 def is_scalar_test(test: ast.expr, context: Context) -> bool:
@@ -140,8 +160,12 @@ def _positive(test: ast.expr, context: Context) -> Code | None:
     tensor = tensor_behind(test, context)
     if tensor is None:
         return None
-    is_boolean = context.value(tensor).dtype == "bool" or getattr(operation(tensor, context), "name", "") in _BOOLEAN
-    return code("$x" if is_boolean else "$x != 0", x=tensor)
+    return code("$x" if _is_truth(tensor, context) else _IS_NONZERO, x=tensor)
+
+
+def _is_truth(tensor: ast.expr, context: Context) -> bool:
+    dtype = context.value(tensor).dtype
+    return dtype == "bool" or (dtype != "uint8" and getattr(operation(tensor, context), "name", "") in _BOOLEAN)
 
 
 _SIGNS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}

@@ -82,7 +82,8 @@ def _as_check(statement: ast.Assign, branch: ast.If, mask: ast.expr) -> Fix | No
     block = block_of(branch)
     if is_caught(branch) or block.index(branch) != block.index(statement) + 1:
         return None
-    template = "if torch.compiler.is_compiling():\n    torch._assert_async(~$mask.any(), $text)\nelse:\n    $both"
+    check = "torch._assert_async($mask.any().logical_not(), $text)"  # `~` would do nothing for a uint8 mask
+    template = f"if torch.compiler.is_compiling():\n    {check}\nelse:\n    $both"
     both: list[ast.stmt] = [statement, branch]
     return guard_fix([replace(both, template, mask=mask, text=code(fixed_text(branch.body[-1])), both=both)], ASSERTED)
 

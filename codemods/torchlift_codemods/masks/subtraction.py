@@ -111,12 +111,22 @@ def _without_subtraction(node: ast.BinOp, context: Context) -> list[Change]:
         if users.counting and not users.masking:
             changes = [replace(mask, "$m.long()", m=mask)]
         else:
-            changes = [replace(node, "~$m", m=mask), *(replace(each, "$x.long()", x=each) for each in users.counting)]
+            negation = "$m.logical_not()" if _may_be_reduced_bytes(mask, context) else "~$m"
+            changes = [
+                replace(node, negation, m=mask),
+                *(replace(each, "$x.long()", x=each) for each in users.counting),
+            ]
     elif readers and all(mask_taker(reader, context) for reader in readers):
         changes = [replace(node, "$a ^ $b", a=node.left, b=node.right)]
     else:
         changes = [replace(node, "$a.byte() - $b.byte()", a=node.left, b=node.right)]
     return changes
+
+
+def _may_be_reduced_bytes(mask: ast.expr, context: Context) -> bool:
+    """`any` and `all` give bytes for bytes, and `~` would make those 254 and 255."""
+    made = context.definition(mask) or mask
+    return isinstance(made, ast.Call) and last_name(made.func) in ("any", "all") and not is_sure(context.value(mask))
 
 
 def is_boolean_tensor(node: ast.expr, whole: ast.expr, context: Context) -> bool:

@@ -316,10 +316,18 @@ def _as_reduced(result: Value, gives: Gives) -> Value:
     if gives is Gives.FLOAT and not (result.is_floating and result.detail is Certainty.PROVEN):
         return _with_dtype(result, "floating")
     if gives is Gives.BOOL:
-        return _with_dtype(result, "bool")
+        return _as_truth(result)
     if gives is Gives.INT64 or (gives is Gives.WIDENED and result.is_discrete):
         return _with_dtype(result, "int64")
     return result
+
+
+def _as_truth(reduced: Value) -> Value:
+    """`any` and `all` give bytes for bytes, on which `~` is never zero."""
+    if reduced.dtype == "uint8":
+        return reduced
+    may_be_bytes = reduced.dtype in (None, "integer") or reduced.detail is not Certainty.PROVEN
+    return _with_dtype(reduced, "bool").but(detail=Certainty.LIKELY if may_be_bytes else Certainty.PROVEN)
 
 
 def _joined(name: str, part: Value) -> Value:
