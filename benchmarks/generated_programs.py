@@ -4,7 +4,6 @@ It exits with 1 if a safe fix, or one that `migrate` kept, changes what a progra
 """
 
 import argparse
-import difflib
 import gc
 import os
 import sys
@@ -14,7 +13,7 @@ from pathlib import Path
 import torch
 
 from generated.patterns import PATTERNS
-from generated.trial import Command, Fault, Trial, programs_that_run
+from generated.trial import Command, Trial, programs_that_run
 
 BATCH = 1000
 
@@ -28,12 +27,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--no-migrate", action="store_true", help="stop before `migrate`, which is the slow part")
     parser.add_argument("--faults", type=Path, metavar="FILE", help="write each changed program here, with its diff")
     return parser.parse_args()
-
-
-def described(fault: Fault) -> str:
-    lines = difflib.ndiff(fault.program.text.splitlines(), fault.rewritten.splitlines())
-    diff = "\n".join(line for line in lines if line.strip() and not line.startswith("?"))
-    return f"## {fault.program.rule}, {' '.join(fault.command.value)}\n{fault.change}\n{diff}\n\n"
 
 
 def print_table(trial: Trial) -> None:
@@ -72,7 +65,7 @@ def main() -> int:
     print(f"{len(trial.doubtful)} programs were doubtful{'' if arguments.no_migrate else ', and were migrated'}.")
     print(f"{cpu_seconds():.0f} CPU seconds, {cpu_seconds() - before_migrate:.0f} of them in `migrate`")
     if arguments.faults:
-        arguments.faults.write_text("".join(map(described, trial.faults)))
+        arguments.faults.write_text("".join(map(str, trial.faults)))
     return int(bool(trial.faults_of(Command.FIX) or trial.faults_of(Command.MIGRATE)))
 
 

@@ -6,11 +6,13 @@ from unittest import mock
 import pytest
 import torch
 
+from generated.compiled import change_once_compiled
 from generated.inputs import Argument, Call
 from generated.oracle import Oracle
 from generated.patterns import PATTERNS
 from generated.programs import Program
 from generated.trial import Command, Trial, programs_that_run
+from helpers import needs_torch
 from torchlift.rewrite.registry import select_rules
 
 FUNCTION = "import numpy as np\nimport torch\n\ndef run(x, y):\n    {}\n"
@@ -61,6 +63,16 @@ def oracle_of(text):
 def test_the_oracle_sees_a_wrong_rewrite(name):
     host, old, new, said = PLANTED[name]
     assert said in oracle_of(host.format(old)).change_in(host.format(new)).what
+
+
+@needs_torch(2, 6)
+def test_a_gradient_that_is_nan_only_once_compiled_is_seen():
+    old = "z = x.abs().log(); return z if x.abs().min() > 0 else x * 2"
+    cond = "return torch.cond(ok if torch.compiler.is_compiling() else bool(ok), lambda: z.clone(), lambda: x * 2, ())"
+    new = "ok = x.abs().min() > 0; z = {}.log(); " + cond
+    wrong, right = (FUNCTION.format(new.format(each)) for each in ("x.abs()", "torch.where(ok, x.abs(), 1)"))
+    assert "nan" in change_once_compiled(FUNCTION.format(old), wrong).what
+    assert change_once_compiled(FUNCTION.format(old), right) is None
 
 
 def test_the_oracle_passes_a_right_rewrite():

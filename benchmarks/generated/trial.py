@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -34,6 +35,11 @@ class Fault:
     program: Program
     rewritten: str
     change: Change
+
+    def __str__(self) -> str:
+        lines = difflib.ndiff(self.program.text.splitlines(), self.rewritten.splitlines())
+        diff = "\n".join(line for line in lines if line.strip() and not line.startswith("?"))
+        return f"## {self.program.rule}, {' '.join(self.command.value)}\n{self.change}\n{diff}\n\n"
 
 
 @dataclass

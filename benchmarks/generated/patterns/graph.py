@@ -14,6 +14,7 @@ _TESTS = [
     "($mask).any()",
     "($mask).sum() > 0",
     "not x.isnan().any()",
+    "not y.detach().any()",
     "x.float().norm() > 2",
     "x.dim() == 2 and x.sum() < 0",
 ]
@@ -72,6 +73,12 @@ PATTERNS = [
         "extra = $singular\nlevel = $scalar\nif level > $number:\n    out = extra * y\nelse:\n    out = $arm",
         singular=["x.abs().log()", "y / x", "(x * x).sqrt()"],
         scalar=_SCALARS[:7],
+        arm=_ARMS,
+    ),
+    Pattern(
+        "graph-branch",
+        "extra = $arm\nif $test:\n    step = extra.cumprod(0)\n    out = step * y\nelse:\n    out = $arm2",
+        test=_TESTS,
         arm=_ARMS,
     ),
     Pattern(
