@@ -46,9 +46,29 @@ CASES["all_uses_rehearsed"] = SCRIPT.format(".data", "> 0"), SCRIPT.format("", "
 CASES["a_use_not_rehearsed"] = SCRIPT.format(".data", "< 0"), SCRIPT.format("", "< 0"), Verdict.DIFFERS
 
 
+def rounds(old, new, *, after="print(y.sum())", result="x"):
+    loops = (
+        "\n".join(["for row in range(2):", "y = x * row", each, after]).replace("\n", "\n    ") for each in (old, new)
+    )
+    return pair(*loops, f"return {result}")
+
+
+SKIP = "if y.sum() > 0:\n    continue"
+SELECTS = "y = y[x > 0]\nif len(y) == 0:\n    print(1)\n    continue"
+SELECTS_LATER = "if not (x > 0).any():\n    print(2 - 1)\n    continue\nz = x > 0\ny = y[z]"
+JUMPS = {
+    "added": (*rounds("", SKIP), Verdict.DIFFERS),
+    "of_another_kind": (*rounds(SKIP, SKIP.replace("continue", "break")), Verdict.DIFFERS),
+    "at_the_end": (*rounds(f"{SKIP}\nprint(row)", "if not y.sum() > 0:\n    print(row)", after=""), Verdict.EQUAL),
+    "moved": (*rounds(f"y = y * 1\nx = x * 1\n{SKIP}", f"{SKIP}\ny = y * 1\nx = x * 1"), Verdict.NOT_RUN),
+    "drops_a_variable": (*rounds(SELECTS, SELECTS_LATER), Verdict.EQUAL),
+    "keeps_a_variable": (*rounds(SELECTS, SELECTS_LATER, result="y"), Verdict.DIFFERS),
+}
+
+
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    old, new = ({f"{name}.py": IMPORTS + case[side] for name, case in CASES.items()} for side in (0, 1))
+    old, new = ({f"{name}.py": IMPORTS + case[side] for name, case in (CASES | JUMPS).items()} for side in (0, 1))
     found = verify_files(old, new, tmp_path_factory.mktemp("lifting"), jobs=1)
     return {stem: result for (stem, _), result in found.items()}
 
@@ -63,3 +83,8 @@ def test_another_type_is_judged_by_its_uses(results, name):
         assert "not all the code that uses it was run" in reason_text(result)
     else:
         assert result.extent is (Extent.FUNCTION if name == "all_uses_rehearsed" else Extent.FRAGMENTS)
+
+
+@pytest.mark.parametrize("name", JUMPS)
+def test_a_lifted_statement_shows_how_it_leaves_its_loop(results, name):
+    assert results[name].verdict is JUMPS[name][2], reason_text(results[name])

@@ -8,6 +8,7 @@ from torchlift.analysis.syntax.tree import FUNCTIONS
 from torchlift.verify.changes import fragments
 from torchlift.verify.changes.coverage import Requirement, with_arms_marked
 from torchlift.verify.changes.fragments import Fragment
+from torchlift.verify.changes.jumps import count_jumps
 from torchlift.verify.changes.scripts import is_imported, is_script
 from torchlift.verify.changes.units import Hunk, Unit, reads_renamed_state
 from torchlift.verify.changes.uses import with_its_uses
@@ -109,6 +110,9 @@ class _Lifting:
         old, new = self.unit.old, self.unit.new
         if isinstance(old, FUNCTIONS) and isinstance(new, FUNCTIONS) and renamed_parameters(old, new) != {}:
             return Obstacle.PARAMETERS_CHANGED
+        if sum(count_jumps(each.old) != count_jumps(each.new) for each in self.unit.hunks) > 1:
+            if count_jumps(hunk.old) != count_jumps(hunk.new):  # it may only have moved
+                return Obstacle.NEEDS_OTHER_CHANGES
         return Obstacle.STATE_RENAMED if reads_renamed_state(self.unit, hunk) else None
 
     def _run_statements(self, hunks: list[Hunk], *, has_private_globals: bool = False) -> Evidence | None:

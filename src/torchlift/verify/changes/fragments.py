@@ -27,6 +27,7 @@ from torchlift.analysis.syntax.tree import (
 )
 from torchlift.analysis.values import Kind
 from torchlift.verify.changes.coverage import Requirement, conditional_changes, is_for_gpu
+from torchlift.verify.changes.jumps import MARKERS, Round, round_of
 from torchlift.verify.changes.slicing import is_training_loop
 from torchlift.verify.changes.units import Hunk, Unit, differing_expressions, header, paired_statements, stored_names
 
@@ -181,6 +182,7 @@ def _with_chained_methods(old: ast.expr, new: ast.expr) -> tuple[ast.expr, ast.e
 def _fragment(sides: list[Side], outputs: list[str]) -> Fragment:
     place = next(node for side in sides for node in side.nodes)
     has_no_grad = any(_switches_grad_off(above) for above in ancestors(place))
+    round_ = round_of([side.nodes for side in sides], outputs)
     reads = [side.reads() for side in sides]
     for side, own, other in zip(sides, reads, reversed(reads), strict=True):
         side.nodes[:0] = _prelude(side, own, other)
@@ -189,7 +191,7 @@ def _fragment(sides: list[Side], outputs: list[str]) -> Fragment:
         for name, uses in side.reads().items():
             if not _is_loaded(side.inference, uses[0]) or name in outputs:
                 inputs.setdefault(name, (side.inference, uses))
-    sources = [_source(side, list(inputs), outputs, has_no_grad) for side in sides]
+    sources = [_source(side, list(inputs), outputs, round_, has_no_grad) for side in sides]
     return Fragment(sources[0], sources[1], inputs, sides[0], sides[1])
 
 
@@ -231,19 +233,19 @@ def _switches_grad_off(node: ast.AST) -> bool:
     return any(last_name(getattr(each, "func", each)) in ("no_grad", "inference_mode") for each in calls)
 
 
-def _source(side: Side, inputs: list[str], outputs: list[str], has_no_grad: bool) -> str:
+def _source(side: Side, inputs: list[str], outputs: list[str], round_: Round | None, has_no_grad: bool) -> str:
     lines = [
         ast.unparse(node) if isinstance(node, ast.stmt) else f"return ({ast.unparse(node)})" for node in side.nodes
     ]
-    is_loop_part = any(
-        isinstance(each, ast.Break | ast.Continue) for node in side.nodes for each in find(node, ast.stmt)
-    )
     body = "\n".join(lines) or "pass"
-    if is_loop_part:
-        body = "for __once__ in (0,):\n" + textwrap.indent(body, "    ")
+    if round_:
+        body = round_.around(body)
     if has_no_grad:
         body = "with __import__('torch').no_grad():\n" + textwrap.indent(body, "    ")
-    body += f"\n__all = locals()\nreturn {{name: __all[name] for name in {outputs!r} if name in __all}}"
+    result = f"{{name: __all[name] for name in {round_.names(outputs) if round_ else outputs} if name in __all}}"
+    if round_:
+        result = f"{{'the loop': {round_.way_out()}, **{result}}}"
+    body += f"\n__all = locals()\nreturn {result}"
     return f"def {NAME}({', '.join(inputs)}):\n{textwrap.indent(body, '    ')}\n"
 
 
@@ -253,4 +255,5 @@ def fragment_requirements(source: str, *, with_raises: bool = False) -> list[Req
     own = [each for statement in blocks(function)[0][:-2] for each in find(statement, ast.stmt)]
     exempt = ast.Pass if with_raises else ast.Pass | ast.Raise
     simple = [each for each in own if not blocks(each) and not isinstance(each, exempt)]
-    return [Requirement([each.lineno], each.lineno, is_for_gpu(each)) for each in simple]
+    due = [each for each in simple if ast.unparse(each) not in MARKERS]
+    return [Requirement([each.lineno], each.lineno, is_for_gpu(each)) for each in due]
