@@ -24,7 +24,8 @@ def allow_deep_code() -> None:
 def prepare_for_command() -> None:
     allow_deep_code()
     # At its usual pace, the collector spends more time on the growing syntax trees than the analysis does.
-    gc.set_threshold(200_000, 30, 30)
+    # A full collection must still come: each round of a migration leaves a whole project's trees behind.
+    gc.set_threshold(200_000, 30, 0)
     atexit.register(gc.freeze)  # on the way out it would walk them all once more
 
 
