@@ -66,9 +66,9 @@ def _is_set_by(source: ast.expr, targets: set[ast.Name], context: Context) -> bo
 
 def exposed_before(arms: Arms, context: Context) -> list[Exposed]:
     found = []
-    sources = [gradient_sources(_values(arm, arms, context), context) for arm in (arms.chosen, arms.other)]
+    first, second = (gradient_sources(_values(arm, arms, context), context) for arm in (arms.chosen, arms.other))
     used_anyway = _read_afterwards(arms)
-    for is_chosen, own, other in ((True, *sources), (False, *reversed(sources))):
+    for is_chosen, own, other in ((True, first, second), (False, second, first)):
         behind = upstream(own, {*other, *used_anyway}, context)
         earlier = (each for each in behind if not any(contains(statement, each) for statement in arms.whole))
         operands = (pair for each in earlier for pair in singular_operands(each, context))
