@@ -201,8 +201,8 @@ class _File:
                 if any(taken.covers(*self.module.span(each.nodes[0])) for each in fix.changes if not each.inserts):
                     continue
                 edits = self._edits(inference, match, key, fix, errors)
-                if edits is not None and claims.allow(match.new_names, fix, edits) and taken.add(edits):
-                    claims.add(match.new_names, fix, edits)
+                if edits is not None and claims.allow(match.new_names, fix.changes, edits) and taken.add(edits):
+                    claims.add(match.new_names, fix.changes, edits)
                     chosen.append((self._describe(match, key, fix), edits))
             if chosen:
                 break

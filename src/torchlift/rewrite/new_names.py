@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from torchlift.analysis.syntax.tree import function_of
+from torchlift.rewrite.changes import Change
 from torchlift.rewrite.edits import Edit
-from torchlift.rewrite.rules import Fix
 
 
 class NewName(NamedTuple):
@@ -41,16 +41,20 @@ class Claims:
     def __init__(self) -> None:
         self._uses: dict[NewName, list[_Use]] = defaultdict(list)
 
-    def allow(self, names: Sequence[NewName], fix: Fix, edits: Sequence[Edit]) -> bool:
-        return not any(use.disturbs(other) for name, use in _uses_of(names, fix, edits) for other in self._uses[name])
+    def allow(self, names: Sequence[NewName], changes: Sequence[Change], edits: Sequence[Edit]) -> bool:
+        return not any(
+            use.disturbs(other) for name, use in _uses_of(names, changes, edits) for other in self._uses[name]
+        )
 
-    def add(self, names: Sequence[NewName], fix: Fix, edits: Sequence[Edit]) -> None:
-        for name, use in _uses_of(names, fix, edits):
+    def add(self, names: Sequence[NewName], changes: Sequence[Change], edits: Sequence[Edit]) -> None:
+        for name, use in _uses_of(names, changes, edits):
             self._uses[name].append(use)
 
 
-def _uses_of(names: Sequence[NewName], fix: Fix, edits: Sequence[Edit]) -> Iterator[tuple[NewName, _Use]]:
+def _uses_of(
+    names: Sequence[NewName], changes: Sequence[Change], edits: Sequence[Edit]
+) -> Iterator[tuple[NewName, _Use]]:
     for each in names:
         if holders := sorted(edit for edit in edits if re.search(rf"\b{each.name}\b", edit.text)):
-            lasts = each.function is None and any(function_of(change.nodes[0]) for change in fix.changes)
+            lasts = each.function is None and any(function_of(change.nodes[0]) for change in changes)
             yield each, _Use(holders, lasts)
