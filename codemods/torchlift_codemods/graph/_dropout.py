@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from torchlift.api import Context, dotted, find, function_of, keyword, last_name, literal, parent
+from torchlift.api import Context, dotted, find, function_of, is_unpacking, keyword, last_name, literal, parent
 from torchlift_codemods._origins import class_around
 
 KINDS = ("LSTM", "GRU", "RNN")
@@ -99,7 +99,7 @@ def _has_dropout(call: ast.Call) -> bool:
     """It comes between layers, so a single one has none."""
     layers = keyword(call, "num_layers") or next(iter(call.args[_LAYERS_AT:]), None)
     if layers is None:
-        return _has_star(call) and _has_rate(call)
+        return is_unpacking(call) and _has_rate(call)
     is_method = last_name(call.func) == "__init__" and keyword(call, "num_layers") is None  # `self` may come first
     return (literal(layers) != 1 or is_method) and _has_rate(call)
 
@@ -107,12 +107,8 @@ def _has_dropout(call: ast.Call) -> bool:
 def _has_rate(call: ast.Call) -> bool:
     if (rate := keyword(call, "dropout")) is not None:
         return bool(literal(rate) != 0)
-    return _has_star(call) or any(not _is_zero_or_flag(each) for each in call.args[_RATE_AT:])
+    return is_unpacking(call) or any(not _is_zero_or_flag(each) for each in call.args[_RATE_AT:])
 
 
 def _is_zero_or_flag(argument: ast.expr) -> bool:
     return isinstance(literal(argument), bool) or literal(argument) == 0
-
-
-def _has_star(call: ast.Call) -> bool:
-    return any(isinstance(each, ast.Starred) for each in call.args) or any(each.arg is None for each in call.keywords)

@@ -66,6 +66,10 @@ def run_lifted(session: Session, planner: Planner, unit: Unit, hunk: Hunk, *, ha
     return _Lifting(session, planner, unit, has_run).run(hunk)
 
 
+def _changes_jumps(hunk: Hunk) -> bool:
+    return count_jumps(hunk.old) != count_jumps(hunk.new)
+
+
 class _Lifting:
     def __init__(self, session: Session, planner: Planner, unit: Unit, has_run: bool) -> None:
         self.session, self.planner, self.unit, self.has_run = session, planner, unit, has_run
@@ -110,9 +114,8 @@ class _Lifting:
         old, new = self.unit.old, self.unit.new
         if isinstance(old, FUNCTIONS) and isinstance(new, FUNCTIONS) and renamed_parameters(old, new) != {}:
             return Obstacle.PARAMETERS_CHANGED
-        if sum(count_jumps(each.old) != count_jumps(each.new) for each in self.unit.hunks) > 1:
-            if count_jumps(hunk.old) != count_jumps(hunk.new):  # it may only have moved
-                return Obstacle.NEEDS_OTHER_CHANGES
+        if _changes_jumps(hunk) and sum(map(_changes_jumps, self.unit.hunks)) > 1:  # one may only have moved
+            return Obstacle.NEEDS_OTHER_CHANGES
         return Obstacle.STATE_RENAMED if reads_renamed_state(self.unit, hunk) else None
 
     def _run_statements(self, hunks: list[Hunk], *, has_private_globals: bool = False) -> Evidence | None:
