@@ -61,9 +61,11 @@ class Lifted:
         return isinstance(difference, ValuesDiffer) and isinstance(difference.aspect, Element)
 
 
-def run_lifted(session: Session, planner: Planner, unit: Unit, hunk: Hunk, *, has_run: bool = False) -> Lifted:
-    """`has_run` says that it has agreed in its place already."""
-    return _Lifting(session, planner, unit, has_run).run(hunk)
+def run_lifted(
+    session: Session, planner: Planner, unit: Unit, hunk: Hunk, *, has_run: bool = False, is_placed: bool = False
+) -> Lifted:
+    """`has_run` says that it has agreed in its place already, and `is_placed` that it did on a second device."""
+    return _Lifting(session, planner, unit, has_run, is_placed).run(hunk)
 
 
 def _changes_jumps(hunk: Hunk) -> bool:
@@ -71,8 +73,9 @@ def _changes_jumps(hunk: Hunk) -> bool:
 
 
 class _Lifting:
-    def __init__(self, session: Session, planner: Planner, unit: Unit, has_run: bool) -> None:
-        self.session, self.planner, self.unit, self.has_run = session, planner, unit, has_run
+    def __init__(self, session: Session, planner: Planner, unit: Unit, has_run: bool, is_placed: bool) -> None:
+        self.session, self.planner, self.unit = session, planner, unit
+        self.has_run, self.is_placed = has_run, is_placed
         self.shortfall: Shortfall | None = None
 
     def run(self, hunk: Hunk) -> Lifted:
@@ -145,7 +148,7 @@ class _Lifting:
         new_source, new_marks = with_arms_marked(fragment.new_source, fragment.old_source)
         marked = replace(fragment, old_source=old_source, new_source=new_source)
         target = self.planner.fragment(self.unit, marked)
-        target = replace(target, focus=replace(target.focus, is_brief=self.has_run))
+        target = replace(target, focus=replace(target.focus, is_brief=self.has_run, is_placed=self.is_placed))
         evidence = run_side_by_side(self.session, target, [])
         if evidence.counterexample:
             return evidence

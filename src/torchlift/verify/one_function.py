@@ -66,6 +66,8 @@ class _HunkState:
     removed: list[Requirement]
     confirmation: Confirmation
     has_run: bool = False
+    #: All of it ran on a second device too.
+    is_placed: bool = False
     shortfall: Shortfall | None = None
 
 
@@ -214,6 +216,8 @@ class _FunctionCheck:
             if unrun:
                 self.result.notes.add(Caveat.GPU_ARM_NOT_RUN)
             state.has_run = is_useful = True
+            placed = {place for run in evidence.working if run.device is not Device.CPU for place in run.lines}
+            state.is_placed = is_compared and self._is_met(state.needed, placed)
             if is_compared:
                 is_real = bool(hunk.new) and self._is_met(state.needed, evidence.real_new)
                 state.confirmation = Confirmation(
@@ -226,7 +230,9 @@ class _FunctionCheck:
 
     def _lift(self, hunk: Hunk, state: _HunkState) -> None:
         """Also after a rehearsal, whose few turns and tame values leave much of a statement untried."""
-        lifted = run_lifted(self.session, self.planner, self.unit, hunk, has_run=state.has_run)
+        lifted = run_lifted(
+            self.session, self.planner, self.unit, hunk, has_run=state.has_run, is_placed=state.is_placed
+        )
         state.shortfall = lifted.shortfall
         # Top-level code has no other callers, so its rehearsal has shown what the uses make of the value.
         if lifted.differs_in_form and state.has_run and self.unit.name == TOP_LEVEL and self._have_uses_run(hunk):

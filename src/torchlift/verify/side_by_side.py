@@ -27,6 +27,7 @@ from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.inputs import Scenario
 from torchlift.verify.worker.protocol.jobs import (
     Conditions,
+    DeadEnd,
     Device,
     Jit,
     Observe,
@@ -113,6 +114,7 @@ class _SideBySide:
             own_state=target.own_state,
         )
         self.evidence = Evidence()
+        self.has_whole_fills = False
 
     def run(self, given: list[Scenario]) -> Evidence:
         rehearsal = self.target.old.rehearsal
@@ -128,7 +130,7 @@ class _SideBySide:
         if self.target.old.rehearsal:  # it counts only where both versions ran
             self.evidence.fall_short(guessed)
         elif not (self.evidence.working or self.evidence.counterexample or self.terms.is_across_versions):
-            self._run_new_alone(given)
+            self._run_new_alone(given, DeadEnd.of(guessed))
             self.evidence.fall_short(guessed)
         return self.evidence
 
@@ -151,14 +153,15 @@ class _SideBySide:
             has_old_rules=program is self.target.old and jit is None and not self.terms.is_across_versions,
             has_portable_draws=self.terms.is_across_versions,
             jit=jit,
+            has_whole_fills=self.has_whole_fills,
         )
 
     def _is_on_old_torch(self, program: Program) -> bool:
         return program is self.target.old and self.terms.is_across_versions
 
-    def _guess(self, program: Program) -> list[Scenario] | Failure:
+    def _guess(self, program: Program, dead_end: DeadEnd | None = None) -> list[Scenario] | Failure:
         attempts = _FRAGMENT_ATTEMPTS if self.target.is_fragment else ATTEMPTS
-        recipes = self._search(Search(program, self._conditions(program, Device.CPU), attempts))
+        recipes = self._search(Search(program, self._conditions(program, Device.CPU), attempts, dead_end))
         if isinstance(recipes, Failure):
             return recipes
         if program.rehearsal:  # each takes as long as all of a function's
@@ -209,7 +212,7 @@ class _SideBySide:
             self.compare(cases, device)
         # Another kind than CUDA may lack an operator or a dtype, and has then shown nothing about placement.
         is_placed = device is Device.CUDA or (device.is_accelerator and device in self.evidence.devices)
-        if not is_placed and not self.evidence.counterexample:
+        if not is_placed and not self.target.focus.is_placed and not self.evidence.counterexample:
             self._compare_simulated(plain)
         if self.target.jit and not self.evidence.counterexample:
             self._compare_scripted(plain, self.target.jit)
@@ -218,7 +221,8 @@ class _SideBySide:
         if self.terms.is_rehearsal and self.terms.mentions_cuda:
             self.compare([*map(with_one_turn, plain)], Device.SIMULATED)
         elif self.target.old.mentions_cuda or self.target.focus.places_tensors:
-            self.compare([*plain, *map(with_flags_on, plain[:1])], Device.SIMULATED)
+            flagged = [each for each in map(with_flags_on, plain[:1]) if each not in plain]
+            self.compare([*plain, *flagged], Device.SIMULATED)
 
     def compare(self, cases: list[Scenario], device: Device, seen: list[Record] | None = None) -> None:
         """`seen` is what the original did in these cases, if that is known."""
@@ -237,6 +241,10 @@ class _SideBySide:
         precise: dict[int, list[Observation]] = {}
         repeats: list[Record] = []
         for index, (runs, ruling) in enumerate(zip(all_runs, rulings, strict=True)):
+            if isinstance(ruling, Disagreed) and _fills_otherwise(runs):
+                self.has_whole_fills = True
+                self.compare(cases[index:], device)
+                return
             if _may_be_rounding(ruling):
                 if index not in precise:  # the first is most often a real difference, so it is asked for alone
                     doubted = [n for n, each in enumerate(rulings) if n >= index and _may_be_rounding(each)]
@@ -268,9 +276,9 @@ class _SideBySide:
         for case, old, new, eager in zip(cases, olds, news, eagers, strict=True):
             self.evidence.add(rule_on_scripted(case, jit, old, new, eager, self.terms), case, Device.CPU)
 
-    def _run_new_alone(self, given: list[Scenario]) -> None:
+    def _run_new_alone(self, given: list[Scenario], dead_end: DeadEnd | None) -> None:
         """No input gets through the original. If one gets through the new version, that much can be said."""
-        guessed = self._guess(self.target.new)
+        guessed = self._guess(self.target.new, dead_end)
         if isinstance(guessed, Failure) and not given:
             self.evidence.fall_short(guessed)
             return
@@ -286,6 +294,12 @@ class _SideBySide:
             self.evidence.add(ruling, case, Device.CPU)
             if isinstance(ruling, Unchecked):
                 self.evidence.notes.add(OriginalRaises(failures[0]))
+
+
+def _fills_otherwise(runs: Runs) -> bool:
+    """Then the worker's short cut gave the two other numbers, even where real draws would be the same."""
+    old, new = runs.old, runs.new
+    return isinstance(old, Observation) and isinstance(new, Observation) and old.short_fills != new.short_fills
 
 
 def _without_skipped(cases: list[Scenario], records: list[Record]) -> tuple[list[Scenario], list[Record]]:

@@ -28,6 +28,8 @@ class Focus:
     is_between_steps: bool = False
     #: It has agreed on its program's own values, so the rarer kinds of input are left out.
     is_brief: bool = False
+    #: It did so on a second device too, so the simulated GPU has nothing to add.
+    is_placed: bool = False
 
 
 def focus_on_function(inference: Inference, unit: Unit, entry: Function) -> Focus:

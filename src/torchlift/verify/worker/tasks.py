@@ -17,11 +17,14 @@ from .observe.search import InputSearch
 from .observe.subject import Subject, loader_of
 from .protocol import jobs
 from .protocol.failures import Cause, Failure
+from .protocol.inputs import Scenario
 from .protocol.replies import Machine, Record
 from .sandbox import accelerator, reading
 from .sandbox.failures import failure_of
 from .sandbox.guard import Guard
 
+#: One scenario may be a dozen calls.
+_TIMES_THE_USUAL = 20
 torch.set_num_threads(1)  # thread pools do not survive a fork, and sums must not depend on the core count
 
 
@@ -30,7 +33,7 @@ def prepare(job: jobs.Job[Any]) -> None:
     _import_late_modules()
     task = job.task
     if isinstance(task, jobs.ProgramTask):
-        loader_of(task.program, job.folders, Guard(job.folders)).compile_ahead()
+        loader_of(task, job.folders, Guard(job.folders)).compile_ahead()
     # With any accelerator, Dynamo reads its generator, and autograd starts threads after which no fork may use it.
     if isinstance(task, jobs.Compile) and accelerator.built_for() is None:
         compiling.warm_up()
@@ -67,9 +70,17 @@ def run(job: jobs.Job[Any]) -> object:
 def _observe_all(subject: Subject, task: jobs.Observe) -> list[Record]:
     records: list[Record] = []
     deadline, has_hung = time.process_time() + subject.limits.observe_seconds, False
+    slowest_plain = 0.0
     for scenario in task.scenarios:
-        is_late = task.may_skip and not scenario.is_plain and time.process_time() >= deadline
-        record = Failure(Cause.SKIPPED) if is_late or has_hung else observe(subject, scenario)
+        started = time.process_time()
+        is_optional = task.may_skip and not scenario.is_plain
+        if has_hung or (is_optional and started >= deadline):
+            record: Record = Failure(Cause.SKIPPED)
+        elif is_optional:
+            record = _observe_if_quick(subject, scenario, slowest_plain)
+        else:
+            record = observe(subject, scenario, subject.limits.call_seconds)
+            slowest_plain = max(slowest_plain, time.process_time() - started)
         has_hung |= isinstance(record, Failure) and record.cause is Cause.CALL_TIME
         records.append(record)
         if subject.device.is_accelerator and not accelerator.is_usable():
@@ -77,8 +88,17 @@ def _observe_all(subject: Subject, task: jobs.Observe) -> list[Record]:
     return records
 
 
+def _observe_if_quick(subject: Subject, scenario: Scenario, usual_seconds: float) -> Record:
+    """Another number can make a network a thousand times as large, which would leave no time for the other inputs."""
+    limits = subject.limits
+    seconds = max(usual_seconds * _TIMES_THE_USUAL, limits.observe_seconds / 4)
+    record = observe(subject, scenario, min(seconds, limits.call_seconds))
+    is_too_slow = isinstance(record, Failure) and record.cause is Cause.CALL_TIME
+    return Failure(Cause.SKIPPED) if is_too_slow else record
+
+
 _ON_SUBJECT: dict[type, Callable[[Subject, Any], object]] = {
-    jobs.Search: lambda subject, task: InputSearch(subject, task.attempts).recipes(),
+    jobs.Search: lambda subject, task: InputSearch(subject, task.attempts, task.dead_end).recipes(),
     jobs.SearchScript: lambda subject, task: InputSearch(subject, task.attempts).takes(),
     jobs.Observe: _observe_all,
     jobs.Spell: spelling.spell,

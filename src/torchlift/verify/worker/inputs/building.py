@@ -22,6 +22,7 @@ from ..protocol.jobs import Device, Program
 from ..protocol.snapshots import Part, Where
 from ..sandbox import accelerator
 from ..sandbox.devices import tag, unwatched
+from ..sandbox.fills import tile
 from ..sandbox.stubs import Stub
 from . import numbers
 from .guesses import candidates
@@ -349,19 +350,5 @@ def _fill(tensor: Any, name: str) -> Any:
         if tensor.is_floating_point() and count:
             values = _pool_twice[start : start + min(count, _POOL_SIZE)]
             values = values * (tensor.shape[0] / count) ** 0.5 if tensor.dim() > 1 else 0.5 + values / 8
-            _tile(tensor.data, torch.from_numpy(values.astype("float32")))
+            tile(tensor.data, torch.from_numpy(values.astype("float32")))
     return tensor
-
-
-def _tile(tensor: Any, values: Any) -> None:
-    """Writes the values over and over, straight into the tensor where its layout allows."""
-    if not tensor.is_contiguous():
-        ordered = torch.empty(tensor.shape)
-        _tile(ordered, values)
-        tensor.copy_(ordered)
-        return
-    flat, length = tensor.view(-1), len(values)
-    whole = len(flat) // length * length
-    flat[:whole].view(-1, length).copy_(values)
-    if whole < len(flat):
-        flat[whole:].copy_(values[: len(flat) - whole])

@@ -63,7 +63,7 @@ def moves(recipe: Recipe, hints: Hints, error: BaseException, line: str) -> Iter
     is_about_kinds = type(error) in _ABOUT_KINDS or re.search("ambiguous|one element|unpack|iteration over", message)
     groups.insert(0 if is_about_kinds else len(groups), _kinds(recipe, hints, slots))
     if re.match(_WHATEVER_THE_INPUT, message):  # only a way round that line helps, such as a loop of no turns
-        groups.insert(0, _integers_as(recipe, slots, 0))
+        groups = [_integers_as(recipe, slots, 0), _branches(recipe, hints, slots)]
     for group in groups:
         yield from (each for each in group if all(map(_is_modest, each.values())))
 
@@ -73,6 +73,14 @@ def changed(recipe: Recipe, slot: str, spec: Spec) -> Recipe:
     is_same_kind = type(spec) is type(recipe[slot]) and not isinstance(spec, InstanceSpec)
     inner = () if is_same_kind else (slot + ".", slot + "[", slot + ":")
     return {name: spec if name == slot else old for name, old in recipe.items() if not name.startswith(inner)}
+
+
+def other_branches(hints: Hints, slot: str, current: Spec) -> list[Spec]:
+    """Other flags, modes, optional arguments and layers: what the source itself suggests for the slot."""
+    options = [each.spec for each in candidates(hints, slot) if each.branches]
+    if isinstance(current, Constant) and isinstance(current.value, bool):
+        options.insert(0, Constant(not current.value))
+    return [each for each in options if each != current]
 
 
 def _reshaped(recipe: Recipe, shapes: dict[str, _Shape]) -> Recipe:
@@ -99,6 +107,11 @@ def _kinds(recipe: Recipe, hints: Hints, slots: list[str]) -> Iterator[Recipe]:
             spec = recipe[slot]
             if isinstance(spec, ListSpec):
                 yield from (changed(recipe, slot, replace(spec, length=length)) for length in (3, 1, 4, 5))
+
+
+def _branches(recipe: Recipe, hints: Hints, slots: list[str]) -> Iterator[Recipe]:
+    for slot in slots:
+        yield from (changed(recipe, slot, spec) for spec in other_branches(hints, slot, recipe[slot]))
 
 
 def _dtypes(recipe: Recipe, tensors: _Tensors, message: str) -> Iterator[Recipe]:

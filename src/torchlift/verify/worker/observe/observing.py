@@ -16,8 +16,9 @@ from ..protocol.inputs import Scenario
 from ..protocol.jobs import Device, Jit
 from ..protocol.replies import Generator, Observation, Record
 from ..protocol.snapshots import Literal, Part, Snapshot, Where
-from ..sandbox import accelerator, stubs, tracing
+from ..sandbox import accelerator, stubs
 from ..sandbox.devices import is_tagged, tag, unwatched
+from ..sandbox.tracing import TRACE
 from .origins import Origins
 from .snapshots import take
 from .subject import CALL_SEED, Call, Subject, is_generated_context, seed
@@ -40,9 +41,9 @@ _rand = torch.rand  # before any stand-in takes its place
 _untouched_draws: dict[Device, dict[Generator, float]] = {}
 
 
-def observe(subject: Subject, scenario: Scenario) -> Record:
+def observe(subject: Subject, scenario: Scenario, seconds: float) -> Record:
     try:
-        return observation(subject, subject.builder(scenario.recipe, scenario.style), subject.limits.call_seconds)
+        return observation(subject, subject.builder(scenario.recipe, scenario.style), seconds)
     except BaseException as error:
         return replace(subject.failure(error), lines=subject.lines_run())
 
@@ -50,8 +51,9 @@ def observe(subject: Subject, scenario: Scenario) -> Record:
 def observation(subject: Subject, builder: Builder, seconds: float) -> Observation:
     """Raises what the call raises."""
     subject.scene.used.clear()
+    del subject.fills.sizes[subject.fills_at_start :]
     started = time.process_time()
-    with subject.guard.limited(seconds), subject.traced(), torch.set_grad_enabled(builder.style.tracks_grad):
+    with subject.guard.limited(seconds), TRACE.afresh(), torch.set_grad_enabled(builder.style.tracks_grad):
         seen = _Calls(subject, builder).make()
         if subject.device.is_accelerator:
             accelerator.synchronize()
@@ -61,6 +63,7 @@ def observation(subject: Subject, builder: Builder, seconds: float) -> Observati
         asked_for_cuda=bool(subject.cuda and subject.cuda.was_used),
         was_slow=time.process_time() - started > subject.limits.call_seconds / 4,
         liberties=subject.liberties,
+        short_fills=tuple(subject.fills.sizes),
     )
 
 
@@ -99,7 +102,7 @@ class _Calls:
         self.held: dict[Where, Any] = {}
 
     def make(self) -> Observation:
-        with tracing.paused():
+        with TRACE.paused():
             seed(0, self.subject.device)
             seen = self._first(self._prepared())
             if self.builder.style.calls_twice or self._tracked_outputs():
@@ -108,10 +111,10 @@ class _Calls:
 
     def _prepared(self) -> Call:
         """Building an object is not running its methods, but a rehearsal sets its stage by what it sees run."""
-        with tracing.resumed() if self.subject.stage else contextlib.nullcontext():
+        with TRACE.resumed() if self.subject.stage else contextlib.nullcontext():
             call = self.subject.prepare(self.builder)
         if not self.builder.call:
-            self.subject.executed.clear()
+            TRACE.lines.clear()
         return call
 
     def _first(self, call: Call) -> Observation:
@@ -120,12 +123,12 @@ class _Calls:
         def listen(name: str, arguments: Any, options: Any) -> None:
             handed_to.append(name)
             if len(handed_to) <= (_MAX_CALLS_IN_REHEARSAL if self.subject.stage else _MAX_CALLS_HANDED_ON):
-                with tracing.paused():
+                with TRACE.paused():
                     take(self.values, Where(Part.HANDED_ON, name, call=len(handed_to)), [*arguments, *options.values()])
 
         self.origins.note_before(self._reachable(call))
         watch = DrawWatch(self.subject.device)
-        self.subject.modules_called.clear()
+        TRACE.modules_called.clear()
         stubs.listeners.append(listen)
         try:
             self._take_result(call, Where(Part.RESULT), self.held)
@@ -138,12 +141,12 @@ class _Calls:
         for name, read in _SETTINGS.items():
             with contextlib.suppress(AttributeError):  # an old torch has fewer
                 self.values[Where(Part.SETTING, name)] = Literal(str(read()))
-        called = frozenset(where for key, where in self.origins.layers.items() if key in self.subject.modules_called)
+        called = frozenset(where for key, where in self.origins.layers.items() if key in TRACE.modules_called)
         lines = self.subject.lines_run()
         return Observation(self.values, lines, next_draws=draws, drew=watch.used(draws), layers_called=called)
 
     def _take_result(self, call: Call, where: Where, held: dict[Where, Any] | None = None) -> None:
-        with tracing.resumed():
+        with TRACE.resumed():
             result = self._result(call)
         take(self.values, where, result, held)
 
@@ -205,7 +208,7 @@ class _Calls:
         for leaf in self.builder.leaves.values():
             leaf.grad = None
         upstream = [upstream_for(each, number) for number, each in enumerate(tracked)]
-        with tracing.resumed():
+        with TRACE.resumed():
             torch.autograd.backward(tracked, upstream)
         for where, leaf in self.builder.leaves.items():
             take(gradients, where, leaf.grad)

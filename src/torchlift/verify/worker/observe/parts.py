@@ -16,8 +16,8 @@ import torch
 
 from ..inputs.building import Entries, Settings
 from ..protocol.snapshots import Composite, Where
-from ..sandbox import tracing
 from ..sandbox.stubs import Stub
+from ..sandbox.tracing import TRACE
 from .hooks import can_act
 
 #: Whoever else holds one of these sees it change.
@@ -83,7 +83,7 @@ def _taken_apart(value: Any) -> tuple[Composite, list[tuple[str, Any]]]:
     """What the value is, and its parts, each with the step that leads to it. Both versions give them in one order."""
     name = "dict" if isinstance(value, Entries) else type(value).__name__
     if isinstance(value, _LAZY):
-        with tracing.resumed():
+        with TRACE.resumed():
             name, value = "generator", list(itertools.islice(value, _MAX_YIELDED))
     elif isinstance(value, np.ndarray):
         value = value.reshape(-1).tolist()

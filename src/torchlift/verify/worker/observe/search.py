@@ -13,16 +13,17 @@ from typing import Any, Iterator
 import torch
 
 from ..inputs.building import Builder
-from ..inputs.guesses import candidates
-from ..inputs.moves import changed, moves
+from ..inputs.moves import changed, moves, other_branches
 from ..protocol.failures import Cause, Failure
-from ..protocol.inputs import Constant, LayerSpec, Recipe, Style
+from ..protocol.inputs import LayerSpec, Recipe, Style
+from ..protocol.jobs import DeadEnd
 from ..protocol.rehearsals import STAGING, Staging
 from ..protocol.replies import Observation
 from ..rehearse.restaging import restagings
 from ..sandbox import accelerator
 from ..sandbox.failures import Reported, user_frames
 from ..sandbox.guard import Blocked, Stopped
+from ..sandbox.tracing import TRACE
 from .observing import observation
 from .subject import CALL_SEED, Subject, is_generated_context, seed
 
@@ -52,9 +53,13 @@ class Attempt:
         except BaseException as error:
             self.error = error
         self.recipe = builder.recipe
-        self.lines = set(subject.executed)
-        self.progress = len(self.lines), subject.layers_entered
+        self.lines = set(TRACE.lines)
+        self.progress = len(self.lines), TRACE.layers_entered
+        self._frames = user_frames(self.error, subject.project) if self.error else []
         self.failure = subject.failure(self.error) if self.error else None
+        if self.failure and self._frames:
+            self.failure = replace(self.failure, statement=self._frames[-1].text)
+        _let_go_of_frames(self.error)
         self.take = subject.stage.take if subject.stage else None
         if self.take:
             self.recipe[STAGING] = self.take.staging
@@ -70,7 +75,7 @@ class Attempt:
 
     def next_recipes(self, subject: Subject) -> Iterator[Recipe]:
         assert self.error is not None
-        source = " ".join(frame.line or "" for frame in user_frames(self.error, subject.project)[-2:])
+        source = " ".join(frame.text for frame in self._frames[-2:])
         inputs = {slot: spec for slot, spec in self.recipe.items() if slot != STAGING}
         moved = moves(inputs, subject.program.hints, self.error, source)
         if self.take is None:
@@ -81,8 +86,14 @@ class Attempt:
         return itertools.chain(restaged, ({**each, STAGING: self.take.staging} for each in moved))
 
 
+def _let_go_of_frames(error: BaseException | None) -> None:
+    """They hold the attempt's networks, whose memory the next one can use."""
+    while error is not None and error.__traceback__ is not None:
+        error.__traceback__, error = None, error.__context__
+
+
 def _try_out(subject: Subject, builder: Builder, seconds: float) -> None:
-    with subject.guard.limited(seconds), subject.traced(), torch.enable_grad():
+    with subject.guard.limited(seconds), TRACE.afresh(), torch.enable_grad():
         seed(0, subject.device)
         call = subject.prepare(builder)
         seed(CALL_SEED, subject.device)  # or a branch on a random number could go the other way later
@@ -143,8 +154,8 @@ class _Frontier:
 
 
 class InputSearch:
-    def __init__(self, subject: Subject, attempts: int) -> None:
-        self.subject = subject
+    def __init__(self, subject: Subject, attempts: int, dead_end: DeadEnd | None = None) -> None:
+        self.subject, self.dead_end = subject, dead_end
         self.tried: set[str] = set()
         self.attempts_left = attempts
         self._is_device_usable = True
@@ -191,7 +202,7 @@ class InputSearch:
         limit = self.attempts_left - 12 if beyond is not None else 0
         while self._has_budget() and self.attempts_left > limit and not frontier.is_stuck:
             recipe = frontier.next_recipe()
-            if recipe is None:
+            if recipe is None or (beyond is None and self._is_dead_end(frontier.best)):
                 break
             attempt = self._attempt(recipe)
             if attempt is None:
@@ -200,6 +211,10 @@ class InputSearch:
                 return attempt
             frontier.add(attempt, self.attempts_left)
         return frontier.best
+
+    def _is_dead_end(self, attempt: Attempt) -> bool:
+        assert attempt.failure is not None
+        return self.dead_end is not None and DeadEnd.of(attempt.failure) == self.dead_end
 
     def _has_budget(self) -> bool:
         return self._is_device_usable and self.attempts_left > 0 and time.process_time() < self.deadline
@@ -217,15 +232,12 @@ class InputSearch:
         return attempt
 
     def _alternatives(self, recipe: Recipe) -> Iterator[Recipe]:
-        """Other flags, modes, optional arguments and layers: what the source itself suggests for each slot."""
         for slot, current in recipe.items():
             if isinstance(current, Staging):
                 yield from ({**recipe, slot: each} for each in self._switched(current))
-                continue
-            options = [each.spec for each in candidates(self.subject.program.hints, slot) if each.branches]
-            if isinstance(current, Constant) and isinstance(current.value, bool):
-                options.insert(0, Constant(not current.value))
-            yield from (changed(recipe, slot, spec) for spec in options if spec != current)
+            else:
+                others = other_branches(self.subject.program.hints, slot, current)
+                yield from (changed(recipe, slot, spec) for spec in others)
 
     def _switched(self, staging: Staging) -> Iterator[Staging]:
         assert self.subject.stage is not None

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-import functools
 import importlib
 import os
 import random
 import sys
-import threading
-from collections import Counter
-from types import CodeType, FrameType
-from typing import Any, Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,32 +20,31 @@ from ..old_rules.scene import Scene
 from ..protocol.failures import Failure, Place
 from ..protocol.inputs import Recipe, Style
 from ..protocol.jobs import (
-    FRAGMENT_FILE,
     CheckOperator,
     Compile,
     Device,
     Folders,
     Limits,
     Observe,
-    Program,
     ProgramTask,
     Search,
     SearchScript,
 )
 from ..protocol.rehearsals import STAGING, Liberty, Staging
 from ..rehearse.stage import Stage, for_the_stage
-from ..sandbox import accelerator, precision, stubs, tracing
+from ..sandbox import accelerator, precision, stubs
 from ..sandbox.devices import FakeCuda, FunctionMode
 from ..sandbox.failures import failure_of, place_of
-from ..sandbox.fills import RememberedFills
+from ..sandbox.fills import ShortFills
 from ..sandbox.guard import Guard
-from ..sandbox.loading import Loader, remember_source
+from ..sandbox.loading import Loader
 from ..sandbox.other_gpu import CudaElsewhere
+from ..sandbox.tracing import TRACE
 
 #: Inputs are built from the seed 0, and the call itself starts from this one.
 CALL_SEED = 1
-#: Of one function in a rehearsal. Reading a real data set calls a few of them very many times.
-_ENTRIES_TRACED = 500
+#: These ask which lines ran. The others get the code as it is written, which a compiler needs.
+_OBSERVING = (Search, SearchScript, Observe)
 
 
 class Call:
@@ -65,8 +60,9 @@ class Call:
         return (function or self.function)(*self.positional, **self.named)
 
 
-def loader_of(program: Program, folders: Folders, guard: Guard) -> Loader:
-    return Loader(program, folders.project, guard, for_the_stage if program.rehearsal else None)
+def loader_of(task: ProgramTask[Any], folders: Folders, guard: Guard) -> Loader:
+    adapt = for_the_stage if task.program.rehearsal else None
+    return Loader(task.program, folders.project, guard, adapt, marks=isinstance(task, _OBSERVING))
 
 
 class Subject:
@@ -75,17 +71,13 @@ class Subject:
         self.project = folders.project
         self.device = task.conditions.device
         self.guard = Guard(folders)
-        self.loader = loader_of(self.program, folders, self.guard)
+        self.loader = loader_of(task, folders, self.guard)
         self.cuda = self._stand_in_for_cuda() if self.conditions.maps_cuda else None
         repairs = {self.loader.absolute(path): lines for path, lines in self.program.repairs.items()}
         self.scene = Scene(lambda path: path.startswith(self.guard.project), repairs)
         #: The real one, which the code under test does not get.
         self.compile: Any = getattr(torch, "compile", None)
-        #: The lines that ran, by file. A marked expression counts as a negative line.
-        self.executed: set[tuple[str, int]] = set()
-        self.layers_entered = 0
-        #: By `id`, those that were called in the way that runs their hooks.
-        self.modules_called: set[int] = set()
+        self.fills = ShortFills()
         rehearsal = self.program.rehearsal
         self.stage = Stage(rehearsal, self.loader, self.program.folder) if rehearsal else None
         if self.device.is_accelerator:
@@ -93,15 +85,15 @@ class Subject:
             accelerator.keep_backward_here()
         self._hold_in()
         self._patch_torch(task)
+        #: The `fills` that loading the module made.
+        self.fills_at_start = 0
         if self.stage:
-            self.stage.install(lambda: self.layers_entered, self._trial)
+            self.stage.install()
             return  # each take loads the module anew
         seed(0, self.device)
         self.module = importlib.import_module(self.program.module)
-        if self.program.fragment is not None:
-            path = self.loader.absolute(FRAGMENT_FILE)
-            remember_source(path, self.program.fragment)
-            exec(compile(self.program.fragment, path, "exec", dont_inherit=True), vars(self.module))
+        self.fills_at_start = len(self.fills.sizes)
+        self.loader.add_fragment(self.module)
 
     def _stand_in_for_cuda(self) -> FakeCuda:
         if self.device.is_accelerator:
@@ -114,7 +106,7 @@ class Subject:
         os.chdir(folder)
         self.guard.install(None if self.device.is_accelerator else self.limits.memory_bytes)
         self.loader.install()
-        vars(builtins)["__reached__"] = lambda mark: self.executed.add((sys._getframe(1).f_code.co_filename, mark))
+        TRACE.install()
 
     def _patch_torch(self, task: ProgramTask[Any]) -> None:
         torch.save = lambda value, *_, **__: stubs.announce("torch.save", (value,), {})
@@ -126,17 +118,25 @@ class Subject:
         if self.conditions.jit is None:
             torch.jit.script = torch.jit.script_method = torch.jit.trace = lambda target, *_, **__: target
         if not isinstance(task, CheckOperator):
-            torch.compile = _uncompiled
+            torch.compile = self._compile_only_for_torch
+        if isinstance(task, _OBSERVING):
+            TRACE.watch_modules()
         if self.conditions.has_portable_draws:
             portable.install()
-        elif isinstance(task, (Search, SearchScript, Observe)) and self.conditions.jit is None:
-            RememberedFills().install()  # a tracer or a compiler would take its numbers for constants
+        elif isinstance(task, _OBSERVING) and self.conditions.jit is None and not self.conditions.has_whole_fills:
+            self.fills.install()
         if self.cuda is not None:
             self.cuda.install()
         if self.conditions.has_old_rules:
             numpy_calls.install(self.scene)
             if FunctionMode is not object:
                 References(self.scene).install()
+
+    def _compile_only_for_torch(self, target: Any = None, **options: Any) -> Any:
+        """The code's own `torch.compile` calls do nothing: compiling is a step of its own. `torch.cond` needs it."""
+        if not sys._getframe(1).f_globals.get("__name__", "").startswith("torch._higher_order_ops."):
+            return self._compile_only_for_torch if target is None else target
+        return TRACE.paused()(self.compile(target, **options))
 
     def builder(self, recipe: Recipe, style: Style) -> Builder:
         return Builder(self.program, self.device, recipe, style)
@@ -198,68 +198,13 @@ class Subject:
     def failure(self, error: BaseException) -> Failure:
         return failure_of(error, self.project, self.loader.failures)
 
-    @contextlib.contextmanager
-    def traced(self) -> Iterator[None]:
-        """Notes the lines that run, from none."""
-
-        # Each reading of `f_code` calls the audit hooks, which costs more than all the rest.
-        @functools.lru_cache(maxsize=None)
-        def tracer(path: str) -> Callable[..., Any] | None:
-            def on_line(frame: FrameType, event: str, value: Any) -> Callable[..., Any]:
-                if event == "line":
-                    self.executed.add((path, frame.f_lineno))
-                elif event == "return" and self.stage:
-                    self.stage.on_return(frame, value)
-                return on_line
-
-            return on_line if path.startswith(self.project + os.sep) else None
-
-        def on_call(frame: FrameType, *_: Any) -> Callable[..., Any] | None:
-            if _is_plumbing(frame.f_globals.get("__file__")):
-                return None
-            code = frame.f_code
-            if code.co_name == "_call_impl":
-                self.modules_called.add(id(frame.f_locals.get("self")))
-            self.layers_entered += code.co_name == "forward"
-            on_line = tracer(code.co_filename)
-            if on_line and self.stage:
-                entries[code] += 1
-                return on_line if entries[code] <= _ENTRIES_TRACED else None
-            return on_line
-
-        entries: Counter[CodeType] = Counter()
-        self.executed, self.layers_entered = set(), 0
-        with tracing.paused_for_libraries(self.project + os.sep):
-            sys.settrace(on_call)
-            try:
-                yield
-            finally:
-                sys.settrace(None)
-
-    @contextlib.contextmanager
-    def _trial(self) -> Iterator[Callable[[], None]]:
-        """Gives something to call if the lines that run in the block are not to count."""
-        before, discarded = set(self.executed), threading.Event()
-        try:
-            yield discarded.set
-        finally:
-            if discarded.is_set():
-                self.executed &= before
-
     @property
     def liberties(self) -> frozenset[Liberty]:
         return frozenset(self.stage.take.liberties if self.stage else ())
 
     def lines_run(self) -> frozenset[Place]:
-        finished = self.executed - self.stage.take.unfinished if self.stage else self.executed
+        finished = TRACE.lines - self.stage.take.unfinished if self.stage else TRACE.lines
         return frozenset(place_of(path, line, self.project) for path, line in finished)
-
-
-@functools.lru_cache(maxsize=None)
-def _is_plumbing(module_file: str | None) -> bool:
-    """Whether the module is ours or a library's, and holds no layer."""
-    folders = (os.path.dirname(each) + os.sep for each in (os.path.dirname(__file__), np.__file__, torch.__file__))
-    return str(module_file).startswith(tuple(folders)) and f"{os.sep}modules{os.sep}" not in str(module_file)
 
 
 def is_generated_context(result: Any) -> bool:
@@ -274,11 +219,6 @@ def seed(number: int, device: Device) -> None:
         accelerator.seed(number)
     np.random.seed(number)
     random.seed(number)
-
-
-def _uncompiled(target: Any = None, **_: Any) -> Any:
-    """The code's own `torch.compile` calls do nothing: compiling is a step of its own."""
-    return _uncompiled if target is None else target
 
 
 def _make_repeatable(device: Device) -> None:

@@ -69,6 +69,8 @@ class Failure:
     is_deliberate: bool = False
     #: Those that ran before it.
     lines: frozenset[Place] = field(default=frozenset(), compare=False)
+    #: The text of the line that raised.
+    statement: str = field(default="", compare=False)
 
     def involves(self, *causes: Cause) -> bool:
         return self.cause in causes or (self.because is not None and self.because.involves(*causes))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Dict, FrozenSet, Generic, List, Tuple, TypeVar, Union
 
+from .failures import Failure
 from .inputs import Hints, Recipe, Scenario
 from .rehearsals import Rehearsal
 from .replies import (
@@ -119,6 +120,8 @@ class Conditions:
     #: Random numbers come from NumPy, whose streams are the same under every torch.
     has_portable_draws: bool = False
     jit: Jit | None = None
+    #: Every element of a random fill is drawn, however many there are.
+    has_whole_fills: bool = False
 
 
 class Task(Generic[_Answer]):
@@ -161,10 +164,25 @@ class ProgramTask(Task[_Answer]):
 
 
 @dataclass(frozen=True)
+class DeadEnd:
+    """A failure, told apart from where its line stands."""
+
+    exception: str
+    detail: str
+    statement: str
+
+    @classmethod
+    def of(cls, failure: Failure) -> DeadEnd | None:
+        return cls(failure.exception, failure.detail, failure.statement) if failure.statement else None
+
+
+@dataclass(frozen=True)
 class Search(ProgramTask[List[Recipe]]):
     """Finds inputs on which the program runs; or answers with the failure of the one that got furthest."""
 
     attempts: int
+    #: The search for the other version found no way past this, so this one ends there too.
+    dead_end: DeadEnd | None = None
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,8 @@ class Observation:
     #: The layers with parameters that were called as modules, so that their hooks ran.
     layers_called: frozenset[Where] = frozenset()
     liberties: frozenset[Liberty] = frozenset()
+    #: The sizes of the large tensors of whose random fill only the start was drawn.
+    short_fills: tuple[int, ...] = ()
 
 
 Record = Union[Observation, Failure]

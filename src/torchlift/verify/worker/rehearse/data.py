@@ -7,7 +7,7 @@ import functools
 import inspect
 import zlib
 from dataclasses import dataclass, replace
-from typing import Any, Callable, ContextManager, Iterator
+from typing import Any, Callable, Iterator
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from ..protocol.inputs import TensorSpec, Values
 from ..protocol.rehearsals import Batch, Form, Liberty
 from ..sandbox import stubs
 from ..sandbox.stubs import Stub
+from ..sandbox.tracing import TRACE
 from .options import ROWS, Size
 from .take import Current
 from .vision import image_spec
@@ -29,9 +30,6 @@ _BATCHES = 2
 _IN_THIS_PROCESS = ("num_workers", "pin_memory", "prefetch_factor", "persistent_workers", "timeout")
 _SAMPLERS = ("sampler", "batch_sampler", "shuffle")
 _MISSING = Failure(Cause.NO_DATA)
-
-#: Gives a block, and something to call if the lines that ran in it are not to count.
-Trial = Callable[[], ContextManager[Callable[[], None]]]
 
 
 class Restage(BaseException):
@@ -63,9 +61,8 @@ class _Supply:
 
 
 class Loaders:
-    def __init__(self, current: Current, trial: Trial) -> None:
+    def __init__(self, current: Current) -> None:
         self.current = current
-        self.trial = trial
         self._is_building = False
 
     def install(self) -> None:
@@ -101,7 +98,7 @@ class Loaders:
                 construct(dataset, *arguments, **options)
                 return
             self._is_building = True
-            with self.trial() as discard:
+            with TRACE.trial() as discard:
                 try:
                     construct(dataset, *arguments, **options)
                 except Exception:
@@ -141,7 +138,7 @@ class Loaders:
                 return found
         if isinstance(dataset, Stub):
             return MissingData(dataset._name.replace("()", ""), list(dataset._arguments))
-        with self.trial() as discard, contextlib.suppress(Exception):
+        with TRACE.trial() as discard, contextlib.suppress(Exception):
             discard()  # looking at an item is our doing
             if not hasattr(dataset, "__len__") or (len(dataset) and not _holds_stand_in(dataset[0])):
                 return None

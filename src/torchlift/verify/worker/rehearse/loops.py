@@ -6,10 +6,11 @@ import ast
 import itertools
 import time
 from dataclasses import replace
-from typing import Any, Callable, Iterable, Iterator, Sized
+from typing import Any, Iterable, Iterator, Sized
 
 from ..protocol.rehearsals import Liberty
 from ..sandbox import stubs
+from ..sandbox.tracing import TRACE
 from .take import Current
 
 #: For a loop that only calls a model, as over the steps of a sequence.
@@ -17,21 +18,20 @@ _INFERENCE_TURNS = 24
 
 
 class Loops:
-    def __init__(self, current: Current, layers_entered: Callable[[], int]) -> None:
+    def __init__(self, current: Current) -> None:
         self.current = current
-        self.layers_entered = layers_entered
 
     def turns(self, site: str, items: Iterable[Any] | None = None) -> Iterator[Any]:
         """What a `for` iterates over in place of `items`. A `while` has none, and asks before each turn."""
         take = self.current.take
-        passes, layers = take.backward_passes, self.layers_entered()
+        passes, layers = take.backward_passes, TRACE.layers_entered
         is_entered_again = site in take.training_loops
         for done, item in enumerate(itertools.repeat(True) if items is None else items):
             if done and take.backward_passes > passes and not is_entered_again:
                 self._decide_on_second_turn()
             allowed = 1 if is_entered_again else take.staging.turns
             has_trained = take.backward_passes > passes and done >= allowed
-            has_inferred = self.layers_entered() > layers and done >= _INFERENCE_TURNS
+            has_inferred = TRACE.layers_entered > layers and done >= _INFERENCE_TURNS
             if has_trained or has_inferred:
                 self._note_cut(items)
                 return

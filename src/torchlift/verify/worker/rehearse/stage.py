@@ -9,18 +9,19 @@ import importlib.util
 import math
 import sys
 import traceback
-from types import FrameType, ModuleType
-from typing import Any, Callable
+from types import ModuleType
+from typing import Any
 
 import torch
 
 from ..protocol.rehearsals import Liberty, Rehearsal, Staging
-from ..sandbox import stubs, tracing
+from ..sandbox import stubs
 from ..sandbox.devices import is_tagged, tag, unwatched
 from ..sandbox.loading import Loader
 from ..sandbox.magics import WithoutMagics
+from ..sandbox.tracing import TRACE
 from . import options, transcript
-from .data import Loaders, MissingData, Restage, Trial
+from .data import Loaders, MissingData, Restage
 from .files import Files
 from .loops import LoopCutter, Loops
 from .take import Current, Take
@@ -40,23 +41,23 @@ class Stage:
         #: For the next take. Only a search sets it, and both versions then follow what it chose.
         self.second_turn_by = math.inf
         self.files = Files(self.current, loader.root, loader.guard.scratch)
-        self._watched = {(loader.absolute(file), name) for file, name in rehearsal.watched_functions}
 
     @property
     def take(self) -> Take:
         return self.current.take
 
-    def install(self, layers_entered: Callable[[], int], trial: Trial) -> None:
-        vars(builtins).update(__turns__=Loops(self.current, layers_entered).turns, __next_turn__=next)
+    def install(self) -> None:
+        vars(builtins).update(__turns__=Loops(self.current).turns, __next_turn__=next)
         options.install(self.current)
         transcript.install(self.current, self.loader.root)
-        Loaders(self.current, trial).install()
+        Loaders(self.current).install()
         self.files.install()
         stubs.understudies.append(_understudy)
+        TRACE.on_result = self._on_result
 
     def begin(self, staging: Staging, seed: int) -> None:
         self.current.take = Take(staging, seed, second_turn_by=self.second_turn_by)
-        with tracing.paused():
+        with TRACE.paused():
             self.loader.forget()
             sys.modules.pop("__main__", None)
             gc.collect()  # so that this take has the memory of the last one's networks
@@ -101,11 +102,9 @@ class Stage:
         transcript.announce_weights(self.current)
         self.files.announce_written()
 
-    def on_return(self, frame: FrameType, value: Any) -> None:
+    def _on_result(self, name: str, value: Any) -> None:
         """A script may drop what a changed function gives, where another caller would not."""
-        code = frame.f_code
-        name = code.co_name
-        if (code.co_filename, name) in self._watched and self.take.returns[name] < _RETURNS_COMPARED:
+        if self.take.returns[name] < _RETURNS_COMPARED:
             self.take.returns[name] += 1
             stubs.announce(name, (value,), {})
 

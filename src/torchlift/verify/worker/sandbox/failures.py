@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dis
+import linecache
 import os
 import re
 import traceback
 from dataclasses import replace
-from typing import Mapping
+from typing import Mapping, NamedTuple
 
 from ..protocol.failures import Cause, Failure, Place, is_out_of_device_memory
 
@@ -20,8 +21,18 @@ class Reported(BaseException):
         self.failure = failure
 
 
-def user_frames(error: BaseException, project: str) -> list[traceback.FrameSummary]:
-    return [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(project + os.sep)]
+class Frame(NamedTuple):
+    filename: str
+    line: int
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.filename, self.line).strip()
+
+
+def user_frames(error: BaseException, project: str) -> list[Frame]:
+    frames = (Frame(frame.f_code.co_filename, line or 0) for frame, line in traceback.walk_tb(error.__traceback__))
+    return [frame for frame in frames if frame.filename.startswith(project + os.sep)]
 
 
 def place_of(path: str, line: int, project: str) -> Place:
@@ -34,7 +45,7 @@ def failure_of(error: BaseException, project: str, unset: Mapping[str, Failure] 
     if missing and unset and missing.group(1) in unset:
         return Failure(Cause.UNSET_GLOBAL, missing.group(1), because=unset[missing.group(1)], is_circumstance=False)
     frames = [frame for frame in user_frames(error, project) if not frame.filename.endswith(">")]
-    place = place_of(frames[-1].filename, frames[-1].lineno or 0, project) if frames else None
+    place = place_of(*frames[-1], project) if frames else None
     inner = getattr(error, "inner_exception", error)  # a compiler's backend failed, with this
     if isinstance(inner, Reported):
         return replace(inner.failure, place=place)

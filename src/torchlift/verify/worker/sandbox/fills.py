@@ -1,4 +1,4 @@
-"""Remembers large random fills, since each try builds the same network from the same seed, and copying is quicker."""
+"""Shortens large random fills. Each try builds its networks anew, and drawing their weights outlasts most calls."""
 
 from __future__ import annotations
 
@@ -9,61 +9,56 @@ import torch
 
 from .devices import unwatched
 
-_FEWEST_ELEMENTS = 1 << 12
-_MOST_BYTES = 1 << 29
+#: A prime, so that no two rows of a weight come out alike.
+_DRAWN = 16381
+_FEWEST_ELEMENTS = 2 * _DRAWN
 
 
-class RememberedFills:
-    """A tensor gets the numbers, and the generator the state, that the real fill would have left."""
+class ShortFills:
+    """Only the start of a large tensor is drawn, and the rest repeats that.
+
+    Two versions get equal numbers as long as they fill the same sizes in the same order, which `sizes` shows.
+    """
 
     def __init__(self) -> None:
-        #: The values and the generator's state after them.
-        self._known: dict[tuple[Any, ...], tuple[Any, Any]] = {}
-        self._asked: set[tuple[Any, ...]] = set()
-        self._bytes = 0
+        self.sizes: list[int] = []
 
     def install(self) -> None:
         for name in ("uniform_", "normal_"):
-            setattr(torch.Tensor, name, self._remembering(getattr(torch.Tensor, name)))
+            setattr(torch.Tensor, name, self.shortened(getattr(torch.Tensor, name)))
 
-    def _remembering(self, fill: Callable[..., Any]) -> Callable[..., Any]:
+    def shortened(self, fill: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(fill)
-        def remembering(tensor: Any, *bounds: Any, **options: Any) -> Any:
+        def short(tensor: Any, *bounds: Any, **options: Any) -> Any:
             with unwatched():
-                is_plain = _is_plain(tensor, bounds, options)
-                key = (fill, bounds, tensor.shape, tensor.dtype, _state()) if is_plain else None
-            if key is None:
-                return fill(tensor, *bounds, **options)
-            if key in self._known:
-                values, state = self._known[key]
-                with unwatched():
-                    torch.set_rng_state(state)
-                return tensor.copy_(values)
-            result = fill(tensor, *bounds, **options)
-            self._note(key, tensor)
-            return result
+                if _is_large_and_plain(tensor, bounds, options):
+                    flat = tensor.detach().view(-1)
+                    tile(flat[_DRAWN:], fill(flat[:_DRAWN], *bounds, **options))
+                    self.sizes.append(len(flat))
+                    return tensor
+            return fill(tensor, *bounds, **options)
 
-        return remembering
-
-    def _note(self, key: tuple[Any, ...], filled: Any) -> None:
-        """Only at the second time of asking, since fresh memory costs about as much as drawing does."""
-        with unwatched():
-            size = filled.numel() * filled.element_size()
-            if key in self._asked and self._bytes + size <= _MOST_BYTES:
-                self._known[key] = filled.detach().clone(), torch.get_rng_state()
-                self._bytes += size
-        self._asked.add(key)
+        return short
 
 
-def _is_plain(tensor: Any, bounds: tuple[Any, ...], options: dict[str, Any]) -> bool:
+def tile(tensor: Any, values: Any) -> None:
+    """Writes the values over and over, straight into the tensor where its layout allows."""
+    if not tensor.is_contiguous():
+        ordered = torch.empty(tensor.shape)
+        tile(ordered, values)
+        tensor.copy_(ordered)
+        return
+    flat, length = tensor.view(-1), len(values)
+    whole = len(flat) // length * length
+    flat[:whole].view(-1, length).copy_(values)
+    if whole < len(flat):
+        flat[whole:].copy_(values[: len(flat) - whole])
+
+
+def _is_large_and_plain(tensor: Any, bounds: tuple[Any, ...], options: dict[str, Any]) -> bool:
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.numel() < _FEWEST_ELEMENTS:
         return False
-    if options not in ({}, {"generator": None}) or not all(type(each) in (int, float) for each in bounds):
+    if not all(each is None or isinstance(each, (int, float)) for each in (*bounds, *options.values())):
         return False
     is_recorded = tensor.requires_grad and torch.is_grad_enabled()
     return not is_recorded and tensor.device.type == "cpu" and tensor.is_contiguous()
-
-
-def _state() -> bytes:
-    state: bytes = torch.get_rng_state().numpy().tobytes()
-    return state

@@ -17,10 +17,10 @@ from types import CodeType, ModuleType
 from typing import Any, Callable
 
 from ..protocol.failures import Cause, Failure
-from ..protocol.jobs import Program
-from . import tracing
+from ..protocol.jobs import FRAGMENT_FILE, Program
 from .failures import failure_of
 from .guard import Guard
+from .marking import mark
 from .stubs import Stub
 
 #: Only draw and log, so a stand-in is as good, quicker, and sends nothing anywhere.
@@ -31,8 +31,8 @@ Adapter = Callable[[Any, str], Any]
 
 
 class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def __init__(self, program: Program, root: str, guard: Guard, adapt: Adapter | None) -> None:
-        """A rehearsal gives `adapt`, and has its own time limit."""
+    def __init__(self, program: Program, root: str, guard: Guard, adapt: Adapter | None, *, marks: bool) -> None:
+        """A rehearsal gives `adapt`, and has its own time limit. With `marks`, the code reports what it runs."""
         self.root = root
         self.sources = {self.absolute(path): text for path, text in program.sources.items()}
         self.top_level = {name: self.absolute(path) for name, path in program.top_level.items()}
@@ -44,6 +44,8 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self.shown_path: Callable[[str], str] = str
         #: A top-level statement that fails ends the import, as it does in a real run.
         self.is_strict = program.rehearsal is not None and program.rehearsal.is_script
+        self._marks, self._fragment = marks, program.fragment
+        self._watched = program.rehearsal.watched_functions if program.rehearsal else ()
         self._compiled: dict[str, CodeType] = {}
         self._depth = 0
 
@@ -99,15 +101,27 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if path not in self._compiled:
             text = self.sources.get(path, "")
             remember_source(path, text)
-            with tracing.paused():
-                self._compiled[path] = _compiled(path, text, self.is_strict, self.adapt)
+            self._compiled[path] = self._compile(path, text)
         return self._compiled[path]
+
+    def _compile(self, path: str, text: str) -> CodeType:
+        watched = frozenset(name for file, name in self._watched if self.absolute(file) == path)
+        return _compiled(path, text, self.is_strict, self.adapt, watched if self._marks else None)
+
+    def add_fragment(self, module: ModuleType) -> None:
+        if self._fragment is not None:
+            path = self.absolute(FRAGMENT_FILE)
+            remember_source(path, self._fragment)
+            exec(_compiled_fragment(path, self._fragment, self._marks), vars(module))
 
     def compile_ahead(self) -> None:
         """Before a fork, so that all the jobs on one text share the work."""
         for path, text in self.sources.items():
             with contextlib.suppress(Exception):  # the job that imports it reports that
-                _compiled(path, text, self.is_strict, self.adapt)
+                self._compile(path, text)
+        if self._fragment is not None:
+            with contextlib.suppress(Exception):
+                _compiled_fragment(self.absolute(FRAGMENT_FILE), self._fragment, self._marks)
 
     def _stub(self, name: str) -> Stub:
         error = sys.exc_info()[1]
@@ -126,9 +140,20 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 @functools.lru_cache(maxsize=512)
-def _compiled(path: str, text: str, is_strict: bool, adapt: Adapter | None) -> CodeType:
+def _compiled(path: str, text: str, is_strict: bool, adapt: Adapter | None, watched: frozenset[str] | None) -> CodeType:
+    """Without marks where `watched` is None."""
     tree = ast.parse(text, path)
     tree = _Tolerant(skips_failures=not is_strict).visit(adapt(tree, path) if adapt else tree)
+    if watched is not None:
+        mark(tree, path, watched)
+    return compile(tree, path, "exec", dont_inherit=True)
+
+
+@functools.lru_cache(maxsize=16)
+def _compiled_fragment(path: str, text: str, marks: bool) -> CodeType:
+    tree = ast.parse(text, path)
+    if marks:
+        mark(tree, path)
     return compile(tree, path, "exec", dont_inherit=True)
 
 

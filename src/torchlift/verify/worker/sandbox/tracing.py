@@ -1,43 +1,104 @@
-"""Switches line tracing off for the verifier's own work, since Python runs several times slower under it."""
+"""Collects what marked code reports, and which layers are called."""
 
 from __future__ import annotations
 
+import builtins
 import contextlib
+import functools
 import sys
-from importlib.machinery import SourceFileLoader
-from typing import Any, Iterator
-from unittest import mock
+import threading
+from typing import Any, Callable, Iterator
 
-_paused_tracers: list[Any] = []
+import torch
 
-
-@contextlib.contextmanager
-def paused() -> Iterator[None]:
-    _paused_tracers.append(sys.gettrace())
-    sys.settrace(None)
-    try:
-        yield
-    finally:
-        sys.settrace(_paused_tracers.pop())
+from .marking import ENTERED_LAYER, GAVE, GAVE_EACH, RAN
 
 
-@contextlib.contextmanager
-def resumed() -> Iterator[None]:
-    """For what may run the project's code within a pause."""
-    before = sys.gettrace()
-    sys.settrace(before or next(filter(None, reversed(_paused_tracers)), None))
-    try:
-        yield
-    finally:
-        sys.settrace(before)
+class Trace:
+    """There is one in a process, since marked code finds it through the builtins."""
+
+    def __init__(self) -> None:
+        #: The lines that ran, by file. A marked expression counts as a negative line.
+        self.lines: set[tuple[str, int]] = set()
+        self.layers_entered = 0
+        #: By `id`, those that were called in the way that runs their hooks.
+        self.modules_called: set[int] = set()
+        #: Told the name of a watched function, and what it gave.
+        self.on_result: Callable[[str, Any], None] = lambda *_: None
+        self._is_on = False
+
+    def install(self) -> None:
+        hooks = {ENTERED_LAYER: self._enter_layer, GAVE: self._gave, GAVE_EACH: self._gave_each}
+        vars(builtins).update(hooks, __reached__=self._reached)
+        self._switch(False)
+
+    def watch_modules(self) -> None:
+        call = torch.nn.Module.__call__
+
+        @functools.wraps(call)
+        def watched(*arguments: Any, **options: Any) -> Any:
+            if self._is_on:
+                self.modules_called.add(id(arguments[0]))
+                self.layers_entered += 1
+            return call(*arguments, **options)
+
+        torch.nn.Module.__call__ = watched
+
+    def afresh(self) -> contextlib.AbstractContextManager[None]:
+        """Notes the lines that run, from none."""
+        self.lines.clear()
+        self.layers_entered = 0
+        return self.resumed()
+
+    def paused(self) -> Any:
+        """A context or a decorator. For the verifier's own work, and for a compiler, which takes no side effects."""
+        return self._switched(False)
+
+    def resumed(self) -> contextlib.AbstractContextManager[None]:
+        return self._switched(True)
+
+    @contextlib.contextmanager
+    def trial(self) -> Iterator[Callable[[], None]]:
+        """Gives something to call if the lines that run in the block are not to count."""
+        before, discarded = set(self.lines), threading.Event()
+        try:
+            yield discarded.set
+        finally:
+            if discarded.is_set():
+                self.lines &= before
+
+    @contextlib.contextmanager
+    def _switched(self, is_on: bool) -> Iterator[None]:
+        was_on = self._is_on
+        self._switch(is_on)
+        try:
+            yield
+        finally:
+            self._switch(was_on)
+
+    def _switch(self, is_on: bool) -> None:
+        self._is_on = is_on
+        vars(builtins)[RAN] = self.lines.add if is_on else _ignore
+
+    def _reached(self, mark: int) -> None:
+        if self._is_on:
+            self.lines.add((sys._getframe(1).f_code.co_filename, mark))
+
+    def _enter_layer(self) -> None:
+        if self._is_on:
+            self.layers_entered += 1
+
+    def _gave(self, function: str, value: Any) -> Any:
+        if self._is_on:
+            self.on_result(function, value)
+        return value
+
+    def _gave_each(self, function: str, values: Any) -> Iterator[Any]:
+        return (self._gave(function, each) for each in values)
 
 
-def paused_for_libraries(project: str) -> Any:
-    """A context in which a module from outside that folder is imported without tracing."""
-    load = SourceFileLoader.exec_module
+def _ignore(place: tuple[str, int]) -> None:
+    pass
 
-    def load_paused(loader: SourceFileLoader, module: Any) -> None:
-        with contextlib.nullcontext() if loader.path.startswith(project) else paused():
-            load(loader, module)
 
-    return mock.patch.object(SourceFileLoader, "exec_module", load_paused)
+TRACE = Trace()
