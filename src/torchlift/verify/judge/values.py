@@ -46,6 +46,8 @@ def contrast(old: Snapshot, new: Snapshot, leniency: Leniency, precise: Sequence
 
     None means that they were not tried; an empty list, that the original cannot run so.
     """
+    if old == new and not any(isinstance(leaf, Opaque) for leaf in old.values()):  # as most are
+        return Contrast()
     comparer, replaced = _Comparer(leniency, precise), _replaced_functions(old, new)
     if replaced:
         comparer.found.caveats.add(Caveat.FUNCTION_REPLACED)

@@ -14,7 +14,7 @@ from .compile import compiling, operators
 from .observe import spelling
 from .observe.observing import observe
 from .observe.search import InputSearch
-from .observe.subject import Subject, loader_of
+from .observe.subject import OBSERVING, Subject, loader_of
 from .protocol import jobs
 from .protocol.failures import Cause, Failure
 from .protocol.inputs import Scenario
@@ -22,6 +22,7 @@ from .protocol.replies import Machine, Record
 from .sandbox import accelerator, reading
 from .sandbox.failures import failure_of
 from .sandbox.guard import Guard
+from .sandbox.tracing import TRACE
 
 #: One scenario may be a dozen calls.
 _TIMES_THE_USUAL = 20
@@ -32,6 +33,7 @@ def prepare(job: jobs.Job[Any]) -> None:
     """Runs before the fork, so that no job pays for imports. It starts no accelerator, which a fork could not use."""
     _import_late_modules()
     task = job.task
+    TRACE.watch_modules(isinstance(task, OBSERVING))
     if isinstance(task, jobs.ProgramTask):
         loader_of(task, job.folders, Guard(job.folders)).compile_ahead()
     # With any accelerator, Dynamo reads its generator, and autograd starts threads after which no fork may use it.

@@ -45,6 +45,8 @@ def integers(random: Any, shape: tuple[int, ...], values: Values, dtype: str) ->
 
 def floats(random: Any, shape: tuple[int, ...], values: Values, level: float) -> Any:
     normal = np.array(random.standard_normal(shape), dtype="float32").astype("float64")
+    if values is Values.NORMAL:
+        return normal
     unit = 0.05 + 0.9 / (1 + np.exp(-normal))
     step = abs(level) or 1
     whole = {

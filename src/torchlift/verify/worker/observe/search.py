@@ -30,7 +30,7 @@ from .subject import CALL_SEED, Subject, is_generated_context, seed
 _MAX_EXTRA_RECIPES = 6
 _SAME_FAILURE_LIMIT = 3
 #: A search that has got no further in so many attempts, and in this share of its time, very seldom gets anywhere.
-_PATIENCE_ATTEMPTS, _PATIENCE_SHARE = 4, 0.16
+_PATIENCE_ATTEMPTS, _PATIENCE_SHARE = 4, 0.09
 
 
 class Attempt:

@@ -44,7 +44,7 @@ from ..sandbox.tracing import TRACE
 #: Inputs are built from the seed 0, and the call itself starts from this one.
 CALL_SEED = 1
 #: These ask which lines ran. The others get the code as it is written, which a compiler needs.
-_OBSERVING = (Search, SearchScript, Observe)
+OBSERVING = (Search, SearchScript, Observe)
 
 
 class Call:
@@ -62,7 +62,7 @@ class Call:
 
 def loader_of(task: ProgramTask[Any], folders: Folders, guard: Guard) -> Loader:
     adapt = for_the_stage if task.program.rehearsal else None
-    return Loader(task.program, folders.project, guard, adapt, marks=isinstance(task, _OBSERVING))
+    return Loader(task.program, folders.project, guard, adapt, marks=isinstance(task, OBSERVING))
 
 
 class Subject:
@@ -119,11 +119,10 @@ class Subject:
             torch.jit.script = torch.jit.script_method = torch.jit.trace = lambda target, *_, **__: target
         if not isinstance(task, CheckOperator):
             torch.compile = self._compile_only_for_torch
-        if isinstance(task, _OBSERVING):
-            TRACE.watch_modules()
+        TRACE.watch_modules(isinstance(task, OBSERVING))
         if self.conditions.has_portable_draws:
             portable.install()
-        elif isinstance(task, _OBSERVING) and self.conditions.jit is None and not self.conditions.has_whole_fills:
+        elif isinstance(task, OBSERVING) and self.conditions.jit is None and not self.conditions.has_whole_fills:
             self.fills.install()
         if self.cuda is not None:
             self.cuda.install()

@@ -26,6 +26,8 @@ class Part(str, Enum):
     GRADIENT = "gradient"  # the slot
     RECORDED_GRADIENT = "recorded-gradient"  # the tensor's number in the recorded call
 
+    __hash__ = str.__hash__  # Enum's own is written in Python, and each of a network's thousands of keys holds one
+
 
 class Where(NamedTuple):
     part: Part
@@ -65,6 +67,8 @@ class Trait(str, Enum):
     IS_SAME_AS = "is_same_as"
     #: Whether the call raised its version counter, which fails a backward pass that saved it.
     IS_WRITTEN = "is_written"
+
+    __hash__ = str.__hash__
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ import torch
 
 from .marking import ENTERED_LAYER, GAVE, GAVE_EACH, RAN
 
+_call_module = torch.nn.Module.__call__
+
 
 class Trace:
     """There is one in a process, since marked code finds it through the builtins."""
@@ -32,17 +34,16 @@ class Trace:
         vars(builtins).update(hooks, __reached__=self._reached)
         self._switch(False)
 
-    def watch_modules(self) -> None:
-        call = torch.nn.Module.__call__
+    def watch_modules(self, is_wanted: bool) -> None:
+        """A change visits every subclass, which takes longer than many a job."""
+        call = _watched_call if is_wanted else _call_module
+        if torch.nn.Module.__call__ is not call:
+            torch.nn.Module.__call__ = call
 
-        @functools.wraps(call)
-        def watched(*arguments: Any, **options: Any) -> Any:
-            if self._is_on:
-                self.modules_called.add(id(arguments[0]))
-                self.layers_entered += 1
-            return call(*arguments, **options)
-
-        torch.nn.Module.__call__ = watched
+    def note_call(self, module: Any) -> None:
+        if self._is_on:
+            self.modules_called.add(id(module))
+            self.layers_entered += 1
 
     def afresh(self) -> contextlib.AbstractContextManager[None]:
         """Notes the lines that run, from none."""
@@ -95,6 +96,12 @@ class Trace:
 
     def _gave_each(self, function: str, values: Any) -> Iterator[Any]:
         return (self._gave(function, each) for each in values)
+
+
+@functools.wraps(_call_module)
+def _watched_call(*arguments: Any, **options: Any) -> Any:
+    TRACE.note_call(arguments[0])
+    return _call_module(*arguments, **options)
 
 
 def _ignore(place: tuple[str, int]) -> None:
