@@ -91,7 +91,7 @@ def _question(target: Target, cases: list[Scenario] | None = None) -> Question:
     if target.jit:
         programs += [target.unmarked_old or target.old, target.unmarked]
     rest = target.jit, target.may_be_uninitialised, target.focus, target.callers_agree, sorted(target.own_state)
-    return Question.about(programs, (rest, cases))
+    return Question.about(programs, (rest, cases), may_be_elsewhere=True)
 
 
 class _SideBySide:

@@ -75,3 +75,24 @@ def test_a_repair_moves_with_its_line():
 )
 def test_any_other_task_is_new(first, second):
     assert after(first, failure(4), second) is None
+
+
+def copy_in(name, text=TEXT):
+    program = Program(name, "f", name, {f"{name}/{name}.py": text}, {name: f"{name}/{name}"})
+    return Question.about([program], None, may_be_elsewhere=True)
+
+
+def test_a_copy_in_another_file_gets_the_answer_with_its_own_places():
+    def reply(name, line):
+        file = f"{name}/{name}.py"
+        return Observation({}, frozenset({Place(file, line), Place(file, -4_000_000)})), failure(line, file)
+
+    memory = ReplyMemory()
+    memory.add(copy_in("a"), reply("a", 4))
+    assert memory.get(copy_in("b", MOVED)) == reply("b", 6)
+
+
+@pytest.mark.parametrize("use", ["open('rows.txt')", "np.loadtxt('rows.txt')", "__file__", "os.getcwd()"])
+def test_a_copy_that_may_mind_its_place_is_run_again(use):
+    text = TEXT.replace("x.item()", use)
+    assert copy_in("a", text).digest != copy_in("b", text).digest

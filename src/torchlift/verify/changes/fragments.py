@@ -23,6 +23,7 @@ from torchlift.analysis.syntax.tree import (
     method_call,
     parent,
     position,
+    remembered,
     statement_of,
 )
 from torchlift.analysis.values import Kind
@@ -158,7 +159,12 @@ def _is_unpacked_in_passing(name: ast.Name) -> bool:
 
 def _exists_in_both(name: str, unit: Unit) -> bool:
     trees = [tree for tree in (unit.old, unit.new) if tree is not None]
-    return all(name in stored_names(tree) or any(each.arg == name for each in find(tree, ast.arg)) for tree in trees)
+    return all(name in _variables(tree) for tree in trees)
+
+
+@remembered
+def _variables(tree: ast.AST) -> set[str]:
+    return stored_names(tree) | {each.arg for each in find(tree, ast.arg)}
 
 
 def _is_inner(binding: ast.AST) -> bool:

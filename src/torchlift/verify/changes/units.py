@@ -187,6 +187,7 @@ def _is_inert(statement: ast.stmt, at_top_level: bool) -> bool:
     return is_text or isinstance(statement, ast.Pass)
 
 
+@remembered
 def _key(statement: ast.stmt) -> str:
     """Compound statements match on their kind and name alone, and are then compared inside."""
     if isinstance(statement, (ast.ClassDef, *FUNCTIONS)):

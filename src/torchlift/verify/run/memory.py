@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -20,6 +21,11 @@ _COMPILER_SETTING = "torch._dynamo.config."
 _LARGE_BYTES, _MOST_BYTES = 16 << 10, 128 << 20
 #: A file, and the numbers of its lines that bear on a run.
 Lines = tuple[str, tuple[int, ...]]
+#: A file, the rank of a line among those, and what a repair means there.
+_Meaning = tuple[str, int, str]
+_MINDS_ITS_PLACE = re.compile(
+    r"__(file|name|package|module)__|from\s+\.|\b(os|sys|glob|Path)\b|(open|load|read|file)\w*\("
+)
 
 
 @dataclass(frozen=True)
@@ -32,17 +38,21 @@ class Question:
     code: str = ""
 
     @classmethod
-    def about(cls, programs: Sequence[Program], rest: object, *, compiles: bool = False) -> Question:
-        """`rest` has a `repr` that tells all about it."""
+    def about(
+        cls, programs: Sequence[Program], rest: object, *, compiles: bool = False, may_be_elsewhere: bool = False
+    ) -> Question:
+        """`rest` has a `repr` that tells all about it. With `may_be_elsewhere`, copies in other files ask the same."""
         lines: list[Lines] = []
         described, code = [], []
+        is_nameless = may_be_elsewhere and all(map(_stands_alone, programs))
         for program in programs:
             packed = {file: _packed(file, text, compiles) for file, text in program.sources.items()}
             own = {file: numbers for file, (_, numbers) in packed.items()}
             lines += own.items()
             code += [*program.sources.values(), program.fragment or ""]
             bare = replace(program, sources={file: text for file, (text, _) in packed.items()}, repairs={})
-            described.append((bare, _meanings(program, own)))
+            meanings = _meanings(program, own)
+            described.append(_without_names(bare, meanings) if is_nameless else (bare, meanings))
         digest = hashlib.sha256(repr((described, rest)).encode(errors="backslashreplace")).hexdigest()
         return cls(digest, tuple(lines), "\n".join(code))
 
@@ -58,11 +68,13 @@ class Question:
         if earlier == self.lines:
             return answer
         moves: dict[Place, Place] = {}
-        for (file, before), (_, after) in zip(earlier, self.lines, strict=True):
+        files = {}
+        for (old_file, before), (file, after) in zip(earlier, self.lines, strict=True):
+            files[old_file] = file
             for old, new in zip(before, after, strict=True):
-                if moves.setdefault(Place(file, old), Place(file, new)).line != new:
+                if moves.setdefault(Place(old_file, old), Place(file, new)).line != new:
                     return None
-        return with_lines_moved(answer, moves)
+        return with_lines_moved(answer, moves, files)
 
 
 class ReplyMemory:
@@ -115,7 +127,20 @@ def _lines_in_strings(text: str) -> set[int]:
     return found
 
 
-def _meanings(program: Program, lines: dict[str, tuple[int, ...]]) -> object:
+def _stands_alone(program: Program) -> bool:
+    """Whether it would do the same in any file. Research code is full of scripts that were copied from each other."""
+    if len(program.sources) != 1 or program.rehearsal or any(map(is_notebook_in_worker, program.sources)):
+        return False
+    return not any(map(_MINDS_ITS_PLACE.search, (*program.sources.values(), program.fragment or "")))
+
+
+def _without_names(program: Program, meanings: list[_Meaning]) -> object:
+    [(own, text)] = program.sources.items()
+    nameless = replace(program, module="", folder="", top_level={}, sources={"": text})
+    return nameless, sorted(("" if file == own else file, rank, meant) for file, rank, meant in meanings)
+
+
+def _meanings(program: Program, lines: dict[str, tuple[int, ...]]) -> list[_Meaning]:
     """What the repairs mean, by their place among the lines that matter. One on a blanked line still has a say."""
     found = set()
     for file, by_line in program.repairs.items():

@@ -16,8 +16,13 @@ T = TypeVar("T")
 Part = TypeVar("Part")
 
 
-def with_lines_moved(reply: T, moves: Mapping[Place, Place]) -> T:
-    return cast(T, with_each(reply, Place, lambda place: moves.get(place, place)))
+def with_lines_moved(reply: T, moves: Mapping[Place, Place], files: Mapping[str, str]) -> T:
+    """A place that is not among the `moves`, such as the mark of an expression, only follows its file."""
+
+    def moved(place: Place) -> Place:
+        return moves.get(place) or Place(files.get(place.file, place.file), place.line)
+
+    return cast(T, with_each(reply, Place, moved))
 
 
 def with_cells_named(reply: T, sources: Mapping[str, str]) -> T:

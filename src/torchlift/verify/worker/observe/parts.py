@@ -95,12 +95,14 @@ def _taken_apart(value: Any) -> tuple[Composite, list[tuple[str, Any]]]:
         keys = [_key_text(key) or str(index) for index, key in enumerate(value)]
         parts = [(f"[{key}]", item) for key, item in zip(keys, value.values())]
         is_ordered = type(value) in (dict, collections.OrderedDict) and len(keys) > 1
-        return Composite(name), [*parts, (".keys()", _Text(", ".join(keys)))] if is_ordered else parts
+        return Composite(name), [*parts, (".keys()", Listing(", ".join(keys)))] if is_ordered else parts
     whole = Composite(name, is_old_function=isinstance(value, torch.autograd.Function))
     return whole, [(f".{name}", item) for name, item in _attributes(value).items()]
 
 
-class _Text(str):
+class Listing(str):
+    """Names in their order, as one value."""
+
     __slots__ = ()
 
     def __repr__(self) -> str:
@@ -139,7 +141,9 @@ def _module_attributes(module: Any, own: dict[str, Any]) -> dict[str, Any]:
         "_modules.keys()": list(module._modules.keys()),
     }
     saved = [*listings["_parameters.keys()"], *(name for name in listings["_buffers.keys()"] if name not in unsaved)]
-    found.update((step, _Text(", ".join(names))) for step, names in {"state_dict().keys()": saved, **listings}.items())
+    found.update(
+        (step, Listing(", ".join(names))) for step, names in {"state_dict().keys()": saved, **listings}.items()
+    )
     counts = {name: sum(map(can_act, own.get(name, {}).values())) for name in _HOOKS}
     found.update((f"{name}.__len__()", count) for name, count in counts.items() if count)
     return found

@@ -16,7 +16,7 @@ from ..protocol.snapshots import Dataless, Holder, Leaf, Literal, Numbers, Opaqu
 from ..sandbox.devices import device_name, unwatched
 from ..sandbox.failures import Reported
 from ..sandbox.stubs import Stub
-from .parts import CONTAINERS, stable_text, walk
+from .parts import CONTAINERS, Listing, stable_text, walk
 
 #: How to read each trait of a tensor. The answer must be of builtin types, and be there under an old torch too.
 #: Those that relate one value to another are added by `Origins`.
@@ -46,6 +46,18 @@ def take(snapshot: Snapshot, where: Where, value: Any, held: dict[Where, Any] | 
 
 
 def _leaf(value: Any) -> Leaf:
+    if value is None or type(value) in (bool, int, float, str, Listing):
+        return _plain_leaf(value, repr(value))
+    return _any_leaf(value)
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _plain_leaf(value: Any, text: str) -> Leaf:
+    """Most of a network's leaves are its layers' settings. `text` tells -0.0 from 0.0."""
+    return _any_leaf(value)
+
+
+def _any_leaf(value: Any) -> Leaf:
     if value is None or isinstance(value, str):
         return Literal(repr(value))
     if isinstance(value, Stub):

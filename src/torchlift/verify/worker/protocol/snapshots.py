@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Dict, NamedTuple, Union
@@ -38,7 +39,13 @@ class Where(NamedTuple):
     call: int = 0
 
     def then(self, step: str) -> Where:
-        return Where(self.part, self.name, self.steps + step, self.call)
+        return _further(self, step)
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _further(where: Where, step: str) -> Where:
+    """The scenarios of a job share their keys, which are then made and sent once."""
+    return Where(where.part, where.name, where.steps + step, where.call)
 
 
 class Holder(Enum):

@@ -1,0 +1,61 @@
+"""Runs that could show nothing new are left out, and no verdict suffers."""
+
+from unittest import mock
+
+import pytest
+
+from helpers import IMPORTS, verify_files
+from pairs import function
+from torchlift.verify import Extent, Verdict
+from torchlift.verify.run.pool import Pool
+from torchlift.verify.worker.protocol.jobs import Device, Observe, Search
+
+
+@pytest.fixture
+def tasks():
+    """Each that the workers were asked for, with its reply."""
+    asked, run = [], Pool.run
+
+    def noted(pool, job, **options):
+        asked.append((job.task, run(pool, job, **options)))
+        return asked[-1][1]
+
+    with mock.patch.object(Pool, "run", noted):
+        yield asked
+
+
+def test_copies_of_a_function_are_run_once_and_a_wrong_one_is_still_told_apart(tmp_path, tasks):
+    bodies = {"a": "return x + x", "b": "return x + x", "c": "return x + 2"}
+    old = {f"{name}.py": "\n" * row + IMPORTS + function("return x * 2") for row, name in enumerate(bodies)}
+    new = {f"{name}.py": "\n" * row + IMPORTS + function(body) for row, (name, body) in enumerate(bodies.items())}
+    results = verify_files(old, new, tmp_path)
+    assert [results[name, "f"].verdict for name in bodies] == [Verdict.EQUAL, Verdict.EQUAL, Verdict.DIFFERS]
+    assert results["b", "f"].extent is Extent.FUNCTION
+    assert {task.program.module for task, _ in tasks if isinstance(task, Observe)} == {"a_", "c_"}
+
+
+def test_a_search_ends_where_the_originals_did_but_not_at_a_mended_line(tmp_path, tasks):
+    stuck = "y = x * 2\nreturn [0][y.numel() + y.dim()]"
+    old = {"stuck.py": function(stuck), "mended.py": function("return x.absent(1) * 2")}
+    new = {"stuck.py": function(stuck.replace("x * 2", "x + x")), "mended.py": function("return x.sum(2) * 2")}
+    results = verify_files(*({name: IMPORTS + text for name, text in each.items()} for each in (old, new)), tmp_path)
+    dead_ends = {task.dead_end.statement for task, _ in tasks if isinstance(task, Search) and task.dead_end}
+    assert "return [0][y.numel() + y.dim()]" in dead_ends
+    assert (results["stuck", "f"].verdict, results["stuck", "f"].extent) == (Verdict.EQUAL, Extent.FRAGMENTS)
+    assert (results["mended", "f"].verdict, results["mended", "f"].extent) == (Verdict.REPAIRED, Extent.FUNCTION)
+
+
+def test_one_slow_input_does_not_cost_the_later_ones(tmp_path):
+    body = "while not x.requires_grad and not x.is_contiguous():\n    pass\nreturn x.nan_to_num() if x.isnan().any() else x"
+    old, new = ({"a.py": IMPORTS + function(each)} for each in (body, body.replace("to_num()", "to_num(1.0)")))
+    assert verify_files(old, new, tmp_path, timeout=30)["a", "f"].verdict is Verdict.DIFFERS
+
+
+def test_a_statement_that_ran_on_the_simulated_gpu_in_its_script_is_not_lifted_there(tmp_path, tasks):
+    script = IMPORTS + "x = torch.ones(3)\nif torch.cuda.is_available():\n    x = x.cuda()\ny = {}\nprint(y)\n"
+    old, new = ({"a.py": script.format(each)} for each in ("x + x.new_ones(3)", "x.new_ones(3) + x"))
+    assert verify_files(old, new, tmp_path)["a", "<module>"].verdict is Verdict.EQUAL
+    ran = {(task.program.fragment is not None, task.place) for task, _ in tasks if isinstance(task, Observe)}
+    assert ran == {(False, Device.CPU), (False, Device.SIMULATED), (True, Device.CPU)}
+    new = {"a.py": script.format("x + torch.ones(3)")}
+    assert verify_files(old, new, tmp_path)["a", "<module>"].verdict is Verdict.DIFFERS
