@@ -46,7 +46,7 @@ def test_a_search_ends_where_the_originals_did_but_not_at_a_mended_line(tmp_path
 
 
 def test_one_slow_input_does_not_cost_the_later_ones(tmp_path):
-    body = "while not x.requires_grad and not x.is_contiguous():\n    pass\nreturn x.nan_to_num() if x.isnan().any() else x"
+    body = "while not x.is_contiguous():\n    pass\nreturn x.nan_to_num() if x.isnan().any() else x"
     old, new = ({"a.py": IMPORTS + function(each)} for each in (body, body.replace("to_num()", "to_num(1.0)")))
     assert verify_files(old, new, tmp_path, timeout=30)["a", "f"].verdict is Verdict.DIFFERS
 

@@ -13,6 +13,7 @@ from typing import Any
 from torchlift import __version__
 from torchlift.analysis.infer.inference import Inference
 from torchlift.analysis.project.names import Names
+from torchlift.analysis.project.spellings import among
 from torchlift.analysis.syntax.tree import Module, last_name, line_range, module_of
 from torchlift.errors import FileError
 from torchlift.rewrite.context import Context
@@ -136,7 +137,7 @@ def _as_imported(module: Module, rule: Rule) -> frozenset[str]:
 
 
 def _under(index: Mapping[Any, Sequence[ast.AST]], names: frozenset[str]) -> list[ast.AST]:
-    return [node for name in sorted(index.keys() & names) for node in index[name]]
+    return [node for name in sorted(among(index, names)) for node in index[name]]
 
 
 def _known_as(node: Any) -> str | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
+from typing import Any
 
 from torchlift.analysis.syntax.tree import last_name, module_of, remembered
 
@@ -18,16 +19,16 @@ _DEFINITION = re.compile(
 _IMPORTED_AS = re.compile(r"(?m)^(?:.*import |[ \t]+)(.* as .*)")
 
 
-def spellings(words: Iterable[str], tables: list[Renames]) -> frozenset[str]:
-    found = set(words)
-    pending = list(found)
-    for word in pending:
-        for table in tables:
-            if word in table:
-                fresh = set(table[word]) - found
-                found |= fresh
-                pending += fresh
-    return frozenset(found)
+def spellings(words: frozenset[str], tables: list[Renames]) -> frozenset[str]:
+    found, fresh = words, words
+    while fresh := frozenset(new for table in tables for old in among(table, fresh) for new in table[old]) - found:
+        found |= fresh
+    return found
+
+
+def among(table: Collection[Any], words: frozenset[str]) -> Collection[str]:
+    """The words that the table has. Either may be a hundred times the other's size."""
+    return words.intersection(table) if len(table) < len(words) else [word for word in words if word in table]
 
 
 def renames_in_text(text: str) -> Renames:

@@ -177,12 +177,23 @@ def _with_chained_methods(old: ast.expr, new: ast.expr) -> tuple[ast.expr, ast.e
     while True:
         first, second = method_call(old), method_call(new)
         above = parent(old), parent(new)
-        if first and second and first[0] == second[0] and not any(any(find(a, ast.Name)) for a in first[1].args):
+        if first and second and first[0] == second[0] and (_is_imported(old) or not _reads_names(first[1])):
             old, new = first[1], second[1]
         elif isinstance(above[0], ast.Attribute) and isinstance(above[1], ast.Attribute) and not first:
             return above[0], above[1]
         else:
             return old, new
+
+
+def _reads_names(call: ast.Call) -> bool:
+    return any(any(find(each, ast.Name)) for each in call.args)
+
+
+def _is_imported(node: ast.expr) -> bool:
+    """Then it only holds the function, as in `F.tanh(x)`."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name) and any(isinstance(each, ast.alias) for each in bindings_of(node))
 
 
 def _fragment(sides: list[Side], outputs: list[str]) -> Fragment:
