@@ -6,6 +6,7 @@ from torchlift.api import (
     Drift,
     Finding,
     Fix,
+    FixClass,
     Severity,
     ancestors,
     block_of,
@@ -18,7 +19,6 @@ from torchlift.api import (
     rule,
     same_tree,
 )
-from torchlift_codemods._drift import Restoration
 from torchlift_codemods.legacy._wrapper import VARIABLE
 
 
@@ -57,10 +57,13 @@ def legacy_variable_type(node: ast.Name | ast.Attribute, context: Context) -> Fi
                 negation = "" if isinstance(operator, ast.Eq | ast.Is) else "not "
                 change = replace(above, f"{negation}isinstance($x, torch.Tensor)", x=tested)
                 note = "tensors take the branch written for them again"
-                repair = Restoration(Drift.VARIABLE_TYPE, [change], note, at=above)
                 sighting = context.seen(above, Drift.VARIABLE_TYPE)
                 raises = (sighting and sighting.raises) or _descends_otherwise(above, tested, bool(negation))
-                return (repair.crash if raises else repair.mistake)("no tensor has the type `Variable` any more")
+                # No run of the original can make `is` true again, so there that is no reference.
+                restores = Drift.VARIABLE_TYPE if isinstance(operator, ast.Eq | ast.NotEq) else None
+                fix = Fix([change], FixClass.REPAIR, note, restores=restores)
+                severity = Severity.CRASH if raises else Severity.WRONG_RESULT
+                return Finding("no tensor has the type `Variable` any more", severity, fix, at=above)
     taker = call_taking(above if isinstance(above, ast.Tuple) else node)
     if taker and taker[1] == 1 and context.resolve(taker[0].func) == "builtins.isinstance":
         change = replace(node, "torch.Tensor")

@@ -91,6 +91,7 @@ def program_entry(outcome: Outcome, program: ProgramResult) -> dict[str, Any]:
         "largest_error": error if isinstance(error, float) and math.isfinite(error) else None,
         "steps_compared": agreement.steps if agreement else 0,
         "finished": program.after.has_finished,
+        "diverges_at": program.after.diverges_at,
         "needs_gpu": bool(program.after.cuda),
         "summary": [text for _, text in facts(outcome, program)],
     }

@@ -73,3 +73,12 @@ RAN, CUT, EARLY, LATE = (
 def test_the_verdict_claims_no_more_than_was_run(before, after, finding, verdict):
     contest = Contest(Yardstick.OLD_RULES, before, after, finding)
     assert ProgramResult(("train",), before, after, contest).verdict.value == verdict
+
+
+@pytest.mark.parametrize(
+    ("losses", "step"),
+    [([[1], [2]], None), ([[1], [math.nan], [math.inf]], 2), ([[math.inf], [1]], None), ([[1, 1], [math.nan, 1]], 2)],
+)
+def test_a_run_diverges_where_its_loss_never_comes_back(losses, step):
+    trace = [Backward(number, loss, None) for number, own in enumerate(losses) for loss in own]
+    assert ProgramRun(trace=trace).diverges_at == step

@@ -43,6 +43,8 @@ def headline(program: ProgramResult) -> str:
         return "The program was not seen to train"
     if program.verdict is Verdict.DIFFERS:
         return "The program runs, and trains differently"
+    if after.diverges_at:
+        return f"The program{now} runs, but its loss is not finite from step {after.diverges_at} on"
     if program.verdict is Verdict.NOT_RUN and program.before.has_failed:
         return "The program was stopped before the step at which it used to fail"
     return f"The program{now} trains" if after.steps else f"The program{now} runs"
@@ -177,7 +179,7 @@ def _advice(run: ProgramRun) -> str:
     if run.ending is Ending.STALLED:
         return "if it needs longer to prepare its data, raise --timeout"
     if not run.has_failed:
-        return ""
+        return "`torch.autograd.set_detect_anomaly(True)` shows where a NaN arises" if run.diverges_at else ""
     raised = run.raised or Raised(run.last_line)
     if raised.lack is Lack.PACKAGE:
         name = quoted(_DISTRIBUTIONS.get(raised.lacking, raised.lacking))

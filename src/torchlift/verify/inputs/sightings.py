@@ -38,7 +38,7 @@ def note_needs(
 
 def note_error(project: Project, raised: Raised) -> None:
     if raised.spots and (node := node_at(project, raised.spots[0], "")):
-        _note(project, node, None, Sighting(error=raised.error))
+        _note(project, node, None, Sighting(error=raised.in_full or raised.error))
 
 
 def line_of_spot(project: Project, spot: Spot) -> tuple[Module, int] | None:

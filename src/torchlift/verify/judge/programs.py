@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from torchlift.verify.judge.training import Agreement, Departure, Trace
 from torchlift.verify.judge.verdicts import Verdict
 from torchlift.verify.worker.protocol.failures import is_out_of_device_memory
-from torchlift.verify.worker.protocol.programs import Needed, NotNeeded, Raised, Spot
+from torchlift.verify.worker.protocol.programs import Backward, Needed, NotNeeded, Raised, Spot
 
 
 class Ending(Enum):
@@ -53,6 +54,14 @@ class ProgramRun:
     def is_out_of_memory(self) -> bool:
         """On its accelerator, which is no fix's fault."""
         return self.raised is not None and is_out_of_device_memory(self.raised.error)
+
+    @property
+    def diverges_at(self) -> int | None:
+        """The step, from 1, from which each has a loss that is not finite. A scaled loss may overflow now and then."""
+        losses = [each for each in self.trace if isinstance(each, Backward)]
+        spoilt = {each.step for each in losses if not math.isfinite(each.loss)}
+        last_sound = max((each.step for each in losses if each.step not in spoilt), default=-1)
+        return min((step + 1 for step in spoilt if step > last_sound), default=None)
 
     def got_further_than(self, failed: ProgramRun) -> bool:
         if self.steps != failed.steps or not self.has_failed:
@@ -115,7 +124,7 @@ class ProgramResult:
             return Verdict.DIFFERS
         if self.after.has_failed and self.before.has_run and self.before.steps > self.after.steps:
             return Verdict.DIFFERS
-        if not self.after.has_run:
+        if not self.after.has_run or self.is_revived_in_vain:
             return Verdict.NOT_RUN
         if self.before.has_failed and (self.after.has_finished or self.after.steps >= self.before.steps):
             return Verdict.REPAIRED
@@ -125,7 +134,12 @@ class ProgramResult:
 
     @property
     def is_wrong(self) -> bool:
-        return self.verdict is Verdict.DIFFERS or not self.after.has_run
+        return self.verdict is Verdict.DIFFERS or not self.after.has_run or self.is_revived_in_vain
+
+    @property
+    def is_revived_in_vain(self) -> bool:
+        """It has stopped raising, and does not train."""
+        return self.before.has_failed and self.after.diverges_at is not None
 
     @property
     def cannot_start(self) -> bool:

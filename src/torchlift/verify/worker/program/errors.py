@@ -50,8 +50,8 @@ def report(error: BaseException, journal: Journal) -> None:
     text = lines[-1] if lines[0].startswith("Caught ") else f"{type(error).__name__}: {lines[0]}"
     if refused_global(error):
         text = f"{type(error).__name__}: Weights only load failed, as the file needs {refused_global(error)}"
-    text = text.split(". ")[0] if len(text) > _LONG else text  # torch goes on with advice
-    journal.say(Raised(text[:300].rstrip(": "), _spots(error, journal), *_lack(error)))
+    short = text.split(". ")[0] if len(text) > _LONG else text  # torch goes on with advice
+    journal.say(Raised(short[:300].rstrip(": "), _spots(error, journal), *_lack(error), in_full=text[:2000]))
 
 
 def refused_global(error: BaseException) -> str:

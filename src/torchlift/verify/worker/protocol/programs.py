@@ -101,6 +101,8 @@ class Raised:
     #: What the machine lacks, if that is the cause, and its name.
     lack: Lack | None = None
     lacking: str = ""
+    #: `error` before it was shortened for people. Rules look for words in it.
+    in_full: str = ""
 
 
 @dataclass(frozen=True)
