@@ -141,8 +141,11 @@ class _SideBySide:
             self.evidence.fall_short(takes)
             return
         cases = [Scenario(recipe, is_plain=True) for recipe, _ in takes]
-        self.compare(cases, Device.CPU, [seen for _, seen in takes])
-        if self.evidence.counterexample or self.evidence.shortfall:  # an earlier take may have left its mark on those
+        seen: list[Record] = [each for _, each in takes]
+        self.compare(cases, Device.CPU, seen)
+        # An earlier take may have left its mark on those.
+        is_in_doubt = self.evidence.counterexample or self.evidence.shortfall
+        if is_in_doubt and self._observe(old, cases, Device.CPU, may_skip=False, again=True) != seen:
             self.evidence = Evidence()
             self.compare(cases, Device.CPU)
         self._compare_elsewhere(cases)

@@ -52,6 +52,11 @@ def test_a_graph_break_moves():
     assert after(compiling(TEXT), reply(4), compiling(MOVED)) == reply(6)
 
 
+def test_a_comment_bears_on_a_run_only_if_it_gives_types():
+    assert after(observing(TEXT), failure(4), observing("# A note.\n" + TEXT)) == failure(5)
+    assert after(observing(TEXT), failure(4), observing("# type: (int) -> int\n" + TEXT)) is None
+
+
 def test_a_compiler_setting_does_not_bear_on_an_eager_run():
     assert after(observing(SETTING + TEXT), failure(5), observing(TEXT)) == failure(4)
 

@@ -107,14 +107,20 @@ class ReplyMemory:
 @lru_cache(maxsize=256)
 def _packed(file: str, text: str, compiles: bool) -> tuple[str, tuple[int, ...]]:
     """A digest of the lines that matter, and their numbers. A notebook's failures count lines by cell, so all do."""
-    idle = () if compiles else _COMPILER_SETTING
     in_strings = _lines_in_strings(text)
     kept = {
         number: line
         for number, line in enumerate(text.split("\n"), 1)
-        if (line and not line.startswith(idle)) or number in in_strings or is_notebook_in_worker(file)
+        if _bears_on_run(line, compiles) or number in in_strings or is_notebook_in_worker(file)
     }
     return hashlib.sha256("\n".join(kept.values()).encode(errors="backslashreplace")).hexdigest(), tuple(kept)
+
+
+def _bears_on_run(line: str, compiles: bool) -> bool:
+    """TorchScript reads the comments that give types."""
+    if line.lstrip().startswith("#"):
+        return "type:" in line
+    return bool(line) and (compiles or not line.startswith(_COMPILER_SETTING))
 
 
 def _lines_in_strings(text: str) -> set[int]:
