@@ -28,6 +28,8 @@ from torchlift.api import Certainty, Kind
         ("xs = []\nxs.append(torch.ones(1))\nprobe(xs[0])", Kind.TENSOR),
         ("def g(n):\n    return g(n - 1) if n else torch.ones(1)\nprobe(g(3))", Kind.TENSOR),
         ("for x, y in torch.utils.data.DataLoader(d):\n    probe(x * 2)", Kind.TENSOR),
+        ("class L(torch.utils.data.DataLoader):\n    pass\nfor x in L(d):\n    probe(x)", Kind.BATCH),
+        ("class L(torch.utils.data.DataLoader):\n    __iter__ = g\nfor x in L(d):\n    probe(x)", Kind.UNKNOWN),
         ("p.add_argument('--n-runs', type=int)\nargs = p.parse_args()\nprobe(args.n_runs)", Kind.NUMBER),
         ("x = 1\ndef g():\n    global x\n    x = [1]\nprobe(x)", Kind.NUMBER | Kind.SEQUENCE),
         ("x = [1]\n[probe(x) for x in range(2)]", Kind.NUMBER),

@@ -327,4 +327,9 @@ class _FunctionCheck:
             changes_run=sum(each.has_run for each in self.hunks.values()),
         )
         result.extent, result.reason = None, reason
-        result.advice = advise(reason, is_top_level=result.name == TOP_LEVEL, is_in_notebook=is_notebook(result.path))
+        result.advice = advise(
+            reason,
+            is_top_level=result.name == TOP_LEVEL,
+            is_in_notebook=is_notebook(result.path),
+            has_command=bool(self.session.options.commands),
+        )

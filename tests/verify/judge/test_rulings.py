@@ -145,6 +145,8 @@ def test_evidence_keeps_checked_and_unchecked_lines_apart():
 def test_advice_follows_the_cause(cause, advice):
     reason = NotRun(SourceLine(None, 3), cause, None, 1, 0)
     assert advise(reason, is_top_level=False, is_in_notebook=False) is advice
+    after_a_run = advise(reason, is_top_level=False, is_in_notebook=False, has_command=True)
+    assert after_a_run is (Advice.EXAMPLE if advice is Advice.REAL_INPUTS else advice)
 
 
 @pytest.mark.parametrize("cause", [Cause.CALL_TIME, Cause.PROMPT, Cause.EXITED])

@@ -13,6 +13,8 @@ from torchlift.analysis.infer.numpy_calls import array_method
 from torchlift.analysis.infer.tensor_types import tensor_type
 from torchlift.analysis.infer.torch_calls import TorchCall
 from torchlift.analysis.libraries import vocabulary
+from torchlift.analysis.project.classes import Classes
+from torchlift.analysis.syntax.scopes import scope_for
 from torchlift.analysis.syntax.tree import literal
 from torchlift.analysis.values import (
     INT,
@@ -28,6 +30,8 @@ from torchlift.analysis.values import (
     tuple_of,
 )
 
+_LOADER = "torch.utils.data.DataLoader"
+
 
 def call_value(evaluator: Evaluator, call_graph: CallGraph, call: ast.Call) -> Value:
     function = call.func
@@ -38,6 +42,8 @@ def call_value(evaluator: Evaluator, call_graph: CallGraph, call: ast.Call) -> V
     origins = evaluator.names.origins(function)
     owners = [origin for origin in origins if isinstance(origin, ast.ClassDef)]
     if owners and len(owners) == len(origins):
+        if all(_is_plain_loader(evaluator.classes, owner) for owner in owners):
+            return library_call(evaluator, _LOADER, call)
         return join(instance_of(evaluator.classes, owner) for owner in owners)
     if callee := call_graph.callee(call):
         return evaluator.returns(callee)
@@ -49,6 +55,14 @@ def call_value(evaluator: Evaluator, call_graph: CallGraph, call: ast.Call) -> V
     if isinstance(function, ast.Attribute) and not origins:
         return _method(evaluator, call, function.attr, evaluator.value(function.value))
     return UNKNOWN
+
+
+def _is_plain_loader(classes: Classes, owner: ast.ClassDef) -> bool:
+    """A subclass that only sets a `DataLoader` up."""
+    if classes.outside_bases(owner) != {_LOADER}:
+        return False
+    is_known = all(classes.names.origins(base) for each in classes.lineage(owner) for base in each.bases)
+    return is_known and all(scope_for(each).bindings.keys() <= {"__init__"} for each in classes.lineage(owner))
 
 
 def _method(evaluator: Evaluator, call: ast.Call, name: str, receiver: Value) -> Value:

@@ -37,6 +37,7 @@ _ADVICE = {
     Advice.SEED: "seed the generator that it uses",
     Advice.RUN_THE_CELL: "run the cell yourself, since calls in a notebook cannot be recorded",
     Advice.RUN_THE_SCRIPT: "--run with the script's own command would show what its variables hold",
+    Advice.EXAMPLE: f"--run gave no call that gets there and can be replayed, so call it in {EXAMPLES_FILE}",
     Advice.REAL_INPUTS: f"give it real inputs with --run, or call it in {EXAMPLES_FILE}",
 }
 _CAVEATS = {

@@ -6,7 +6,7 @@ from torchlift.verify.judge.reasons import Advice, NotRun, Obstacle, Shortfall, 
 from torchlift.verify.worker.protocol.failures import Cause, Failure
 
 
-def advise(reason: NotRun, *, is_top_level: bool, is_in_notebook: bool) -> Advice:
+def advise(reason: NotRun, *, is_top_level: bool, is_in_notebook: bool, has_command: bool = False) -> Advice:
     shortfalls = [reason.cause, reason.lifted]
     failures = [each for each in map(_failure_in, shortfalls) if each is not None]
     if any(each.involves(Cause.NOT_INSTALLED) for each in failures):
@@ -19,7 +19,9 @@ def advise(reason: NotRun, *, is_top_level: bool, is_in_notebook: bool) -> Advic
         return Advice.SEED
     if is_in_notebook:
         return Advice.RUN_THE_CELL
-    return Advice.RUN_THE_SCRIPT if is_top_level else Advice.REAL_INPUTS
+    if is_top_level:
+        return Advice.RUN_THE_SCRIPT
+    return Advice.EXAMPLE if has_command else Advice.REAL_INPUTS
 
 
 def _failure_in(shortfall: Shortfall | None) -> Failure | None:

@@ -208,6 +208,8 @@ class Advice(Enum):
     RUN_THE_CELL = auto()
     RUN_THE_SCRIPT = auto()
     REAL_INPUTS = auto()
+    #: The user gave a command already.
+    EXAMPLE = auto()
 
 
 # What limits an agreement.

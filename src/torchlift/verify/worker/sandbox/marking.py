@@ -10,6 +10,7 @@ RAN, ENTERED_LAYER, GAVE, GAVE_EACH = "__ran__", "__entered_layer__", "__gave__"
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 #: Python reads these as they are written, and need not evaluate them.
 _AS_WRITTEN = frozenset({"annotation", "returns", "pattern", "type_params"})
+_FORMATS = ("JoinedStr", "TemplateStr")
 _NOT_VALUES = (ast.Starred, ast.Slice, ast.Constant)
 
 
@@ -44,7 +45,7 @@ def _mark_children(node: ast.AST, line: int, path: str) -> list[tuple[ast.AST, i
             is_new = own != line and _is_value(child)
             known = own if is_new else line
             is_on_one_line = child.lineno == getattr(child, "end_lineno", None) == known
-            if not is_on_one_line and not isinstance(child, ast.JoinedStr):
+            if not is_on_one_line and type(child).__name__ not in _FORMATS:
                 deeper.append((child, known))
             if is_new:
                 child = ast.copy_location(ast.BoolOp(ast.Or(), [_call(RAN, child, (path, own)), child]), child)
