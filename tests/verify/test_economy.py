@@ -8,6 +8,8 @@ from helpers import IMPORTS, verify_files
 from pairs import function
 from torchlift.verify import Extent, Verdict
 from torchlift.verify.run.pool import Pool
+from torchlift.verify.worker.inputs.moves import moves
+from torchlift.verify.worker.protocol.inputs import Constant, Hint
 from torchlift.verify.worker.protocol.jobs import Device, Observe, Search
 
 
@@ -43,6 +45,13 @@ def test_a_search_ends_where_the_originals_did_but_not_at_a_mended_line(tmp_path
     assert "return [0][y.numel() + y.dim()]" in dead_ends
     assert (results["stuck", "f"].verdict, results["stuck", "f"].extent) == (Verdict.EQUAL, Extent.FRAGMENTS)
     assert (results["mended", "f"].verdict, results["mended", "f"].extent) == (Verdict.REPAIRED, Extent.FUNCTION)
+
+
+@pytest.mark.parametrize(("line", "tries_other_names"), [("getattr(nn, kind)(4, 4)", True), ("nn.text(4, 4)", False)])
+def test_a_name_that_a_module_lacks_is_hopeless_unless_an_input_gave_it(line, tries_other_names):
+    recipe, hints = {"kind": Constant("text")}, {"kind": [Hint(Constant("LSTM"))]}
+    tried = list(moves(recipe, hints, AttributeError("module 'torch.nn' has no attribute 'text'"), line))
+    assert ({"kind": Constant("LSTM")} in tried) is tries_other_names
 
 
 def test_one_slow_input_does_not_cost_the_later_ones(tmp_path):

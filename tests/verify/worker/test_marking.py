@@ -8,6 +8,7 @@ import pytest
 from helpers import source
 from pairs import pair, verified
 from torchlift.verify import Extent, Verdict
+from torchlift.verify.worker.observe.hooks import can_act
 from torchlift.verify.worker.sandbox import marking
 
 PROGRAMS = {
@@ -153,6 +154,14 @@ def test_what_numba_compiles_is_left_as_it_is():
     marking.mark(tree, "given.py")
     marked = {each.name: marking.RAN in ast.unparse(each) for each in tree.body if isinstance(each, ast.FunctionDef)}
     assert marked == {"f": False, "g": True}
+
+
+@pytest.mark.parametrize(("body", "acts"), [("given = (each * 2 for each in given)", False), ("given[0] = 1", True)])
+def test_marks_make_no_hook_seem_to_act(body, acts):
+    tree, names = ast.parse(f"def hook(module, given):\n    {body}\n"), {marking.RAN: id}
+    marking.mark(tree, "given.py")
+    exec(compile(tree, "given.py", "exec"), names)
+    assert can_act(names["hook"]) is acts
 
 
 def test_marks_do_not_hinder_what_torch_traces_by_itself(tmp_path):

@@ -27,7 +27,7 @@ _SIZE_COMPLAINTS = [
     (r"normalized_shape=\[(?P<wanted>\d+)\].*, (?P<got>\d+)\]", -1),
 ]
 _ABOUT_KINDS = (TypeError, AttributeError, KeyError, StubReached, NameError, NotImplementedError)
-_WHATEVER_THE_INPUT = r"module '[\w.]+' has no attribute"
+_NOT_IN_MODULE = r"module '[\w.]+' has no attribute '(\w+)'"
 _ABOUT_RANK = r"dimension|\dD|\d-D|dims|too many indices|unpack|must be a matrix|index out of range|permute"
 _ABOUT_AREA = r"too small|[Kk]ernel size|more than 1 |invalid for input of size|cannot be multiplied|[Pp]adding size"
 #: What a message asks of a tensor, as changes to the fields of its spec.
@@ -62,7 +62,9 @@ def moves(recipe: Recipe, hints: Hints, error: BaseException, line: str) -> Iter
     ]
     is_about_kinds = type(error) in _ABOUT_KINDS or re.search("ambiguous|one element|unpack|iteration over", message)
     groups.insert(0 if is_about_kinds else len(groups), _kinds(recipe, hints, slots))
-    if re.match(_WHATEVER_THE_INPUT, message):  # only a way round that line helps, such as a loop of no turns
+    missing = re.match(_NOT_IN_MODULE, message)
+    # Unless an input gave the name, only a way round that line helps, such as a loop of no turns.
+    if missing and f".{missing.group(1)}" in line:
         groups = [_integers_as(recipe, slots, 0), _branches(recipe, hints, slots)]
     for group in groups:
         yield from (each for each in group if all(map(_is_modest, each.values())))

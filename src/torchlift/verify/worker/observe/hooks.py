@@ -7,7 +7,9 @@ import inspect
 import types
 from typing import Any
 
-_HARMLESS_NAMES = {"range", "len", "tuple"}
+from ..sandbox.marking import RAN
+
+_HARMLESS_NAMES = {"range", "len", "tuple", RAN}
 _WRITING = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR", "INPLACE_", "RAISE_")
 
 
