@@ -190,6 +190,13 @@ def test_a_test_for_variables_that_stopped_the_run_is_a_crash():
     assert (fix.severity, fix.restores) == (Severity.CRASH, Drift.VARIABLE_TYPE)
 
 
+@pytest.mark.parametrize("operator", ["is", "is not"])
+def test_no_old_rule_is_claimed_for_a_type_that_is_tested_by_identity(operator):
+    """The original would run today's branch, and the right repair be rolled back for differing from that."""
+    (fix,) = fixed_after_seeing(f"def f(x):\n    return x if type(x) {operator} Variable else -x\n").applied
+    assert (fix.fix_class, fix.restores) == (FixClass.REPAIR, None)
+
+
 def test_a_step_waits_for_the_backward_pass_that_it_stopped():
     body = """
         def f(first, second, one, other):

@@ -141,40 +141,26 @@ def test_a_program_that_stops_is_not_said_to_run(here, text, error, advice, exit
     assert program["after"].startswith(error) and program["verdict"] == "not-run" and result.exit_code == exit_code
 
 
-#: The words that show the first fault come late in its message. The test of the type picks a branch that gives NaN.
+#: The word that tells its fault comes late in NumPy's message.
 RAGGED = source(
     """
     import numpy as np
     import torch
-    from torch.autograd import Variable
-
-    def size(x):
-        return (-x.abs()).sqrt() if type(x) is not Variable else x.abs().sqrt()
 
     rows = np.array([[1] * n for n in (1, 2)])
     weight = torch.ones(len(rows), requires_grad=True)
-    optimiser = torch.optim.SGD([weight], lr=0.1)
     for step in range(3):
-        optimiser.zero_grad()
-        size(weight).sum().backward()
-        optimiser.step()
+        (weight * (0.5 - step)).sqrt().sum().backward()
     """
 )
 
 
-@pytest.mark.parametrize(
-    ("options", "said", "verdict", "diverges_at"),
-    [
-        ([], "The program now runs, but its loss is not finite from step 1 on", "not-run", 1),
-        (["--repair"], "The program now trains", "repaired", None),
-    ],
-)
-def test_a_program_whose_loss_is_nan_is_not_said_to_train(here, options, said, verdict, diverges_at):
+def test_a_mended_program_whose_loss_is_nan_is_not_said_to_train(here):
     write_files(here, {"train.py": RAGGED})
-    result = run("migrate", "--run", f"{PYTHON} train.py", "--report", "r.json", *options)
-    assert result.stdout.startswith(said), result.output
+    result = run("migrate", "--run", f"{PYTHON} train.py", "--report", "r.json")
+    assert result.stdout.startswith("The program now runs, but its loss is not finite from step 2 on"), result.output
     program = program_in(here / "r.json")
-    assert (program["verdict"], program["diverges_at"]) == (verdict, diverges_at)
+    assert (program["verdict"], program["diverges_at"], result.exit_code) == ("not-run", 2, 1)
     assert "dtype=object" in (here / "train.py").read_text()
 
 

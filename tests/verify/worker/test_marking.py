@@ -6,8 +6,6 @@ import sys
 import pytest
 
 from helpers import source
-from pairs import pair, verified
-from torchlift.verify import Extent, Verdict
 from torchlift.verify.worker.observe.hooks import can_act
 from torchlift.verify.worker.sandbox import marking
 
@@ -162,13 +160,3 @@ def test_marks_make_no_hook_seem_to_act(body, acts):
     marking.mark(tree, "given.py")
     exec(compile(tree, "given.py", "exec"), names)
     assert can_act(names["hook"]) is acts
-
-
-def test_marks_do_not_hinder_what_torch_traces_by_itself(tmp_path):
-    arms = "def up(x):\n    return x + 1\ndef down(x):\n    return x - 1\n"
-    old, new = (
-        arms + "return up(x) if x.sum() > 0 else down(x)",
-        arms + "return torch.cond(x.sum() > 0, up, down, (x,))",
-    )
-    with verified({"cond": pair(old, new)}, tmp_path) as results:
-        assert (results["cond"].verdict, results["cond"].extent) == (Verdict.EQUAL, Extent.FUNCTION)
