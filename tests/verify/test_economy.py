@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from helpers import IMPORTS, project_of
+from helpers import IMPORTS, needs_torch, project_of
 from pairs import function, pair
 from torchlift.verify import Extent, Options, Verdict, Verifier
 from torchlift.verify.run.pool import Pool
@@ -113,6 +113,7 @@ def test_large_fills_are_equal_where_real_draws_are(verify, name):
     assert verify_pair(verify, old, new).verdict is (Verdict.EQUAL if is_equal else Verdict.DIFFERS)
 
 
+@needs_torch(2, 13)
 def test_marks_do_not_hinder_what_torch_traces_by_itself(verify):
     arms = "def up(x):\n    return x + 1\ndef down(x):\n    return x - 1\n"
     old, new = "return up(x) if x.sum() > 0 else down(x)", "return torch.cond(x.sum() > 0, up, down, (x,))"
