@@ -147,8 +147,18 @@ def test_a_watched_function_reports_what_it_gives(body, given):
     assert (result, found) == (run(text, marks=False)[0], given)
 
 
-def test_what_numba_compiles_is_left_as_it_is():
-    tree = ast.parse("import numba\n@numba.njit\ndef f(x):\n    return x\ndef g(x):\n    return x\n")
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("import numba\n@numba.njit", ""),
+        ("try:\n    from numba import jit as fast\nexcept ImportError:\n    pass\n@fast(nopython=True)", ""),
+        ("from numba import *\n@vectorize", ""),
+        ("import numba as nb\nfast = nb.njit(cache=True)\n@fast", ""),
+        ("from numba import njit", "quick = njit(cache=True)(f)"),
+    ],
+)
+def test_only_what_numba_compiles_is_left_as_it_is(before, after):
+    tree = ast.parse(f"{before}\ndef f(x):\n    return x\n@torch.no_grad()\ndef g(x):\n    return x\n{after}")
     marking.mark(tree, "given.py")
     marked = {each.name: marking.RAN in ast.unparse(each) for each in tree.body if isinstance(each, ast.FunctionDef)}
     assert marked == {"f": False, "g": True}

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from typing import Any, Collection, Iterator
 
+from .numba_code import compiled_by_numba
+
 #: The builtins that marked code calls. `Trace` defines them.
 RAN, ENTERED_LAYER, GAVE, GAVE_EACH = "__ran__", "__entered_layer__", "__gave__", "__gave_each__"
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -16,12 +18,12 @@ _NOT_VALUES = (ast.Starred, ast.Slice, ast.Constant)
 
 def mark(tree: ast.Module, path: str, watched: Collection[str] = ()) -> None:
     """Leaves each line where it was. The `watched` functions also report what they return or yield."""
-    has_numba = any(_is_import_of(each, "numba") for each in tree.body)
+    compiled = compiled_by_numba(tree)
     # Without recursion, since a long sum is a deep tree. Each node comes with the line that is known to have run.
     pending: list[tuple[ast.AST, int]] = [(tree, 0)]
     for node, line in pending:
         if isinstance(node, _FUNCTIONS):
-            if has_numba and node.decorator_list:  # it compiles bytecode, and knows no builtin of ours
+            if node in compiled:  # it reads bytecode, and knows no builtin of ours
                 continue
             if node.name in watched:
                 _report_results(node)
@@ -84,13 +86,6 @@ def _is_value(node: ast.expr) -> bool:
 def _must_stay_first(statement: ast.stmt) -> bool:
     is_text = isinstance(statement, ast.Expr) and type(statement.value).__name__ in ("Constant", "Str")
     return is_text or getattr(statement, "module", None) == "__future__"
-
-
-def _is_import_of(statement: ast.stmt, package: str) -> bool:
-    if isinstance(statement, ast.Try):
-        return any(_is_import_of(each, package) for each in statement.body)
-    names = [each.name for each in statement.names] if isinstance(statement, ast.Import) else []
-    return any(name.partition(".")[0] == package for name in [*names, getattr(statement, "module", None) or ""])
 
 
 def _call(name: str, place: ast.AST, *constants: Any) -> ast.Call:
