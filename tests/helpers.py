@@ -92,9 +92,13 @@ def probed(body, **other_files):
 
 
 def verify_files(old, new, root, **options):
-    """Results by file stem and function name."""
     with Verifier(root, Options(**{"device": "cpu", "jobs": 1, **options})) as verifier:
-        results = verifier.verify(project_of(old, root), project_of(new, root), [root / name for name in new])
+        return verified_by(verifier, old, new, root)
+
+
+def verified_by(verifier, old, new, root):
+    """Results by file stem and function name."""
+    results = verifier.verify(project_of(old, root), project_of(new, root), [root / name for name in new])
     return {(result.path.stem, result.name): result for result in results}
 
 

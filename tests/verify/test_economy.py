@@ -1,10 +1,11 @@
 """Runs that could show nothing new are left out, and no verdict suffers."""
 
+from functools import partial
 from unittest import mock
 
 import pytest
 
-from helpers import IMPORTS, needs_torch, project_of
+from helpers import IMPORTS, needs_torch, verified_by, write_files
 from pairs import function, pair
 from torchlift.verify import Extent, Options, Verdict, Verifier
 from torchlift.verify.run.pool import Pool
@@ -35,15 +36,10 @@ FILLS = {
 
 @pytest.fixture(scope="module")
 def verify(tmp_path_factory):
-    """Gives the results by file stem and function name."""
     root = tmp_path_factory.mktemp("economy")
-
-    def verified(old, new):
-        results = verifier.verify(project_of(old, root), project_of(new, root), [root / name for name in new])
-        return {(result.path.stem, result.name): result for result in results}
-
+    write_files(root, {"one/scale.txt": "1", "two/scale.txt": "2"})
     with Verifier(root, Options(device="cpu", jobs=1, timeout=30)) as verifier:
-        yield verified
+        yield partial(verified_by, verifier, root=root)
 
 
 def verify_pair(verify, old, new):
@@ -71,6 +67,13 @@ def test_copies_of_a_function_are_run_once_and_a_wrong_one_is_still_told_apart(v
     assert [results[name, "f"].verdict for name in bodies] == [Verdict.EQUAL, Verdict.EQUAL, Verdict.DIFFERS]
     assert results["b", "f"].extent is Extent.FUNCTION
     assert {task.program.module for task, _ in tasks if isinstance(task, Observe)} == {"a_", "c_"}
+
+
+def test_a_copy_beside_other_data_gets_its_own_verdict(verify):
+    scaled = "import linecache\n" + IMPORTS + function("return x * int(linecache.getline('scale.txt', 1))")
+    paths = "one/first.py", "two/second.py"
+    results = verify(dict.fromkeys(paths, scaled), dict.fromkeys(paths, scaled.replace("1))", "1)) ** 2")))
+    assert (results["first", "f"].verdict, results["second", "f"].verdict) == (Verdict.EQUAL, Verdict.DIFFERS)
 
 
 def test_a_search_ends_where_the_originals_did_but_not_at_a_mended_line(verify, tasks):

@@ -39,7 +39,7 @@ def is_unseen_by_callers(session: Session, planner: Planner, unit: Unit, recorde
     if not are_all or not 0 < len(sites) <= _MAX_CALLS:
         return False
     for site in sites:
-        evidence = _run_caller(session, planner, unit, site, recorded)
+        evidence = run_caller(session, planner, unit, site.path, site.caller, recorded)
         place = Place(planner.relative(site.path), site.line)
         if evidence is None or evidence.counterexample or place not in evidence.agreed_old:
             return False
@@ -52,7 +52,7 @@ def differing_caller(
     """The name of a caller that differs once it has made the call, and what shows it."""
     sites, _ = _call_sites(planner, unit)
     for site in sites[:_MAX_CALLS]:
-        evidence = _run_caller(session, planner, unit, site, recorded)
+        evidence = run_caller(session, planner, unit, site.path, site.caller, recorded)
         found = evidence.counterexample if evidence else None
         if evidence and found and Place(planner.relative(site.path), site.line) in found.old_lines:
             return site.caller, evidence
@@ -69,12 +69,12 @@ def _call_sites(planner: Planner, unit: Unit) -> tuple[list[_Site], bool]:
         return [_Site(module.path, unit_at(module, line), line) for module, line in modules], not callers.incomplete
 
 
-def _run_caller(
-    session: Session, planner: Planner, unit: Unit, site: _Site, recorded: RecordedCalls
+def run_caller(
+    session: Session, planner: Planner, unit: Unit, path: Path, caller: str, recorded: RecordedCalls
 ) -> Evidence | None:
-    if site.caller in (TOP_LEVEL, unit.name):
+    if caller in (TOP_LEVEL, unit.name):
         return None
-    given = recorded.get((site.path, site.caller), [])
-    around = unit if site.path == unit.path else replace(unit, path=site.path, hunks=[])
-    target = planner.function(around, site.caller, given)
+    given = recorded.get((path, caller), [])
+    around = unit if path == unit.path else replace(unit, path=path, hunks=[])
+    target = planner.function(around, caller, given)
     return run_side_by_side(session, target, given) if target else None

@@ -9,7 +9,11 @@ from dataclasses import dataclass, replace
 from torchlift.analysis.project.observations import TOP_LEVEL
 from torchlift.analysis.syntax.tree import FUNCTIONS, find, line_range
 from torchlift.source.cells import is_notebook, locate
-from torchlift.verify.callers import differing_caller, is_about_form, is_unseen_by_callers
+from torchlift.verify.callers import (
+    differing_caller,
+    is_about_form,
+    is_unseen_by_callers,
+)
 from torchlift.verify.changes.coverage import Requirement, is_only_compiled, removals, requirements, turns_elsewhere
 from torchlift.verify.changes.entries import likely_callers
 from torchlift.verify.changes.naming import path_from_worker
@@ -37,6 +41,7 @@ from torchlift.verify.lifting import run_lifted
 from torchlift.verify.rehearsing import rehearsals
 from torchlift.verify.run.session import Session
 from torchlift.verify.side_by_side import run_side_by_side
+from torchlift.verify.stated_dimensions import excuse_stated_dimensions
 from torchlift.verify.worker.protocol.failures import Place
 from torchlift.verify.worker.protocol.inputs import Scenario
 from torchlift.verify.worker.protocol.jobs import Device
@@ -149,6 +154,8 @@ class _FunctionCheck:
         through = None if name == self.unit.name else name
         self.unneeded[through] = target.unneeded
         evidence = run_side_by_side(self.session, target, given)
+        if through is None:
+            evidence = excuse_stated_dimensions(self.session, self.planner, self.unit, self.calls, target, evidence)
         if through is None and is_about_form(evidence.counterexample):
             lenient = run_side_by_side(self.session, replace(target, callers_agree=True), given)
             if not lenient.counterexample and is_unseen_by_callers(self.session, self.planner, self.unit, self.calls):
@@ -200,6 +207,7 @@ class _FunctionCheck:
     def _credit(self, evidence: Evidence) -> bool:
         """Marks the hunks that these runs went through. False if there is none."""
         is_useful = False
+        placed = {place for run in evidence.working if run.device is not Device.CPU for place in run.lines}
         for hunk, state in self.hunks.items():
             agreed = evidence.agreed_new if hunk.new else evidence.agreed_old
             unchecked = evidence.unchecked_new if hunk.new else evidence.unchecked_old
@@ -216,7 +224,6 @@ class _FunctionCheck:
             if unrun:
                 self.result.notes.add(Caveat.GPU_ARM_NOT_RUN)
             state.has_run = is_useful = True
-            placed = {place for run in evidence.working if run.device is not Device.CPU for place in run.lines}
             state.is_placed = is_compared and self._is_met(state.needed, placed)
             if is_compared:
                 is_real = bool(hunk.new) and self._is_met(state.needed, evidence.real_new)

@@ -54,7 +54,8 @@ def run_side_by_side(session: Session, target: Target, given: list[Scenario]) ->
     """
     if not session.options.old_python:
         run = partial(_SideBySide(session, target, is_across_versions=False).run, given)
-        return run() if given else session.weighed(_question(target), run)  # a recording is made anew in each run
+        # A recording is made anew in each run.
+        return run() if given else session.weighed(_question(session, target), run)
     across = _SideBySide(session, target, is_across_versions=True).run(given)
     today = _SideBySide(session, target, is_across_versions=False).run(given)
     if across.agreed_new and across.counterexample is None:
@@ -83,15 +84,16 @@ def run_only(session: Session, target: Target, cases: list[Scenario]) -> Evidenc
         side_by_side.compare(cases, Device.CPU)
         return side_by_side.evidence
 
-    return session.weighed(_question(target, cases), run)
+    return session.weighed(_question(session, target, cases), run)
 
 
-def _question(target: Target, cases: list[Scenario] | None = None) -> Question:
+def _question(session: Session, target: Target, cases: list[Scenario] | None = None) -> Question:
     programs = [target.old, target.new]
     if target.jit:
         programs += [target.unmarked_old or target.old, target.unmarked]
-    rest = target.jit, target.may_be_uninitialised, target.focus, target.callers_agree, sorted(target.own_state)
-    return Question.about(programs, (rest, cases), may_be_elsewhere=True)
+    excuses = target.may_be_uninitialised, target.callers_agree, sorted(target.stated_in), sorted(target.own_state)
+    rest = target.jit, target.focus, excuses
+    return Question.about(programs, (rest, cases), surroundings=session.surroundings(target.old))
 
 
 class _SideBySide:
@@ -111,6 +113,7 @@ class _SideBySide:
             is_between_steps=target.focus.is_between_steps,
             has_random_fill=bool(_RANDOM_FILL.search(new_text)),
             callers_agree=target.callers_agree,
+            stated_in=target.stated_in,
             own_state=target.own_state,
         )
         self.evidence = Evidence()

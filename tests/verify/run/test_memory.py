@@ -84,7 +84,7 @@ def test_any_other_task_is_new(first, second):
 
 def copy_in(name, text=TEXT):
     program = Program(name, "f", name, {f"{name}/{name}.py": text}, {name: f"{name}/{name}"})
-    return Question.about([program], None, may_be_elsewhere=True)
+    return Question.about([program], None, surroundings="below .")
 
 
 def test_a_copy_in_another_file_gets_the_answer_with_its_own_places():
@@ -97,7 +97,7 @@ def test_a_copy_in_another_file_gets_the_answer_with_its_own_places():
     assert memory.get(copy_in("b", MOVED)) == reply("b", 6)
 
 
-@pytest.mark.parametrize("use", ["open('rows.txt')", "np.loadtxt('rows.txt')", "__file__", "os.getcwd()"])
+@pytest.mark.parametrize("use", ["__file__", "os.getcwd()", "pathlib.Path.cwd()"])
 def test_a_copy_that_may_mind_its_place_is_run_again(use):
     text = TEXT.replace("x.item()", use)
     assert copy_in("a", text).digest != copy_in("b", text).digest

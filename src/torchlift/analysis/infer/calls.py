@@ -61,8 +61,9 @@ def _is_plain_loader(classes: Classes, owner: ast.ClassDef) -> bool:
     """A subclass that only sets a `DataLoader` up."""
     if classes.outside_bases(owner) != {_LOADER}:
         return False
-    is_known = all(classes.names.origins(base) for each in classes.lineage(owner) for base in each.bases)
-    return is_known and all(scope_for(each).bindings.keys() <= {"__init__"} for each in classes.lineage(owner))
+    lineage = classes.lineage(owner)
+    is_known = all(classes.names.origins(base) for each in lineage for base in each.bases)
+    return is_known and all(scope_for(each).bindings.keys() <= {"__init__"} for each in lineage)
 
 
 def _method(evaluator: Evaluator, call: ast.Call, name: str, receiver: Value) -> Value:

@@ -29,6 +29,7 @@ from torchlift.verify.worker.protocol.snapshots import (
     Part,
     StandIn,
     Trait,
+    UnstatedDimension,
     Where,
 )
 
@@ -153,6 +154,8 @@ def _leaf(leaf: Leaf) -> str:
             return f"a {type_name}"
         case Dataless():
             return "a tensor without data"
+        case UnstatedDimension():
+            return "None"
         case StandIn():
             return "a stand-in"
 

@@ -49,6 +49,7 @@ _CAVEATS = {
     Caveat.FUNCTION_REPLACED: "what replaces an instance of an `autograd.Function`, which cannot be called, "
     "was not compared",
     Caveat.OTHER_FORM: "a value now follows its input's dtype, device or layout",
+    Caveat.SOFTMAX_NOT_CALLED: "a softmax layer that it does not call now states its `dim`",
     Caveat.CALLERS_AGREE: "its result has another type, strides or memory, which none of its callers here sees",
     Caveat.OTHER_STRIDES: "a result that kept the strides of an input that is not contiguous now has others",
     Caveat.NO_LONGER_SHARED: "a result that was its input on some values only is now always a new tensor",

@@ -54,6 +54,8 @@ class Target:
     unmarked_old: Program | None = None
     #: Its callers were run, and none sees how its result is held.
     callers_agree: bool = False
+    #: The attributes of what it builds whose softmax layers may now state their `dim`.
+    stated_in: frozenset[str] = frozenset()
     #: The attributes that may hold tensors where they held numbers.
     own_state: frozenset[str] = frozenset()
 

@@ -49,6 +49,8 @@ class Leniency:
     may_write: bool = False
     #: The callers were run, and none sees how the result is held.
     result_form: bool = False
+    #: The softmax layers in these attributes may state their `dim`.
+    stated_in: Collection[str] = ()
     #: The half-precision dtype that values have passed through, whatever they are now.
     half: str | None = None
     #: Rounding errors are large here.
@@ -62,7 +64,10 @@ class Leniency:
         return trait in self.traits or (trait in FORM and where.part in _FORMLESS_PARTS)
 
     def is_own_state(self, where: Where) -> bool:
-        return any(re.match(rf"\.{name}\b", where.steps) for name in self.own_state)
+        return _is_within(where, self.own_state)
+
+    def may_state_dimension(self, where: Where) -> bool:
+        return _is_within(where, self.stated_in)
 
     def frees_form(self, where: Where) -> bool:
         return self.result_form and where.part in (Part.RESULT, Part.SECOND_RESULT, Part.LATER)
@@ -83,6 +88,10 @@ class Leniency:
             case Trait.IS_WRITTEN if self.may_write or where in self.sometimes_written:
                 return Caveat.WRITE_COUNTS
         return None
+
+
+def _is_within(where: Where, attributes: Collection[str]) -> bool:
+    return any(re.match(rf"\.{name}\b", where.steps) for name in attributes)
 
 
 def _is_contiguous(leaf: Numbers) -> bool:

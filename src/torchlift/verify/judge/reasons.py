@@ -227,6 +227,8 @@ class Caveat(Enum):
     OTHER_FORM = auto()
     #: A result has another type, strides or memory, and all its callers agree.
     CALLERS_AGREE = auto()
+    #: A softmax layer that was built earlier now states its `dim`, and this call did not use it.
+    SOFTMAX_NOT_CALLED = auto()
     OTHER_STRIDES = auto()
     NO_LONGER_SHARED = auto()
     WRITE_COUNTS = auto()

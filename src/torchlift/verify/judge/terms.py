@@ -37,6 +37,7 @@ class Terms:
     has_random_fill: bool = False
     #: The callers were run, and none sees how the result is held.
     callers_agree: bool = False
+    stated_in: frozenset[str] = frozenset()
     own_state: frozenset[str] = frozenset()
     sometimes_shared: frozenset[Where] = frozenset()
     sometimes_written: frozenset[Where] = frozenset()
@@ -63,6 +64,7 @@ def leniency_for(scenario: Scenario, old: Observation, new: Observation, terms: 
         has_odd_strides=style.layout is not Layout.CONTIGUOUS,
         may_write=terms.is_fragment or terms.is_between_steps or is_initialiser,
         result_form=terms.callers_agree,
+        stated_in=terms.stated_in,
         is_rough=style.is_rough,
         may_overflow=style.is_rough,
     )

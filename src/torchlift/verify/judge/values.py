@@ -22,6 +22,7 @@ from torchlift.verify.worker.protocol.snapshots import (
     Snapshot,
     StandIn,
     Trait,
+    UnstatedDimension,
     Where,
 )
 
@@ -72,6 +73,8 @@ class _Comparer:
             self.found.caveats.add(Caveat.OPAQUE)
         if isinstance(old, Composite) and isinstance(new, Composite) and self.leniency.frees_form(where):
             old = replace(old, same_as=new.same_as)
+        if isinstance(old, UnstatedDimension):
+            return None if self._means_the_same(where, old, new) else Aspect.KIND
         if not isinstance(old, Numbers) or not isinstance(new, Numbers):
             return None if self._is_alike(old, new) else Aspect.KIND
         if became_tensor(old, new):
@@ -84,6 +87,16 @@ class _Comparer:
             self.found.caveats.add(Caveat.BECAME_FLOAT)
             return self._element(where, old, new)
         return self._form(where, old, new) or self._element(where, old, new) or self._trait(where, old, new)
+
+    def _means_the_same(self, where: Where, old: UnstatedDimension, new: Leaf) -> bool:
+        if not isinstance(new, Numbers) or new.holder is not Holder.NUMBER:
+            return isinstance(new, UnstatedDimension)
+        if old.ranks:
+            stated = int(elements(new)[0])
+            return all(stated in (_usual_dimension(rank), _usual_dimension(rank) - rank) for rank in old.ranks)
+        if old.was_built_before:  # whatever built it has a verdict of its own
+            self.found.caveats.add(Caveat.SOFTMAX_NOT_CALLED)
+        return old.was_built_before or self.leniency.may_state_dimension(where)
 
     def _is_alike(self, old: Leaf, new: Leaf) -> bool:
         if isinstance(old, Composite) and isinstance(new, Composite) and Trait.PYTHON_TYPE in self.leniency.traits:
@@ -168,6 +181,10 @@ class _Comparer:
         if leniency.follows_input or leniency.dtypes or leniency.own_state or old.holder is Holder.NUMBER:
             return max(tolerance, TOLERANCES["float32"])  # it may have passed through that
         return tolerance
+
+
+def _usual_dimension(rank: int) -> int:
+    return 0 if rank in (0, 1, 3) else 1
 
 
 def became_tensor(old: Leaf | None, new: Leaf | None) -> bool:

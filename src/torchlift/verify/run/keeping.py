@@ -34,7 +34,6 @@ _MOST_FILES = 500
 _SETTINGS = re.compile(
     r"(PY)?TORCH(?!LIFT)|PYTHON(?!HASHSEED)|CUDA|NVIDIA|HIP|ROCM|ZE_|TRITON|(DY)?LD_|MKL|ONEDNN|DNNL|ATEN|(PATH|CC|CXX)$"
 )
-#: When a file was last changed, and its size. Zeros for one that is not there.
 
 
 @dataclass(frozen=True)

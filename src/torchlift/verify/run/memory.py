@@ -23,9 +23,8 @@ _LARGE_BYTES, _MOST_BYTES = 16 << 10, 128 << 20
 Lines = tuple[str, tuple[int, ...]]
 #: A file, the rank of a line among those, and what a repair means there.
 _Meaning = tuple[str, int, str]
-_MINDS_ITS_PLACE = re.compile(
-    r"__(file|name|package|module)__|from\s+\.|\b(os|sys|glob|Path)\b|(open|load|read|file)\w*\("
-)
+#: The ways to learn a file's or a folder's own name.
+_MINDS_ITS_PLACE = re.compile(r"__(file|name|package|module|spec)__|from\s+\.|\b(os|sys|inspect|pathlib)\b")
 
 
 @dataclass(frozen=True)
@@ -39,12 +38,12 @@ class Question:
 
     @classmethod
     def about(
-        cls, programs: Sequence[Program], rest: object, *, compiles: bool = False, may_be_elsewhere: bool = False
+        cls, programs: Sequence[Program], rest: object, *, compiles: bool = False, surroundings: str | None = None
     ) -> Question:
-        """`rest` has a `repr` that tells all about it. With `may_be_elsewhere`, copies in other files ask the same."""
+        """`rest` has a `repr` that tells all about it. A copy in another file asks the same in equal `surroundings`."""
         lines: list[Lines] = []
         described, code = [], []
-        is_nameless = may_be_elsewhere and all(map(_stands_alone, programs))
+        is_nameless = surroundings is not None and all(map(_stands_alone, programs))
         for program in programs:
             packed = {file: _packed(file, text, compiles) for file, text in program.sources.items()}
             own = {file: numbers for file, (_, numbers) in packed.items()}
@@ -53,7 +52,7 @@ class Question:
             bare = replace(program, sources={file: text for file, (text, _) in packed.items()}, repairs={})
             meanings = _meanings(program, own)
             described.append(_without_names(bare, meanings) if is_nameless else (bare, meanings))
-        digest = hashlib.sha256(repr((described, rest)).encode(errors="backslashreplace")).hexdigest()
+        digest = hashlib.sha256(repr((described, rest, surroundings)).encode(errors="backslashreplace")).hexdigest()
         return cls(digest, tuple(lines), "\n".join(code))
 
     @classmethod
@@ -134,7 +133,7 @@ def _lines_in_strings(text: str) -> set[int]:
 
 
 def _stands_alone(program: Program) -> bool:
-    """Whether it would do the same in any file. Research code is full of scripts that were copied from each other."""
+    """Whether it would do the same under any name. Research code is full of scripts copied from each other."""
     if len(program.sources) != 1 or program.rehearsal or any(map(is_notebook_in_worker, program.sources)):
         return False
     return not any(map(_MINDS_ITS_PLACE.search, (*program.sources.values(), program.fragment or "")))

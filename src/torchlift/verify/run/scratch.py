@@ -35,6 +35,14 @@ def data_files(root: Path) -> list[Path]:
     return list(islice(walk(root, root, suffixes=_SUFFIXES), _MAX_FILES))
 
 
+def surroundings(folder: str, files: list[Path], root: Path) -> str:
+    """Equal for two folders where any relative path finds the same: they stand side by side, and hold no data."""
+    path = root / folder
+    if path == root or any(path in each.parents for each in files):
+        return f"in {folder}"
+    return f"below {path.parent.relative_to(root)}"
+
+
 def copy_files(paths: list[Path], root: Path, copy: Path) -> None:
     copy.mkdir(parents=True)
     for path in paths:

@@ -25,7 +25,7 @@ from torchlift.verify.run.memory import Question, ReplyMemory
 from torchlift.verify.run.places import with_cells_named
 from torchlift.verify.run.pool import Pool, compiler_cache
 from torchlift.verify.run.protection import FOR_COMMANDS, FOR_WORKERS, Protection, best_protection, paths_to_protect
-from torchlift.verify.run.scratch import copy_files, data_files, remove
+from torchlift.verify.run.scratch import copy_files, data_files, remove, surroundings
 from torchlift.verify.worker.protocol.failures import Cause, Failure
 from torchlift.verify.worker.protocol.jobs import (
     CheckOperator,
@@ -194,6 +194,9 @@ class Session:
     @cached_property
     def _data_files(self) -> list[Path]:
         return data_files(self.root)
+
+    def surroundings(self, program: Program) -> str:
+        return surroundings(program.folder, self._data_files, self.root)
 
     @cached_property
     def _keeper(self) -> Keeper | None:

@@ -65,7 +65,7 @@ def moves(recipe: Recipe, hints: Hints, error: BaseException, line: str) -> Iter
     missing = re.match(_NOT_IN_MODULE, message)
     # Unless an input gave the name, only a way round that line helps, such as a loop of no turns.
     if missing and f".{missing.group(1)}" in line:
-        groups = [_integers_as(recipe, slots, 0), _branches(recipe, hints, slots)]
+        groups = [_integers_as(recipe, slots, 0), other_branches(recipe, hints, slots)]
     for group in groups:
         yield from (each for each in group if all(map(_is_modest, each.values())))
 
@@ -77,12 +77,13 @@ def changed(recipe: Recipe, slot: str, spec: Spec) -> Recipe:
     return {name: spec if name == slot else old for name, old in recipe.items() if not name.startswith(inner)}
 
 
-def other_branches(hints: Hints, slot: str, current: Spec) -> list[Spec]:
-    """Other flags, modes, optional arguments and layers: what the source itself suggests for the slot."""
-    options = [each.spec for each in candidates(hints, slot) if each.branches]
-    if isinstance(current, Constant) and isinstance(current.value, bool):
-        options.insert(0, Constant(not current.value))
-    return [each for each in options if each != current]
+def other_branches(recipe: Recipe, hints: Hints, slots: list[str]) -> Iterator[Recipe]:
+    """Other flags, modes, optional arguments and layers: what the source itself suggests for each slot."""
+    for slot in slots:
+        current, options = recipe[slot], [each.spec for each in candidates(hints, slot) if each.branches]
+        if isinstance(current, Constant) and isinstance(current.value, bool):
+            options.insert(0, Constant(not current.value))
+        yield from (changed(recipe, slot, each) for each in options if each != current)
 
 
 def _reshaped(recipe: Recipe, shapes: dict[str, _Shape]) -> Recipe:
@@ -109,11 +110,6 @@ def _kinds(recipe: Recipe, hints: Hints, slots: list[str]) -> Iterator[Recipe]:
             spec = recipe[slot]
             if isinstance(spec, ListSpec):
                 yield from (changed(recipe, slot, replace(spec, length=length)) for length in (3, 1, 4, 5))
-
-
-def _branches(recipe: Recipe, hints: Hints, slots: list[str]) -> Iterator[Recipe]:
-    for slot in slots:
-        yield from (changed(recipe, slot, spec) for spec in other_branches(hints, slot, recipe[slot]))
 
 
 def _dtypes(recipe: Recipe, tensors: _Tensors, message: str) -> Iterator[Recipe]:

@@ -51,7 +51,7 @@ def observe(subject: Subject, scenario: Scenario, seconds: float) -> Record:
 def observation(subject: Subject, builder: Builder, seconds: float) -> Observation:
     """Raises what the call raises."""
     subject.scene.used.clear()
-    del subject.fills.sizes[subject.fills_at_start :]
+    subject.fills.start_afresh()
     started = time.process_time()
     with subject.guard.limited(seconds), TRACE.afresh(), torch.set_grad_enabled(builder.style.tracks_grad):
         seen = _Calls(subject, builder).make()

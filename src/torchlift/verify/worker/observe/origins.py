@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ..protocol.snapshots import Composite, Numbers, Snapshot, Trait, Where
+from ..sandbox import softmaxes
 from ..sandbox.devices import unwatched
 from .parts import CONTAINERS, walk
 
@@ -36,6 +37,8 @@ class Origins:
                         self._containers.setdefault(id(part), where)
                     elif isinstance(part, torch.nn.Module) and part._parameters:
                         self.layers.setdefault(id(part), where)
+                    elif softmaxes.states_no_dimension(part):
+                        softmaxes.note_built(part)
 
     def relate(self, snapshot: Snapshot, held: Mapping[Where, Any]) -> None:
         """Adds the traits that relate each of these tensors, arrays and containers to those met before it."""

@@ -15,7 +15,8 @@ import numpy as np
 import torch
 
 from ..inputs.building import Entries, Settings
-from ..protocol.snapshots import Composite, Where
+from ..protocol.snapshots import Composite, UnstatedDimension, Where
+from ..sandbox import softmaxes
 from ..sandbox.stubs import Stub
 from ..sandbox.tracing import TRACE
 from .hooks import can_act
@@ -59,7 +60,7 @@ def stable_text(value: Any) -> str | None:
 
 
 def _has_parts(value: Any) -> bool:
-    if value is None or isinstance(value, (str, int, float)):
+    if value is None or isinstance(value, (str, int, float, UnstatedDimension)):
         return False
     if isinstance(value, _WHOLES):
         return True
@@ -133,6 +134,8 @@ def _module_attributes(module: Any, own: dict[str, Any]) -> dict[str, Any]:
     found = {name: item for name, item in own.items() if name not in _MODULE_BOOKKEEPING or name == "training"}
     for group in (module._parameters, module._buffers, module._modules):
         found.update(group)
+    if softmaxes.states_no_dimension(module):
+        found["dim"] = softmaxes.dimension_of(module)
     unsaved = own.get("_non_persistent_buffers_set", ())
     # In order, since a saved optimiser knows parameters by their position.
     listings = {

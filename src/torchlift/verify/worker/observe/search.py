@@ -13,7 +13,7 @@ from typing import Any, Iterator
 import torch
 
 from ..inputs.building import Builder
-from ..inputs.moves import changed, moves, other_branches
+from ..inputs.moves import moves, other_branches
 from ..protocol.failures import Cause, Failure
 from ..protocol.inputs import LayerSpec, Recipe, Style
 from ..protocol.jobs import DeadEnd
@@ -236,8 +236,7 @@ class InputSearch:
             if isinstance(current, Staging):
                 yield from ({**recipe, slot: each} for each in self._switched(current))
             else:
-                others = other_branches(self.subject.program.hints, slot, current)
-                yield from (changed(recipe, slot, spec) for spec in others)
+                yield from other_branches(recipe, self.subject.program.hints, [slot])
 
     def _switched(self, staging: Staging) -> Iterator[Staging]:
         assert self.subject.stage is not None

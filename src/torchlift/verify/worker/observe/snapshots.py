@@ -12,7 +12,19 @@ import numpy as np
 import torch
 
 from ..protocol.failures import Cause, Failure
-from ..protocol.snapshots import Dataless, Holder, Leaf, Literal, Numbers, Opaque, Snapshot, StandIn, Trait, Where
+from ..protocol.snapshots import (
+    Dataless,
+    Holder,
+    Leaf,
+    Literal,
+    Numbers,
+    Opaque,
+    Snapshot,
+    StandIn,
+    Trait,
+    UnstatedDimension,
+    Where,
+)
 from ..sandbox.devices import device_name, unwatched
 from ..sandbox.failures import Reported
 from ..sandbox.stubs import Stub
@@ -60,6 +72,8 @@ def _plain_leaf(value: Any, text: str) -> Leaf:
 def _any_leaf(value: Any) -> Leaf:
     if value is None or isinstance(value, str):
         return Literal(repr(value))
+    if isinstance(value, UnstatedDimension):
+        return value
     if isinstance(value, Stub):
         return StandIn(value._name, value._reason)
     if isinstance(value, torch.Tensor):

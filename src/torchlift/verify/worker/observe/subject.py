@@ -85,14 +85,12 @@ class Subject:
             accelerator.keep_backward_here()
         self._hold_in()
         self._patch_torch(task)
-        #: The `fills` that loading the module made.
-        self.fills_at_start = 0
         if self.stage:
             self.stage.install()
             return  # each take loads the module anew
         seed(0, self.device)
         self.module = importlib.import_module(self.program.module)
-        self.fills_at_start = len(self.fills.sizes)
+        self.fills.keep_so_far()
         self.loader.add_fragment(self.module)
 
     def _stand_in_for_cuda(self) -> FakeCuda:

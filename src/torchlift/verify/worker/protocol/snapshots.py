@@ -114,6 +114,16 @@ class Dataless:
 
 
 @dataclass(frozen=True)
+class UnstatedDimension:
+    """The `dim` of a softmax layer, where that is None."""
+
+    #: Of the inputs that the layer has had.
+    ranks: frozenset[int]
+    #: The call under test did not make the layer.
+    was_built_before: bool
+
+
+@dataclass(frozen=True)
 class Opaque:
     """A value that shows nothing of what it holds."""
 
@@ -126,5 +136,5 @@ class StandIn:
     why: Failure
 
 
-Leaf = Union[Numbers, Literal, Composite, Dataless, Opaque, StandIn]
+Leaf = Union[Numbers, Literal, Composite, Dataless, UnstatedDimension, Opaque, StandIn]
 Snapshot = Dict[Where, Leaf]

@@ -22,6 +22,14 @@ class ShortFills:
 
     def __init__(self) -> None:
         self.sizes: list[int] = []
+        self._kept = 0
+
+    def keep_so_far(self) -> None:
+        """For those that loading the module made, which bear on every call."""
+        self._kept = len(self.sizes)
+
+    def start_afresh(self) -> None:
+        del self.sizes[self._kept :]
 
     def install(self) -> None:
         for name in ("uniform_", "normal_"):

@@ -11,6 +11,7 @@ from typing import Any, Callable, Iterator
 
 import torch
 
+from . import softmaxes
 from .marking import ENTERED_LAYER, GAVE, GAVE_EACH, RAN
 
 _call_module = torch.nn.Module.__call__
@@ -101,6 +102,8 @@ class Trace:
 @functools.wraps(_call_module)
 def _watched_call(*arguments: Any, **options: Any) -> Any:
     TRACE.note_call(arguments[0])
+    if softmaxes.states_no_dimension(arguments[0]):
+        softmaxes.note_call(*arguments, *options.values())
     return _call_module(*arguments, **options)
 
 
