@@ -1,4 +1,5 @@
 import ast
+from itertools import chain
 
 from torchlift.api import (
     Change,
@@ -216,7 +217,7 @@ def _blocks(computing: list[ast.stmt], volatility: Volatility) -> list[list[ast.
     """As few runs of statements as hold all the computing, and nothing else that needs autograd."""
     if not computing:
         return []
-    holders = (block_of(each) for each in (computing[0], *ancestors(computing[0])) if isinstance(each, ast.stmt))
+    holders = (block_of(each) for each in chain(computing[:1], ancestors(computing[0])) if isinstance(each, ast.stmt))
     block = next(each for each in holders if all(any(contains(s, inner) for s in each) for inner in computing))
     found: list[list[ast.stmt]] = []
     run: list[ast.stmt] = []

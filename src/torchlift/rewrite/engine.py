@@ -21,7 +21,7 @@ from torchlift.rewrite.changes import CannotFix
 from torchlift.rewrite.edits import Edit, EditSet, Revision
 from torchlift.rewrite.history import History
 from torchlift.rewrite.matching import Match, find_matches, outer_first, rule_failure
-from torchlift.rewrite.new_names import Claims
+from torchlift.rewrite.new_names import Claims, uses_of
 from torchlift.rewrite.policy import Policy
 from torchlift.rewrite.render.fixes import render
 from torchlift.rewrite.reparsing import Reparse
@@ -201,8 +201,9 @@ class _File:
                 if any(taken.covers(*self.module.span(each.nodes[0])) for each in fix.changes if not each.inserts):
                     continue
                 edits = self._edits(inference, match, key, fix, errors)
-                if edits is not None and claims.allow(match.new_names, fix.changes, edits) and taken.add(edits):
-                    claims.add(match.new_names, fix.changes, edits)
+                uses = uses_of(match.new_names, fix.changes, edits or ())
+                if edits is not None and claims.allow(uses) and taken.add(edits):
+                    claims.add(uses)
                     chosen.append((self._describe(match, key, fix), edits))
             if chosen:
                 break

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import ast
 import re
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torchlift.analysis.syntax.tree import function_of
@@ -22,39 +23,55 @@ class NewName(NamedTuple):
     function: ast.AST | None
 
 
-class _Use(NamedTuple):
-    #: Those of one fix that hold the name, in order.
-    edits: list[Edit]
-    #: A global that a function reads is needed for good, and any other name from its first edit to its last.
+class Use(NamedTuple):
+    """The stretch of text over which a fix needs a new name."""
+
+    name: NewName
+    #: The first of its edits that hold the name, and where the last one ends.
+    first: Edit
+    end: int
+    #: A global that a function reads is needed for good.
     lasts: bool
 
-    def disturbs(self, other: _Use) -> bool:
-        if self.edits[0] == other.edits[0]:  # one definition serves both
+    def disturbs(self, other: Use) -> bool:
+        if self.first == other.first:  # one definition serves both
             return False
-        overlap = self.edits[0].start < other.edits[-1].end and other.edits[0].start < self.edits[-1].end
-        return self.lasts or other.lasts or overlap
+        return self.lasts or other.lasts or (self.first.start < other.end and other.first.start < self.end)
 
 
 class Claims:
     """The new names of the fixes that a round has taken so far."""
 
     def __init__(self) -> None:
-        self._uses: dict[NewName, list[_Use]] = defaultdict(list)
+        #: In order. None disturbs another, so a new one need only be held against its neighbours.
+        self._uses: dict[NewName, list[Use]] = defaultdict(list)
 
-    def allow(self, names: Sequence[NewName], changes: Sequence[Change], edits: Sequence[Edit]) -> bool:
-        return not any(
-            use.disturbs(other) for name, use in _uses_of(names, changes, edits) for other in self._uses[name]
-        )
+    def allow(self, uses: Sequence[Use]) -> bool:
+        for use in uses:
+            known = self._uses[use.name]
+            index = bisect_left(known, use.first, key=_first_edit)
+            if any(map(use.disturbs, known[max(index - 1, 0) : index + 2])):
+                return False
+        return True
 
-    def add(self, names: Sequence[NewName], changes: Sequence[Change], edits: Sequence[Edit]) -> None:
-        for name, use in _uses_of(names, changes, edits):
-            self._uses[name].append(use)
+    def add(self, uses: Sequence[Use]) -> None:
+        for use in uses:
+            known = self._uses[use.name]
+            index = bisect_left(known, use.first, key=_first_edit)
+            if index < len(known) and (same := known[index]).first == use.first:
+                known[index] = use._replace(end=max(use.end, same.end), lasts=use.lasts or same.lasts)
+            else:
+                known.insert(index, use)
 
 
-def _uses_of(
-    names: Sequence[NewName], changes: Sequence[Change], edits: Sequence[Edit]
-) -> Iterator[tuple[NewName, _Use]]:
+def uses_of(names: Sequence[NewName], changes: Sequence[Change], edits: Sequence[Edit]) -> list[Use]:
+    found = []
     for each in names:
         if holders := sorted(edit for edit in edits if re.search(rf"\b{each.name}\b", edit.text)):
             lasts = each.function is None and any(function_of(change.nodes[0]) for change in changes)
-            yield each, _Use(holders, lasts)
+            found.append(Use(each, holders[0], holders[-1].end, lasts))
+    return found
+
+
+def _first_edit(use: Use) -> Edit:
+    return use.first

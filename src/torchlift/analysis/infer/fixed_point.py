@@ -36,6 +36,10 @@ class FixedPoint:
             known = self._within_query(key, compute) if self._active else self._query(key, compute)
         return known if known.kinds or self._active else UNKNOWN
 
+    def has_met(self, key: Hashable) -> bool:
+        """Then `get` answers without working anything out."""
+        return key in self.settled or key in self._round or key in self._active
+
     def _query(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         try:
             for _ in range(_MAX_ROUNDS):

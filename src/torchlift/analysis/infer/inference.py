@@ -158,12 +158,11 @@ class Inference:
 
     def _binary(self, node: ast.BinOp) -> Value:
         chain = [node]  # a sum of hundreds of terms leans left, and must not recurse
-        while isinstance(left := chain[-1].left, ast.BinOp) and left not in self._values.settled:
+        while isinstance(left := chain[-1].left, ast.BinOp) and not self._values.has_met(left):
             chain.append(left)
-        value = self.value(chain[-1].left)
-        for step in reversed(chain):
-            value = arithmetic.binary(step.op, value, self.value(step.right))
-        return value
+        for step in reversed(chain[1:]):
+            self.value(step)
+        return arithmetic.binary(node.op, self.value(node.left), self.value(node.right))
 
     def _name(self, node: ast.Name) -> Value:
         reach = {} if self.names.imported(owner_of(node), node.id) else reaching(node)
