@@ -85,6 +85,7 @@ class Subject:
             accelerator.keep_backward_here()
         self._hold_in()
         self._patch_torch(task)
+        self.module: Any = None
         if self.stage:
             self.stage.install()
             return  # each take loads the module anew
@@ -147,6 +148,7 @@ class Subject:
         if not builder.call:
             staging = builder.recipe.setdefault(STAGING, Staging())
             assert isinstance(staging, Staging)
+            self.module = None  # the last take's, whose networks would stay in memory
             stage.begin(staging, builder.style.seed)
             self.module = stage.load(self.program.module)
         is_script = stage.rehearsal.is_script

@@ -56,6 +56,7 @@ class Stage:
         TRACE.on_result = self._on_result
 
     def begin(self, staging: Staging, seed: int) -> None:
+        self.take.let_go()
         self.current.take = Take(staging, seed, second_turn_by=self.second_turn_by)
         with TRACE.paused():
             self.loader.forget()

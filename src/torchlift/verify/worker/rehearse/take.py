@@ -40,6 +40,11 @@ class Take:
     unfinished: set[tuple[str, int | None]] = field(default_factory=set)
     clock_readings: int = 0
 
+    def let_go(self) -> None:
+        """Of the networks. A search keeps its failed takes."""
+        self.optimisers.clear()
+        self.checkpoints.clear()
+
 
 class Current:
     """Patches are installed once, and outlive each take."""
