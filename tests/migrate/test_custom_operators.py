@@ -61,18 +61,19 @@ OPERATORS = {
     """,
 }
 COMPILES = """
-import torch, {name}
+import importlib, sys, torch
 if torch.__version__ < "2.13":  # in a newer torch, `fullgraph=True` does this
     torch._dynamo.config.capture_dynamic_output_shape_ops = True
-for size in (3, 7):
-    x = torch.randn(size, 5)
-    compiled = torch.compile({name}.f, backend="aot_eager", fullgraph=True)
-    torch.testing.assert_close(compiled(x, x[:2]), {name}.f(x, x[:2]))
+for module in map(importlib.import_module, sys.argv[1:]):
+    for size in (3, 7):
+        x = torch.randn(size, 5)
+        compiled = torch.compile(module.f, backend="aot_eager", fullgraph=True)
+        torch.testing.assert_close(compiled(x, x[:2]), module.f(x, x[:2]))
 """
 
 
-def compiles(folder, name):
-    return subprocess.run([sys.executable, "-c", COMPILES.format(name=name)], cwd=folder).returncode == 0
+def compiles(folder, *names):
+    return subprocess.run([sys.executable, "-c", COMPILES, *names], cwd=folder).returncode == 0
 
 
 @pytest.fixture(scope="module")
@@ -82,9 +83,8 @@ def migration(tmp_path_factory):
     return folder, json.loads((folder / "r.json").read_text())
 
 
-@pytest.mark.parametrize("name", ["plain", "composite", "decorated", "edges"])
-def test_the_caller_compiles_at_other_sizes(migration, name):
-    assert compiles(migration[0], name)
+def test_the_callers_compile_at_other_sizes(migration):
+    assert compiles(migration[0], "plain", "composite", "decorated", "edges")
 
 
 def test_sizes_are_formulas_where_they_can_be_and_dynamic_where_not(migration):

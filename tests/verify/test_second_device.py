@@ -184,7 +184,7 @@ def test_another_device_than_the_machines_is_refused_with_the_reason(here):
 @pytest.mark.parametrize(("free_bytes", "most"), [(None, 1), (9 * 2**30, 2), (80 * 2**30, 4)])
 def test_its_memory_decides_how_many_jobs_run_on_it_at_once(tmp_path, free_bytes, most):
     session, running, counts = Session(tmp_path, Options()), [], []
-    session.machine = Machine("3", "2.13", (), "cuda", Accelerator("cuda", "a card", free_bytes))
+    session.machine = session.old_machine = Machine("3", "2.13", (), "cuda", Accelerator("cuda", "a card", free_bytes))
     full = threading.Event()
 
     def work(job, again):

@@ -76,12 +76,20 @@ def runs(tmp_path_factory):
         write_files(root, {"scale.json": "30"})
         write_files(site, {"slow_library.py": LIBRARY.replace("2", "30")})
         verify("other files", OLD, NEW)
+        asked.clear()
+        with Verifier(tmp_path_factory.mktemp("other"), Options(device="cpu", caches=True)) as verifier:
+            verifier._session.start()
+            found["other project"] = list(asked), str(site) in verifier._session.new_pool.files_read
     return found
 
 
 def test_moved_lines_start_no_worker(runs):
     assert list(runs["cold"][0].values()) == [Verdict.EQUAL] * 4
     assert runs["moved"] == (runs["cold"][0], [])
+
+
+def test_another_project_knows_the_machine_and_rests_on_the_same_packages(runs):
+    assert runs["other project"] == ([], True)
 
 
 def test_an_edit_runs_that_function_alone(runs):

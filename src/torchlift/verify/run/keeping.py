@@ -44,7 +44,7 @@ class _Entry:
 
 
 class Keeper:
-    """For one project and one run. A folder that cannot be used only costs time."""
+    """For one project or interpreter, and one run. A folder that cannot be used only costs time."""
 
     def __init__(self, root: Path, settings: object, data_files: Collection[str]) -> None:
         """`settings` has a `repr` that tells all about the run. `data_files` are names that code may look for."""
@@ -55,8 +55,8 @@ class Keeper:
         self._nameable = {**dict.fromkeys(data_files, ""), **os.environ}
         self._started = time.time_ns()
         self._stamps: dict[str, Stamp] = {}
-        #: Those of the answers that were taken over. Later answers may build on these.
-        self._inherited: set[str] = set()
+        #: The files behind the answers that were taken over. Later answers may build on these.
+        self.inherited: set[str] = set()
 
     def get(self, question: Question, machine: object) -> Any:
         """None where nothing is kept that still holds."""
@@ -68,11 +68,11 @@ class Keeper:
             return None
         if any(self._stamp(file) != stamp for file, stamp in entry.stamps.items()):
             return None
-        self._inherited.update(entry.stamps)
+        self.inherited.update(entry.stamps)
         return question.moved_here(entry.answer, entry.lines)
 
     def add(self, question: Question, machine: object, answer: Any, files_read: frozenset[str]) -> None:
-        files = files_read | self._inherited
+        files = files_read | self.inherited
         if len(files) > _MOST_FILES:
             return
         stamps = {file: self._stamp(file) for file in files}

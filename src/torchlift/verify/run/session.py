@@ -260,15 +260,19 @@ class Session:
 
     def _describe(self, *, on_old_torch: bool) -> Machine:
         question = Question.of(Describe())
-        known: Machine | None = self._keeper.get(question, None) if self._keeper else None
+        # It is the same for every project, and to find it out takes an import of torch.
+        keeper = self._keeper and Keeper(Path(self.new_pool.python), None, ())
+        known: Machine | None = keeper.get(question, None) if keeper else None
         reply = known or self.run(Describe(), on_old_torch=on_old_torch)
         if isinstance(reply, Failure):
             python = (self.old_pool if on_old_torch else self.new_pool).python
             raise UsageError(
                 f"{python} cannot run the verifier: asking torch for its devices failed {reply.detail}".strip()
             )
-        if self._keeper and not known and reply.built_for is None:  # an accelerator can come and go
-            self._keeper.add(question, None, reply, self.new_pool.files_read)
+        if keeper and known:
+            self.new_pool.files_read |= keeper.inherited  # every verdict rests on the installed packages
+        elif keeper and reply.built_for is None:  # an accelerator can come and go
+            keeper.add(question, None, reply, self.new_pool.files_read)
         return reply
 
 
