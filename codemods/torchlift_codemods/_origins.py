@@ -71,8 +71,8 @@ def lineage(owner: ast.ClassDef, context: Context) -> list[ast.ClassDef]:
 def own_stores(attribute: ast.Attribute) -> list[ast.Attribute]:
     """For `self.name`, the places where its class assigns to it."""
     owner = class_around(attribute) if dotted(attribute.value) == "self" else None
-    same = (each for each in find(owner, ast.Attribute) if dotted(each) == dotted(attribute)) if owner else ()
-    return [each for each in same if isinstance(each.ctx, ast.Store)]
+    same = (each for each in find(owner, ast.Attribute) if each.attr == attribute.attr) if owner else ()
+    return [each for each in same if isinstance(each.ctx, ast.Store) and dotted(each.value) == "self"]
 
 
 def stopped_with(node: ast.AST, words: str, context: Context) -> bool:

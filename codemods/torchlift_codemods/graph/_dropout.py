@@ -22,8 +22,8 @@ def may_lose_dropout(context: Context) -> bool:
     if trees is None:
         return True
     names = _names_of_layers(trees)
-    mentions = [each for tree in trees for each in _mentions(tree, names)]
-    if any(map(_is_given_dropout, mentions)) or any(_changes_a_rate(tree) for tree in trees):
+    mentions = [each for tree in trees for each in _mentions(tree, names, context)]
+    if any(map(_is_given_dropout, mentions)) or any(_changes_a_rate(tree, context) for tree in trees):
         return True
     if not any(map(_is_passed_on, mentions)) and not context.project_has(_LOOKED_UP):
         return False
@@ -42,11 +42,11 @@ def _names_of_layers(trees: list[ast.Module]) -> set[str]:
     return names
 
 
-def _mentions(tree: ast.Module, names: set[str]) -> Iterator[ast.expr]:
+def _mentions(tree: ast.Module, names: set[str], context: Context) -> Iterator[ast.expr]:
     """A file's own module may be called `LSTM` too. The layers that it builds are found for themselves."""
     classes = find(tree, ast.ClassDef)
     own = {each.name for each in classes if not any(last_name(base) in names for base in each.bases)}
-    yield from (each for each in find(tree, ast.Attribute) if each.attr in names)
+    yield from context.attributes(tree, *names)
     yield from (each for each in find(tree, ast.Name) if each.id in names and each.id not in own)
 
 
@@ -72,12 +72,12 @@ def _is_passed_on(layer: ast.expr) -> bool:
     return not isinstance(user, ast.ClassDef | ast.Attribute | ast.Compare | ast.arg)
 
 
-def _changes_a_rate(tree: ast.Module) -> bool:
+def _changes_a_rate(tree: ast.Module, context: Context) -> bool:
     """As in `self.reader.dropout = 0.5`."""
     calls = (each for each in find(tree, ast.Call) if last_name(each.func) in KINDS)
     layers = {last_name(target) for call in calls for target in getattr(parent(call), "targets", ())} - {None}
-    written = (each for each in find(tree, ast.Attribute) if isinstance(each.ctx, ast.Store))
-    return any(each.attr == "dropout" and last_name(each.value) in layers for each in written)
+    written = (each for each in context.attributes(tree, "dropout") if isinstance(each.ctx, ast.Store))
+    return any(last_name(each.value) in layers for each in written)
 
 
 def _calls_of_values(tree: ast.Module) -> Iterator[ast.Call]:

@@ -86,6 +86,8 @@ def _counter(
     target = node.target if isinstance(node, ast.AugAssign) else node.targets[0]
     if not isinstance(target, ast.Attribute) or (isinstance(node, ast.Assign) and type(literal(node.value)) is not int):
         return None
+    if not context.project_has(rf"self\.{target.attr} *\+="):
+        return None
     owner = class_around(node)
     stores = [parent(each) for each in own_stores(target)]
     start = next((each for each in stores if isinstance(each, ast.Assign) and function_name(each) == "__init__"), None)

@@ -70,11 +70,11 @@ def legacy_scalar_shape(call: ast.Call, context: Context) -> Finding | None:
 def _as_inferred(call: ast.Call, context: Context) -> tuple[Change, bool] | None:
     """The change, and whether the ranks that it rests on are proven."""
     name = last_name(call.func)
-    if name == "cat" and call.args and context.resolve(call.func) == "torch.cat":
+    if name == "cat" and call.args and _joins_first_dimension(call) and context.resolve(call.func) == "torch.cat":
         part = context.value(call.args[0]).element
-        if part is not None and part.is_tensor and part.rank == 0 and _joins_first_dimension(call):
+        if part is not None and part.is_tensor and part.rank == 0:
             return replace(call.func, "torch.stack"), is_sure(part)
-    elif (output := receiver(call, "backward")) and (gradient := _gradient(call)):
+    elif name == "backward" and (output := receiver(call, "backward")) and (gradient := _gradient(call)):
         ranks = context.value(output).rank, context.value(gradient).rank
         # Without a gradient of its own, `backward` shows only that there is one element.
         if ranks in ((0, 1), (1, 0)) and (change := _reshaped(output, gradient, ranks[0] == 0)):
@@ -86,7 +86,7 @@ def _as_inferred(call: ast.Call, context: Context) -> tuple[Change, bool] | None
         if counted and is_reduced and (value := context.value(counted)).is_tensor and value.rank == 0:
             return replace(call, "$x.numel()", x=counted), is_sure(value)
     elif (pair := loss_operands(call)) and _is_picked(pair[1], context) and loss_of(call, context, CLASSIFYING):
-        if [usual_rank(each, context) for each in pair] == [2, 0]:
+        if usual_rank(pair[1], context) == 0 and usual_rank(pair[0], context) == 2:
             is_proven = all(each.rank is not None and is_sure(each) for each in map(context.value, pair))
             return replace(pair[1], "$x.unsqueeze(0)", x=pair[1]), is_proven
     return None

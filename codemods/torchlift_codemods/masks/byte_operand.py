@@ -21,8 +21,11 @@ def masks_byte_operand(call: ast.Call, context: Context) -> Finding | None:
     given = operands(call, context)
     if not given or not (context.resolve(call.func) or "torch.").startswith("torch."):
         return None
-    mask, value = given[0], context.value(given[0])
-    was_seen = value.dtype != "uint8" and any(stopped_with(call, words, context) for words in _REFUSALS)
+    mask, has_raised = given[0], any(stopped_with(call, words, context) for words in _REFUSALS)
+    if not has_raised and not isinstance(mask, ast.Compare | ast.Name):
+        return None
+    value = context.value(mask)
+    was_seen = has_raised and value.dtype != "uint8"
     if not was_seen and not (value.is_tensor and value.dtype == "bool" and isinstance(mask, ast.Compare | ast.Name)):
         return None
     fix = fix_by_evidence([replace(mask, "$x.byte()", x=mask)], proven=was_seen or is_sure(value))

@@ -26,8 +26,11 @@ def masks_byte_store(statement: ast.Assign, context: Context) -> Finding | None:
     target, *others = statement.targets
     if others or not isinstance(target, ast.Subscript) or isinstance(statement.value, ast.Constant):
         return None
-    flags, stored = context.value(target.value), context.value(statement.value)
-    was_seen = stopped_with(target, _REFUSAL, context) and stored.dtype != "uint8"
+    flags, has_raised = context.value(target.value), stopped_with(target, _REFUSAL, context)
+    if flags.dtype != "uint8" and not has_raised:
+        return None
+    stored = context.value(statement.value)
+    was_seen = has_raised and stored.dtype != "uint8"
     is_inferred = flags.dtype == "uint8" and stored.is_tensor and stored.dtype == "bool" and makes_copy(target, context)
     if not was_seen and not is_inferred:
         return None

@@ -18,7 +18,7 @@ from torchlift.analysis.syntax.tree import Module, last_name, line_range, module
 from torchlift.errors import FileError
 from torchlift.rewrite.context import Context
 from torchlift.rewrite.ignore_comments import IgnoreComments
-from torchlift.rewrite.nesting import Nests
+from torchlift.rewrite.nesting import MAX_NESTED_FINDINGS, Nests
 from torchlift.rewrite.new_names import NewName
 from torchlift.rewrite.rules import Finding, Rule
 from torchlift.rewrite.targeting import fitted
@@ -73,13 +73,16 @@ def _findings(
 ) -> list[tuple[ast.AST, Finding, tuple[NewName, ...]]]:
     """Each with the new names that the rule asked for meanwhile, which the context notes in `asked`."""
     nests, new_names = Nests(), {}
+    check, may_be_full = rule.check, False  # this loop turns for each rule on each call of a file
     for node in nodes:
-        if nests.found and not nests.has_room_for(node):
+        if may_be_full and not nests.has_room_for(node):
             continue
-        asked.clear()
+        if asked:
+            asked.clear()
         try:
-            if finding := rule.check(node, context):
+            if finding := check(node, context):
                 nests.found[node], new_names[node] = finding, tuple(asked)
+                may_be_full = len(nests.found) >= MAX_NESTED_FINDINGS
         except MemoryError:
             raise
         except Exception as error:

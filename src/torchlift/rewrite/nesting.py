@@ -25,8 +25,6 @@ class Nests:
         self._too_deep: set[ast.stmt] = set()
 
     def has_room_for(self, node: ast.AST) -> bool:
-        if len(self.found) < MAX_NESTED_FINDINGS:
-            return True
         unknown = list(takewhile(lambda above: above not in self._depths, within_statement(node)))
         depth = self._depths.get(parent(unknown[-1] if unknown else node), 0)
         for above in reversed(unknown):

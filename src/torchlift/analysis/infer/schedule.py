@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache, partial
 from typing import TypeVar
 
 from torchlift.analysis.infer.call_graph import CallGraph
@@ -139,8 +140,8 @@ class Schedule:
         return self._bodies[opener]
 
     def _may_be_variable(self, name: ast.Name) -> bool:
-        """As against a module or a builtin."""
-        owner = None if isinstance(name.ctx, ast.Store) else owner_of(name)
+        """As against a module, a builtin or a function."""
+        owner = None if isinstance(name.ctx, ast.Store) or _is_called(name) else owner_of(name)
         return owner is not None and not self.evaluator.names.imported(owner, name.id)
 
     def _may_train_in_methods(self, opener: ast.AST) -> bool:
@@ -163,8 +164,9 @@ class Schedule:
         body.statements_timed += 1
         if body.statements_timed == _SIFT_FROM:
             self._sift(body)
+        bound_there = cache(partial(bindings_at, place=statement))
         for name in body.variables:
-            if _may_follow(name, statement) and self._holds_graph(name, statement):
+            if _may_follow(name, statement) and self._holds_graph(name, statement, bound_there(name.id)):
                 if self._reaches(name, Fate.BACKPROPAGATED, Fate.RETURNED):
                     return True
         for attribute in body.own_attributes:
@@ -195,9 +197,8 @@ class Schedule:
             return self.evaluator.names.resolve(node.func) == "torch.autograd.Variable"
         return isinstance(node, ast.Attribute) and node.attr == "data"
 
-    def _holds_graph(self, name: ast.Name, statement: ast.stmt) -> bool:
-        """Whether the name, read later, gives a graph that existed at the statement."""
-        there = bindings_at(name.id, statement)
+    def _holds_graph(self, name: ast.Name, statement: ast.stmt, there: Sequence[ast.AST]) -> bool:
+        """Whether the name, read later, gives a graph that existed at the statement. `there` are its bindings then."""
         for binding in (each for each in bindings_of(name) if each in there):
             is_kept = isinstance(binding, ast.arg) or not _is_renewed(binding, statement, name)
             if is_kept and self._gives_graph(binding, name):

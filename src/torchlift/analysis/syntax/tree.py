@@ -23,7 +23,7 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
-_INDEXED = frozenset({*ast.expr.__subclasses__(), *ast.stmt.__subclasses__()}) - {ast.ClassDef, *FUNCTIONS}
+_INDEXED = frozenset({*ast.expr.__subclasses__(), *ast.stmt.__subclasses__(), ast.alias, ast.arg}) - {*FUNCTIONS}
 _WITH_GAPS = frozenset({ast.Dict, ast.arguments})
 
 

@@ -61,12 +61,17 @@ def _is_stored(node: ast.AST) -> bool:
     return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
 
 
+@lru_cache(maxsize=1024)
+def _bound_by(template: str) -> frozenset[str]:
+    nodes = walk(ast.parse(with_placeholders(template)))
+    binders = (node for node in nodes if _is_stored(node) or not isinstance(node, ast.Name))
+    return frozenset(filter(None, map(bound_name, binders)))
+
+
 def _bound_in(code: Code, is_statement: bool) -> set[str]:
     if not is_statement and (argument := keyword_argument(code)):
         code = argument[1]
-    nodes = walk(ast.parse(with_placeholders(code.template)))
-    binders = (node for node in nodes if _is_stored(node) or not isinstance(node, ast.Name))
-    found = {name for name in map(bound_name, binders) if name}
+    found = set(_bound_by(code.template))
     for name, hole in code.holes.items():
         if f"${name}" in code.template:
             for item in [hole] if isinstance(hole, ast.AST | Code) else hole:
