@@ -322,6 +322,22 @@ def test_a_layer_chosen_by_name_is_recurrent_if_its_options_say_so(options, coun
     assert findings(text) == [("graph-recurrent", "unsafe")] * count
 
 
+def test_a_call_of_one_of_two_recurrent_layers_is_reported_once():
+    text = """
+        class Net(nn.Module):
+            def __init__(self, gated):
+                super().__init__()
+                if gated:
+                    self.layer = nn.GRU(4, 4)
+                else:
+                    self.layer = nn.RNN(4, 4)
+
+            def forward(self, x):
+                return self.layer(x)
+    """
+    assert findings(text) == [("graph-recurrent", "unsafe")]
+
+
 @pytest.mark.parametrize(
     "body",
     [

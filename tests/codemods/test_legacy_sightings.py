@@ -141,6 +141,16 @@ def test_a_division_truncates(division):
     assert f(torch.tensor([7, -7]), 2).tolist() == [3, -3]
 
 
+def test_the_rows_of_a_tensor_that_stopped_cat_are_joined_and_a_list_still_is():
+    error = "TypeError: cat(): argument 'tensors' (position 1) must be tuple of Tensors, not Tensor"
+    result = fixed_after_seeing(
+        "def f(h):\n    return torch.cat(h, 1)\n", ("torch.cat(h, 1)", None, Sighting(error=error))
+    )
+    hidden, f = torch.rand(2, 3, 4), load(result.text)["f"]
+    assert f(hidden).equal(torch.cat([hidden[0], hidden[1]], 1)) and f([*hidden]).equal(f(hidden))
+    assert result.remaining == []
+
+
 def test_a_division_that_also_meets_floats_is_only_reported():
     assert only_reported("def f(x, n):\n    return x / n\n", "x / n", Drift.INTEGER_DIVISION, is_mixed=True)
 

@@ -43,3 +43,8 @@ def test_each_member_has_a_sentence_of_its_own(kind):
 def test_the_users_text_is_no_template():
     failure = Failure(Cause.UNSET_GLOBAL, "{x}", because=Failure(Cause.RAISED, "{detail}", "KeyError", LINE, cell=2))
     assert failures.failure_text(failure) == "`{x}` could not be set up: KeyError: {detail} (a.py:cell 2:3)"
+
+
+def test_a_stand_in_is_not_called_by_its_class():
+    failure = Failure(Cause.RAISED, "torchlift_worker.sandbox.stubs.Stub is not a Module subclass", "TypeError")
+    assert failures.failure_text(failure) == "TypeError: a stand-in is not a Module subclass"

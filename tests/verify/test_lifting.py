@@ -32,6 +32,10 @@ CASES = {
     "follows_its_input": (*pair("y = x.float() * 2", "y = x * 2.0", "return y"), Verdict.NOT_RUN),
     "moved_function": (*pair(*(f"y = [input(), {m}.tanh(x)]" for m in ("nn.functional", "torch")), ""), Verdict.EQUAL),
     "other_function": (*pair(*(f"y = [input(), {m}.log2(x)]" for m in ("np", "torch")), ""), Verdict.NOT_RUN),
+    "old_keyword": (
+        *pair("y = x.cpu().to(x.device, async=True)", "y = x.cpu().to(x.device)", "return y"),
+        Verdict.EQUAL,
+    ),
     "falls_to_the_same_return": (*pair(EARLY, LATER, "return x * 2"), Verdict.EQUAL),
     "falls_to_another_return": (*pair(EARLY, LATER, "return x * 4"), Verdict.DIFFERS),
 }

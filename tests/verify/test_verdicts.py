@@ -116,6 +116,13 @@ OTHERS = {
         Verdict.EQUAL,
         Compiled.WRONG,
     ),
+    "uninitialised": (
+        *pair(
+            *(f"y = x.new_empty(999)\ny[0] = {one}\nreturn y + {IS_COMPILING}() * y.isfinite()" for one in ("1", "1.0"))
+        ),
+        Verdict.EQUAL,
+        Compiled.NOT_RUN,
+    ),
     "clock": (
         *pair("import time\nprint(time.time())\nreturn x + 1", "import time\nprint(time.time())\nreturn 1 + x"),
         Verdict.EQUAL,

@@ -40,6 +40,9 @@ PATTERNS = [
         "flat = x.reshape(1, -1)\nout = torch.cat([flat.reshape(1, -1, 1), $short])",
         short=[("flat", "flat.unsqueeze(-1)")],
     ),
+    Pattern(
+        "legacy-joined-rows", "both = torch.stack([x, x])\nout = torch.cat($rows, -1)", rows=[("both", "list(both)")]
+    ),
     Pattern("api-next", "rows = iter([x, y])\nout = $first", first=[("rows.next()", "rows.__next__()")]),
     Pattern(
         "api-packed-lengths",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import traceback
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -87,7 +87,17 @@ def _findings(
             raise
         except Exception as error:
             errors.append(rule_failure(rule, module_of(node).path, getattr(node, "lineno", None), error))
-    return [(node, finding, new_names[node]) for node, finding in nests.findings().items()]
+    # Several nodes may lead to one place, as two kinds of layer do to the call of either.
+    found = {_identity(node, each): (node, each, new_names[node]) for node, each in nests.findings().items()}
+    return list(found.values())
+
+
+def _identity(node: ast.AST, finding: Finding) -> Hashable:
+    """Equal for findings that say the same at one place, and have no fix or the same setting."""
+    fix = finding.fix
+    if fix and not fix.setting:
+        return node
+    return finding.at or node, finding.message, fix and (fix.setting, fix.needs)
 
 
 def _match(

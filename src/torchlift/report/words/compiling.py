@@ -86,6 +86,7 @@ _NOT_COMPILED = {
     NotCompiled.NOT_WHOLE: "only a function that ran whole, on tensors, is compiled",
     NotCompiled.NEEDS_GPU: "it needs a GPU",
     NotCompiled.NO_TENSOR_OPERATION: "it holds no tensor operation to compile",
+    NotCompiled.UNINITIALISED: "two eager runs differ, as they do with uninitialised memory",
 }
 _PROBED = {
     Probed.WORKS: "",

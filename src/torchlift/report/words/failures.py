@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import PurePosixPath
 
 from torchlift.verify.worker.protocol.failures import Cause, Failure
@@ -33,9 +34,13 @@ _CAUSES = {
 }
 
 
+_STAND_IN_CLASS = re.compile(r"torchlift_worker\.[\w.]*\bStub\b")
+
+
 def failure_text(failure: Failure) -> str:
     if failure.cause is Cause.RAISED:
         text = f"{failure.exception}: {failure.detail}" if failure.detail else failure.exception
+        text = _STAND_IN_CLASS.sub("a stand-in", text)
     else:
         because = failure_text(failure.because) if failure.because else ""
         text = _CAUSES[failure.cause].format(detail=failure.detail, because=because, python=failure.python)

@@ -29,7 +29,7 @@ from torchlift.analysis.syntax.tree import (
 from torchlift.analysis.values import Kind
 from torchlift.verify.changes.coverage import Requirement, conditional_changes, is_for_gpu
 from torchlift.verify.changes.jumps import MARKERS, Round, round_of
-from torchlift.verify.changes.slicing import is_training_loop
+from torchlift.verify.changes.slicing import is_training_loop, with_async_renamed
 from torchlift.verify.changes.units import Hunk, Unit, differing_expressions, header, paired_statements, stored_names
 
 NAME = "__fragment__"
@@ -208,7 +208,7 @@ def _fragment(sides: list[Side], outputs: list[str]) -> Fragment:
         for name, uses in side.reads().items():
             if not _is_loaded(side.inference, uses[0]) or name in outputs:
                 inputs.setdefault(name, (side.inference, uses))
-    sources = [_source(side, list(inputs), outputs, round_, has_no_grad) for side in sides]
+    sources = [with_async_renamed(_source(side, list(inputs), outputs, round_, has_no_grad)) for side in sides]
     return Fragment(sources[0], sources[1], inputs, sides[0], sides[1])
 
 

@@ -84,7 +84,7 @@ class Slice:
         blanked = list(misplaced_futures(module) if is_whole else blanking_edits(module, self.kept[path]))
         marks = [edit for edit in extra if not any(each.start <= edit.start < each.end for each in blanked)]
         source = apply_edits(_runnable_text(module.tree), [*blanked, *marks])
-        return LINE_END.sub("\n", source.replace(ASYNC_NAME, "non_blocking"))
+        return LINE_END.sub("\n", with_async_renamed(source))
 
     def unneeded(self, path: Path) -> set[str]:
         """The names of the top-level functions and classes that are left out."""
@@ -211,6 +211,11 @@ def _imported_names(module: Module) -> Iterator[tuple[str, int]]:
 def _runnable_text(tree: ast.Module) -> str:
     module = module_of(tree)
     return mask_old_syntax(module.text) if _needs_mask(module) else module.text
+
+
+def with_async_renamed(source: str) -> str:
+    """The keyword that only an old Python could read, under its present name."""
+    return source.replace(ASYNC_NAME, "non_blocking")
 
 
 def _needs_mask(module: Module) -> bool:

@@ -79,12 +79,14 @@ def _judge_run(report: CompileReport, run: CompiledRun) -> tuple[Compiled, Compi
     draws_otherwise = bool(eager.drew & {Generator.NUMPY, Generator.PYTHON})
     leniency = Leniency(values=draws_otherwise, dtypes=draws_otherwise, arrays=True, traits=FORM, half=report.half)
     found = contrast(eager.values, run.record.values, leniency)
-    if found.differences:
-        return Compiled.WRONG, found.differences[0]
+    if wrong := [each for each in found.differences if each.where not in report.uninitialised]:
+        return Compiled.WRONG, wrong[0]
     if run.breaks:
         return Compiled.BREAKS, run.breaks[0]
     if run.graphs > 1:
         return Compiled.BREAKS, Graphs(run.graphs)
+    if found.differences:
+        return Compiled.NOT_RUN, NotCompiled.UNINITIALISED
     if not run.runs:
         return Compiled.NOT_RUN, NotCompiled.NO_TENSOR_OPERATION
     return Compiled.ONE_GRAPH, None

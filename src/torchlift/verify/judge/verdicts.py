@@ -40,6 +40,7 @@ class NotCompiled(Enum):
     NOT_WHOLE = auto()
     NEEDS_GPU = auto()
     NO_TENSOR_OPERATION = auto()
+    UNINITIALISED = auto()
 
 
 @dataclass(frozen=True)

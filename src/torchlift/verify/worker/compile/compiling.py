@@ -14,7 +14,7 @@ import torch
 
 from ..observe.observing import DrawWatch
 from ..observe.snapshots import take
-from ..observe.subject import Subject, seed
+from ..observe.subject import Subject, make_repeatable, seed
 from ..protocol.failures import Failure
 from ..protocol.inputs import Scenario
 from ..protocol.jobs import Compile, Probe
@@ -32,6 +32,7 @@ from ..protocol.replies import (
 from ..protocol.snapshots import Part, Snapshot, Where
 from ..sandbox import accelerator, precision
 from ..sandbox.failures import failure_of
+from ..sandbox.guard import Stopped
 from .backend import CountingBackend, compute_as_eager, machine_fault, switched_off
 from .breaks import DynamoLog, read_break
 from .gradients import GradientCheck
@@ -90,8 +91,22 @@ def compile_report(subject: Subject, task: Compile) -> CompileReport | Unavailab
             continue
         half = None if task.backend in _SAME_KERNELS else _half_in(subject, scenario)
         runs = {mode: _compiled_run(subject, scenario, calls, task.backend, mode, gradients) for mode in task.modes}
-        return CompileReport(eager, runs, half)
+        return CompileReport(eager, runs, half, _uninitialised(subject, scenario, calls, eager, runs))
     return failure
+
+
+def _uninitialised(
+    subject: Subject, scenario: Scenario, calls: int, eager: Observation, runs: dict[Mode, CompiledRun]
+) -> frozenset[Where]:
+    """Asked only where a compiled run gave other bits. On an accelerator, two eager runs may differ anyway."""
+    records = (run.record for run in runs.values() if isinstance(run.record, Observation))
+    if subject.device.is_accelerator or all(each.values == eager.values for each in records):
+        return frozenset()
+    make_repeatable(subject.device)
+    with contextlib.suppress(Exception, Stopped):
+        filled = _observe(subject, scenario, calls, None, GradientCheck(False), lambda: None).values
+        return frozenset(where for where, leaf in filled.items() if leaf != eager.values.get(where))
+    return frozenset()
 
 
 def _half_in(subject: Subject, scenario: Scenario) -> str | None:

@@ -113,7 +113,7 @@ class Subject:
             if not self.stage:
                 self.guard.watch_training()
             builtins.print = lambda *values, **_: stubs.announce("print", values, {})
-            _make_repeatable(self.device)
+            make_repeatable(self.device)
         if self.conditions.jit is None:
             torch.jit.script = torch.jit.script_method = torch.jit.trace = lambda target, *_, **__: target
         if not isinstance(task, CheckOperator):
@@ -220,7 +220,7 @@ def seed(number: int, device: Device) -> None:
     random.seed(number)
 
 
-def _make_repeatable(device: Device) -> None:
+def make_repeatable(device: Device) -> None:
     if not device.is_accelerator:
         # Also fills uninitialised memory with NaN, which would otherwise differ from run to run.
         with contextlib.suppress(AttributeError, TypeError):

@@ -250,6 +250,8 @@ class CompileReport:
     modes: dict[Mode, CompiledRun]
     #: The half-precision dtype that the call computes in on its way, if any.
     half: str | None = None
+    #: The values that change with what lay in newly allocated memory.
+    uninitialised: frozenset[Where] = frozenset()
 
 
 @dataclass(frozen=True)
