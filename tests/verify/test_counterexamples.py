@@ -73,6 +73,16 @@ DIFFERING = {
     "default": (*pair("return x * scale", "return x * 1.0", function, "x: torch.Tensor, scale=1.0"), "scale="),
     "large": (*pair("return x.log_softmax(-1)", "return x.softmax(-1).log()"), "about 100"),
     "zero_row": (*pair("return nn.functional.normalize(x)", "return x / x.norm(dim=1, keepdim=True)"), "zeros"),
+    "one_row_for_a_table": (
+        *pair(
+            *(
+                f"return nn.functional.binary_cross_entropy(x.sigmoid().mean(1, True).{each}, y.sigmoid().view(-1))"
+                for each in ("squeeze(1)", "squeeze()")
+            ),
+            *TWO,
+        ),
+        "[1",
+    ),
     "batch_of_one": (*pair("return x.sum(1, True).squeeze(1)", "return x.sum(1, True).squeeze()"), "[1, "),
     "half": (*pair("return x.float().square().sum()", "return x.square().sum().float()"), "float16"),
     "later_call": (*pair("self.calls >= self.warm_up", "self.calls > self.warm_up", counter), "after call 4"),

@@ -191,6 +191,18 @@ def _other_sizes(recipe: Recipe) -> Iterator[Recipe]:
     yield resized(recipe, lambda shape: (*shape[:-1], 6) if shape[-1] == SIDE and shape[1:] else shape)
     yield with_side(recipe, 5)
     yield resized(recipe, lambda shape: (1, *shape[1:]))
+    yield _with_one_flat_row(recipe)
+
+
+def _with_one_flat_row(recipe: Recipe) -> Recipe:
+    """One tensor may have a row for each element of another's first dimensions, as scores do for a table of labels."""
+    rows = max((spec.shape[0] for spec in _tensors(recipe).values() if spec.shape), default=1)
+
+    def single(shape: Shape) -> Shape:
+        count = next((count for count in range(1, len(shape) + 1) if math.prod(shape[:count]) == rows), 1)
+        return (1,) * count + shape[count:]
+
+    return resized(recipe, single)
 
 
 def _in_groups(recipe: Recipe) -> list[Recipe]:
