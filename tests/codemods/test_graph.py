@@ -445,3 +445,8 @@ def test_one_element_of_another_dtype_is_converted(dtype):
 def test_a_divisor_of_zero_leaves_the_gradient_of_what_is_masked_out(update):
     _, new = both_versions(f"y, m = x * 2, x > 0\n{update}\nreturn y")
     assert behaviour(new, torch.tensor([-1.0, -2.0]))[1].tolist() == [2, 2]
+
+
+def test_a_selection_in_a_variable_is_masked_once_for_its_sum():
+    body = "def f(x: torch.Tensor):\n    m = x > 0\n    kept = x[m]\n    return -torch.sum(kept)\n"
+    assert fixed(body) == body.replace("x[m]", "torch.where(m, x, 0)")

@@ -45,6 +45,7 @@ def test_the_users_text_is_no_template():
     assert failures.failure_text(failure) == "`{x}` could not be set up: KeyError: {detail} (a.py:cell 2:3)"
 
 
-def test_a_stand_in_is_not_called_by_its_class():
-    failure = Failure(Cause.RAISED, "torchlift_worker.sandbox.stubs.Stub is not a Module subclass", "TypeError")
+@pytest.mark.parametrize("name", ["torchlift_worker.sandbox.stubs.Stub", "Stub"])
+def test_a_stand_in_is_not_called_by_its_class(name):
+    failure = Failure(Cause.RAISED, f"{name} is not a Module subclass", "TypeError", is_circumstance=True)
     assert failures.failure_text(failure) == "TypeError: a stand-in is not a Module subclass"

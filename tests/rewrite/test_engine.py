@@ -296,3 +296,9 @@ def test_fixes_share_a_name_where_neither_disturbs_the_other():
     assert in_turn == "def f():\n    value = 1\n    a = value\n    value = 2\n    return a, value\n"
     assert "value2" not in apply_rule(hoisting(statement_of), "a = early(1)\nb = early(2)\n")
     assert alike == "value = 1\ndef f():\n    return value, value\n"
+
+
+@pytest.mark.parametrize("above", ["", "    print(a)\n\n"])
+def test_lines_that_go_together_leave_no_wider_gap(above):
+    start = f"a, b = torch.ones(1), torch.ones(1)\nfor _ in range(2):\n{above}"
+    assert fixed(f"{start}    a = Variable(a)\n    b = Variable(b)\n\n    print(b)\n") == f"{start}    print(b)\n"

@@ -60,6 +60,11 @@ class Selected:
         return any(True for part in self.parts for _ in singular_operands(part, self.context))
 
     @property
+    def is_bare(self) -> bool:
+        """Nothing is computed from the selection, though variables may hold it."""
+        return all(part in self.tensors or part in self._names for part in self.parts)
+
+    @property
     def is_linear(self) -> bool:
         """Sums and constant multiples: their backward pass reads no value, masked out or not."""
         pending = list(self.parts)

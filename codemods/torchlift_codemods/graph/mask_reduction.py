@@ -104,6 +104,8 @@ def _changes(
     operand: ast.expr | Code = selected.tensors[found.first] if is_direct else found.first
     changes = [] if is_direct else selected.unselected(mask)
     value = context.value(found.first)
+    if reduction == "sum" and selected.is_bare and not is_direct:  # the variable holds zeros where it is masked out
+        return changes
     if reduction == "sum":
         return [*changes, replace(call, "torch.where($m, $x, 0).sum()", m=mask, x=operand)]
     if reduction == "mean" and value.dtype in ("float32", "float64") and is_sure(value):

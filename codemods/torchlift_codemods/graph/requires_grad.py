@@ -1,6 +1,7 @@
 import ast
 
 from torchlift.api import (
+    Certainty,
     Context,
     Cost,
     Finding,
@@ -17,7 +18,7 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods._origins import origins
-from torchlift_codemods._shared import all_arguments, body_around, is_backward
+from torchlift_codemods._shared import all_arguments, body_around, is_backward, is_in_forward
 from torchlift_codemods.graph._gradients import carries_gradient, gradient_sources
 from torchlift_codemods.graph._syntax import graph_fix, guard_fix, is_scripted, operation
 
@@ -108,8 +109,11 @@ def _switched_off(statement: ast.Assign, context: Context) -> Finding | None:
     match statement:
         case ast.Assign([ast.Attribute(ast.Name() as tensor, "requires_grad")], ast.Constant(False)):
             is_tested = last_name(getattr(parent(statement), "test", statement)) == "requires_grad"
-            if is_tested or not context.value(tensor).may_be(Kind.TENSOR) or not context.may_be_compiled(statement):
+            value = context.value(tensor)
+            if is_tested or not value.may_be(Kind.TENSOR) or not context.may_be_compiled(statement):
                 return None
+            if value.certainty is Certainty.ASSUMED and not is_in_forward(statement, context):
+                return None  # people also set it on layers, which have no such flag to test
             change = replace(statement, "if $x.requires_grad:\n    $body", x=tensor, body=[statement])
             fix = guard_fix([change], "a tensor that has the flag still breaks the graph")
             return Finding("setting `requires_grad` breaks the graph", Severity.GRAPH_BREAK, fix)

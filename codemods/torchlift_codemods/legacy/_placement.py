@@ -6,10 +6,12 @@ import ast
 from dataclasses import dataclass, field
 
 from torchlift.api import (
+    Certainty,
     Change,
     Choice,
     Code,
     Context,
+    Kind,
     TensorType,
     block_of,
     code,
@@ -71,18 +73,20 @@ def device_of(made: TensorType, type_node: ast.expr, context: Context) -> Device
     return Device(code('"cuda" if $type.is_cuda else "cpu"', type=type_node))
 
 
+def tested_tensor(test: ast.expr, context: Context) -> ast.expr | None:
+    """The `x` of `x.is_cuda`. Options and models have a flag of that name too, and another `device` or none."""
+    if isinstance(test, ast.Attribute) and test.attr == "is_cuda":
+        return test.value if context.value(test.value).probably(Kind.TENSOR | Kind.BATCH) else None
+    return None
+
+
 def chosen_device(choice: Choice, place: ast.AST, context: Context) -> Device | None:
     condition, chooser = choice.condition, statement_of(choice.condition)
     is_here = root_of(place) is root_of(condition)
     is_same = contains(chooser, place) or context.is_same_at(condition, place)
-    if (
-        isinstance(condition, ast.Attribute)
-        and condition.attr == "is_cuda"
-        and is_same
-        and is_here
-        and not choice.negated
-    ):
-        return Device(code("$x.device", x=condition.value), follows=condition.value)
+    tensor = tested_tensor(condition, context) if is_same and is_here and not choice.negated else None
+    if tensor is not None and context.value(tensor).certainty > Certainty.ASSUMED:
+        return Device(code("$x.device", x=tensor), follows=tensor)
     test = condition if is_here else code(ast.unparse(condition))
     inline = code('"cpu" if $test else "cuda"' if choice.negated else '"cuda" if $test else "cpu"', test=test)
     if is_here and (name := _existing_name(choice, place, context)):

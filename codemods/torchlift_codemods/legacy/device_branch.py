@@ -3,27 +3,33 @@ from dataclasses import replace as updated
 
 from torchlift.api import (
     Certainty,
+    Change,
     Choice,
+    Code,
     Context,
     Finding,
-    Fix,
     Kind,
     Severity,
+    block_of,
+    code,
+    dotted,
     find,
-    keyword,
     last_name,
+    remove,
     replace,
     rule,
     same_tree,
 )
-from torchlift_codemods._shared import all_arguments, receiver
+from torchlift_codemods._shared import all_arguments, fix_by_evidence, receiver
 from torchlift_codemods.legacy._chain import read_chain
 from torchlift_codemods.legacy._construction import Construction, construct, fix_for
-from torchlift_codemods.legacy._placement import Device, chosen_device
+from torchlift_codemods.legacy._placement import Device, chosen_device, tested_tensor
 from torchlift_codemods.legacy._wrapper import VARIABLE
 from torchlift_codemods.legacy.type_cast import cast
 
 _PLAIN_FACTORIES = {f"torch.{name}" for name in "zeros ones empty full eye arange linspace tensor".split()}
+#: None stands for `**options`.
+_ABOUT_PLACEMENT = ("device", "requires_grad", "pin_memory", "out", None)
 
 
 @rule(ast.If, ast.IfExp)
@@ -50,6 +56,17 @@ def legacy_device_branch(branch: ast.If | ast.IfExp, context: Context) -> Findin
     After (safe):
         def identity(x: torch.Tensor):
             return torch.eye(3, device=x.device)
+
+    Before:
+        def padding(x: torch.Tensor):
+            zeros = torch.zeros(x.size(0), 1)
+            if x.is_cuda:
+                zeros = zeros.cuda()
+            return zeros
+    After (safe):
+        def padding(x: torch.Tensor):
+            zeros = torch.zeros(x.size(0), 1, device=x.device)
+            return zeros
 
     Leaves alone:
         def place(x: torch.Tensor, use_cuda: bool):
@@ -163,24 +180,45 @@ def _moved(node: ast.expr, device: Device, context: Context) -> Construction | N
         or (isinstance(node, ast.Name) and not device.follows)
     ):
         return None
-    inner = node
-    if isinstance(node, ast.Call) and context.resolve(node.func) == VARIABLE and len(all_arguments(node)) == 1:
-        inner = node.args[0] if node.args else node
-    change = replace(node, "$x.to($device)", x=node, device=device.code)
-    is_factory = isinstance(inner, ast.Call) and context.resolve(inner.func) in _PLAIN_FACTORIES
-    if is_factory and isinstance(inner, ast.Call) and not any(keyword(inner, k) for k in ("device", "requires_grad")):
-        given = all_arguments(inner)
-        change = replace(inner, "$make($given, device=$device)", make=inner.func, given=given, device=device.code)
+    change = _made_on(node, device.code, context) or replace(node, "$x.to($device)", x=node, device=device.code)
     return Construction([change], Certainty.PROVEN)
+
+
+def _made_on(node: ast.expr, device: Code, context: Context) -> Change | None:
+    """None unless it is a factory's call that gives the same numbers there, and says nothing of placement itself."""
+    if isinstance(node, ast.Call) and context.resolve(node.func) == VARIABLE and len(all_arguments(node)) == 1:
+        node = node.args[0] if node.args else node
+    if not isinstance(node, ast.Call) or context.resolve(node.func) not in _PLAIN_FACTORIES:
+        return None
+    if any(given.arg in _ABOUT_PLACEMENT for given in node.keywords):
+        return None
+    return replace(node, "$make($given, device=$device)", make=node.func, given=all_arguments(node), device=device)
 
 
 def _one_armed(branch: ast.If, context: Context) -> Finding | None:
     """`if x.is_cuda: mask = mask.cuda()`, which picks the wrong GPU where there are several."""
-    match branch:
-        case ast.If(ast.Attribute(model, "is_cuda"), [ast.Assign([ast.Name(name) as target], ast.Call() as move)]):
+    match branch.body:
+        case [ast.Assign([ast.Name(name) as target], ast.Call() as move)]:
             moved = receiver(move, "cuda")
             is_plain = not move.keywords and all(receiver(given, "get_device") for given in move.args)
-            if isinstance(moved, ast.Name) and moved.id == name and is_plain and context.value(moved).host:
-                change = replace(branch, "$name = $x.to($model.device)", name=target, x=moved, model=model)
-                return Finding("this moves to the current GPU, not to the tensor's", fix=Fix([change]))
+            if not isinstance(moved, ast.Name) or moved.id != name or not is_plain:
+                return None
+            model = tested_tensor(branch.test, context)
+            if model is None or not context.value(moved).host:
+                return None
+            change = replace(branch, "$name = $x.to($model.device)", name=target, x=moved, model=model)
+            made = _made_just_before(branch, name, model, context)
+            is_proven = context.value(model).certainty > Certainty.ASSUMED
+            fix = fix_by_evidence([made, remove(branch)] if made else [change], proven=is_proven)
+            return Finding("this moves to the current GPU, not to the tensor's", fix=fix)
+    return None
+
+
+def _made_just_before(branch: ast.If, name: str, model: ast.expr, context: Context) -> Change | None:
+    """The statement above makes the tensor, and can as well make it on the model's device."""
+    block = block_of(branch)
+    match block[block.index(branch) - 1] if branch is not block[0] else None:
+        case ast.Assign([ast.Name(made)], value) if made == name and dotted(model) and context.is_pure(model):
+            if all(each.id != name for each in find(model, ast.Name)):
+                return _made_on(value, code("$x.device", x=model), context)
     return None

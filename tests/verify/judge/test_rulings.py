@@ -67,7 +67,7 @@ def test_an_input_that_the_original_refuses_shows_nothing():
 
 def test_a_new_exception_differs_unless_it_is_for_want_of_something_here():
     assert ruled(ONE, raised()) == Disagreed(NewRaises(raised()), ONE)
-    assert ruled(ONE, MISSING) == Undecided(StillRaises(MISSING))
+    assert ruled(ONE, MISSING) == Undecided(MISSING)
 
 
 def test_an_old_rule_is_not_held_against_a_line_that_no_fix_touched():
@@ -157,7 +157,7 @@ def test_a_new_version_that_does_not_return_differs(cause):
 
 def test_running_out_of_time_is_no_hang_where_the_original_was_slow():
     failure = Failure(Cause.CALL_TIME, is_circumstance=True)
-    assert ruled(returning(numbers(1), was_slow=True), failure) == Undecided(StillRaises(failure))
+    assert ruled(returning(numbers(1), was_slow=True), failure) == Undecided(failure)
 
 
 def test_an_empty_batch_confirms_nothing_alone():

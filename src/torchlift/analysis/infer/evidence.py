@@ -34,12 +34,21 @@ def hint(names: Names, node: ast.AST) -> Hint | None:
         return _method_hint(*called)
     above = parent(node)
     if isinstance(above, ast.Attribute):
-        return (Kind.TENSOR, Certainty.PROVEN) if above.attr in vocabulary.TENSOR_ATTRIBUTES else None
+        return _attribute_hint(above)
     is_nested = isinstance(above, ast.Tuple | ast.List) and isinstance(above.ctx, ast.Load)
     taker = call_taking(above if is_nested and above else node)
     if taker is None or not isinstance(taker[1], int):
         return None
     return _argument_hint(names, taker[0], taker[1], is_nested)
+
+
+def _attribute_hint(node: ast.Attribute) -> Hint | None:
+    """Any object takes a new attribute, and options and models keep flags under a tensor's names."""
+    if node.attr not in vocabulary.TENSOR_ATTRIBUTES or node.attr == "is_cuda":
+        return None
+    if isinstance(node.ctx, ast.Store):
+        return Kind.TENSOR, Certainty.ASSUMED
+    return Kind.TENSOR, Certainty.LIKELY if node.attr == "requires_grad" else Certainty.PROVEN
 
 
 def _argument_hint(names: Names, call: ast.Call, place: int, is_nested: bool) -> Hint | None:

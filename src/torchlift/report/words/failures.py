@@ -34,13 +34,13 @@ _CAUSES = {
 }
 
 
-_STAND_IN_CLASS = re.compile(r"torchlift_worker\.[\w.]*\bStub\b")
+_STAND_IN_CLASS = re.compile(r"(torchlift_worker\.[\w.]*)?\bStub\b")
 
 
 def failure_text(failure: Failure) -> str:
     if failure.cause is Cause.RAISED:
         text = f"{failure.exception}: {failure.detail}" if failure.detail else failure.exception
-        text = _STAND_IN_CLASS.sub("a stand-in", text)
+        text = _STAND_IN_CLASS.sub("a stand-in", text) if failure.is_circumstance else text
     else:
         because = failure_text(failure.because) if failure.because else ""
         text = _CAUSES[failure.cause].format(detail=failure.detail, because=because, python=failure.python)

@@ -44,12 +44,18 @@ def _block_edits(module: Module, block: list[ast.stmt], dead: set[ast.stmt]) -> 
     runs: list[list[ast.stmt]] = []
     for each in doomed:
         is_next = runs and block.index(each) == block.index(runs[-1][-1]) + 1
-        if is_next and not layout.starts_its_line(module, each):
+        if is_next and (not layout.starts_its_line(module, each) or _continues_lines(module, runs[-1], each)):
             runs[-1].append(each)
         else:
             runs.append([each])
     for run in runs:
         yield _without_run(module, block, run)
+
+
+def _continues_lines(module: Module, run: list[ast.stmt], statement: ast.stmt) -> bool:
+    """Whole lines in a row go as one, so that the gaps on both sides of them are seen."""
+    is_below = statement.lineno - 1 == run[-1].end_lineno
+    return is_below and layout.starts_its_line(module, run[0]) and layout.ends_its_line(module, statement)
 
 
 def _without_run(module: Module, block: list[ast.stmt], run: list[ast.stmt]) -> Edit:

@@ -151,9 +151,11 @@ def rule_on_scripted(scenario: Scenario, jit: Jit, old: Record, new: Record, eag
 
 
 def _rule_on_failure(scenario: Scenario, old: Observation, failure: Failure, intents: set[Intent]) -> Ruling:
+    if not _is_own_doing(old, failure):
+        return Undecided(failure if scenario.is_plain else None)
     # An old rule may have carried the original past something that no fix has touched.
     is_fair = old.old_rules.isdisjoint(UNASKED_RULES) or (bool(intents) and scenario.is_plain)
-    if is_fair and _is_own_doing(old, failure) and (Intent.UNSTATED not in intents or scenario.is_plain):
+    if is_fair and (Intent.UNSTATED not in intents or scenario.is_plain):
         return Disagreed(NewRaises(failure), old)
     return Undecided(StillRaises(failure) if scenario.is_plain else None)
 

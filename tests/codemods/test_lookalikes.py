@@ -1,0 +1,55 @@
+"""Options, models and layers have attributes that are called like a tensor's."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from helpers import IMPORTS, SAFE, fixed, load, rewrite_text, source
+
+ON_A_FLAG = {
+    "one arm": "h = torch.zeros(2)\nif flags.is_cuda:\n    h = h.cuda()\nreturn h",
+    "two arms": "if flags.is_cuda:\n    h = torch.zeros(2).cuda()\nelse:\n    h = torch.zeros(2)\nreturn h",
+    "constructors": "return torch.cuda.FloatTensor(2).zero_() if flags.is_cuda else torch.FloatTensor(2).zero_()",
+    "alias": "Tensor = torch.cuda.FloatTensor if flags.is_cuda else torch.FloatTensor\nreturn Tensor(2).zero_()",
+    "data": "on_gpu = flags.is_cuda\nreturn torch.zeros(len(flags.data))",
+}
+HOLDERS = {
+    "options": "def f(flags):\n    BODY",
+    "a model": "class M(nn.Module):\n  def f(flags):\n    BODY\nf = M.f",
+    "an argument of forward": "class M(nn.Module):\n  def forward(self, flags):\n    BODY\nf = M().forward",
+}
+
+
+def function(body, classes=None):
+    text = IMPORTS + source(body)
+    return load((rewrite_text(text, classes) if classes else rewrite_text(text)).text)["f"]
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize("use", ON_A_FLAG)
+def test_a_flag_called_is_cuda_makes_nothing_a_tensor(use, holder):
+    body = HOLDERS[holder].replace("BODY", ON_A_FLAG[use].replace("\n", "\n    "))
+    f = function(body, SAFE if holder == "an argument of forward" else None)
+    made = f(SimpleNamespace(is_cuda=False, device="meta", data="ab"))
+    assert (made.device.type, made.tolist()) == ("cpu", [0, 0])
+
+
+def test_a_layer_that_is_given_requires_grad_is_not_asked_for_it():
+    layer = torch.nn.Linear(1, 1)
+    function("def f(layer):\n    layer.requires_grad = False\n")(layer)
+    assert layer.requires_grad is False
+
+
+def test_the_flag_of_what_is_used_as_a_tensor_gives_its_device():
+    body = "def f(x):\n    h = torch.rand(x.size(0))\n    if x.is_cuda:\n        h = h.cuda()\n    return h\n"
+    assert fixed(body, SAFE) == "def f(x):\n    h = torch.rand(x.size(0))\n    h = h.to(x.device)\n    return h\n"
+
+
+@pytest.mark.parametrize(
+    "made",
+    ["torch.rand(2)", "torch.zeros(2, requires_grad=True)", "torch.zeros(2, pin_memory=True)", "g = torch.zeros(2)"],
+)
+def test_what_would_differ_if_it_were_made_on_the_device_is_still_moved(made):
+    body = f"def f(x: torch.Tensor):\n    h = {made}\n    if x.is_cuda:\n        h = h.cuda()\n    return h\n"
+    assert f"    h = {made}\n    h = h.to(x.device)\n" in fixed(body, SAFE)
