@@ -158,3 +158,8 @@ def test_a_spectrum_can_still_be_viewed():
 def test_a_call_is_safe_to_respell_only_if_it_keeps_its_meaning(call, expected):
     text = f"from torchvision import models\ndef f(x: torch.Tensor, layers):\n    y = {call}\n"
     assert [kind for name, kind in findings(text) if name.startswith("api")] == expected
+
+
+def test_a_rename_keeps_the_way_that_the_user_reached_the_package():
+    body = "def f(m):\n    torch.nn.utils.clip_grad_norm(m.parameters(), 1)\n"
+    assert fixed(body) == body.replace("norm", "norm_")

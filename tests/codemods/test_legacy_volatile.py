@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from helpers import fixed, fixed_function, source
+from helpers import IMPORTS, fixed, fixed_function, run, source, write_files
 
 
 def trained(body):
@@ -90,3 +90,10 @@ def test_an_input_that_also_leaves_the_block_stays_detached():
     body = "def f(net: nn.Module, x: torch.Tensor):\n    v = Variable(x, volatile=True)\n    return net(v), v\n"
     results = fixed_function(body)(nn.Linear(2, 2), torch.ones(2, requires_grad=True))
     assert [each.requires_grad for each in results] == [False, False]
+
+
+def test_the_summary_says_where_the_flag_went_with_nothing_in_its_place(tmp_path, monkeypatch):
+    text = IMPORTS + "def batch(rows: torch.Tensor, testing):\n    return Variable(rows[1:], volatile=testing)\n"
+    monkeypatch.chdir(write_files(tmp_path, {"a.py": text, "pyproject.toml": ""}))
+    output = run("fix", "--unsafe").output
+    assert "for you to finish; lines as they were (1)\n  a.py:7 legacy-volatile: drops `volatile`: put" in output

@@ -258,3 +258,19 @@ def test_a_model_returns_a_tensor_only_where_numpy_would_raise_in_training(opera
         f"    def forward(self, x):\n        y = {operand}\n        return np.where(y > 0, y, -y)\n"
     )
     assert ("torch.where" in fixed(text)) == is_rewritten
+
+
+def test_a_mask_among_other_tests_needs_no_cast():
+    body = "def f(x: torch.Tensor, late: bool):\n    if np.isnan(x.norm()) or late:\n        return 1\n"
+    assert "if x.norm().isnan() or late:" in fixed(body)
+
+
+def test_the_first_item_of_a_scalar_stays_with_numpy_as_a_number():
+    body = """
+        def f(xs: list[torch.Tensor]):
+            total = 0
+            for x in xs:
+                total += x.sum().data
+            return np.isnan(total[0])
+        """
+    assert "    return np.isnan(total.item())\n" in fixed(body)

@@ -266,3 +266,18 @@ def test_check_points_into_the_old_text_and_a_notebook_is_converted(tmp_path, mo
     run("fix")
     saved = json.loads((tmp_path / "b.ipynb").read_text())["cells"]
     assert [each["source"] for each in saved] == ["%time print(1)\nb = 2", "print(range(b))"]
+
+
+@pytest.mark.parametrize(
+    ("text", "opening"),
+    [
+        ("f = open(p)\na = f.readline().decode('utf8'), f.read().decode('UTF-8')", "open(p, encoding='utf8')\n"),
+        ("a = open(p, 'r').read().decode('utf8')", "open(p, 'r', encoding='utf8').read()\n"),
+        ("with open(p, 'w') as f:\n    f.write('%s.' % a.encode('utf8'))", "open(p, 'w', encoding='utf8') as"),
+        ("a = open(p).readline().decode('ascii')", "open(p).readline()\n"),
+    ],
+)
+def test_the_file_is_opened_in_the_encoding_of_the_call_that_goes(text, opening):
+    result = converted(text).text
+    assert opening in result.replace('"', "'")
+    assert "code(" not in result

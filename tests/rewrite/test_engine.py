@@ -302,3 +302,9 @@ def test_fixes_share_a_name_where_neither_disturbs_the_other():
 def test_lines_that_go_together_leave_no_wider_gap(above):
     start = f"a, b = torch.ones(1), torch.ones(1)\nfor _ in range(2):\n{above}"
     assert fixed(f"{start}    a = Variable(a)\n    b = Variable(b)\n\n    print(b)\n") == f"{start}    print(b)\n"
+
+
+@pytest.mark.parametrize(("manager", "left"), [("torch.no_grad()", ""), ("open('a')", "with open('a'):\n    pass\n")])
+def test_an_emptied_block_goes_if_it_only_switched_autograd_off(manager, left):
+    body = f"a = torch.ones(1)\nwith {manager}:\n    a = Variable(a)\nprint(a)\n"
+    assert fixed(body) == f"a = torch.ones(1)\n{left}print(a)\n"

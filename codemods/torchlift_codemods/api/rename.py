@@ -29,16 +29,16 @@ def api_rename(node: ast.Attribute | ast.Name, context: Context) -> Finding | No
     # `api-import` mends the import of a removed name, after which it works as it stands.
     if name is None or new is None or (name in REMOVED and isinstance(node, ast.Name)):
         return None
+    fix = Fix([replace(node, new)])
+    if isinstance(node, ast.Attribute) and new == f"{name}_":
+        # The user's own way to the package is kept, though another import may give a shorter one.
+        fix = Fix([replace(node, f"$package.{node.attr}_", package=node.value)])
     if name not in REMOVED:
         severity = Severity.GRAPH_BREAK if ".init." in name else Severity.STYLE
-        return Finding(
-            f"`{context.source(node)}` is deprecated; it is `{new}` now", severity, Fix([replace(node, new)])
-        )
+        return Finding(f"`{context.source(node)}` is deprecated; it is `{new}` now", severity, fix)
     if any(isinstance(above, ast.Try) and _is_fallback(above) for above in frames(node)):
         return None
-    return Finding(
-        f"`{context.source(node)}` was removed; it is `{new}` now", Severity.CRASH, Fix([replace(node, new)])
-    )
+    return Finding(f"`{context.source(node)}` was removed; it is `{new}` now", Severity.CRASH, fix)
 
 
 def _is_fallback(attempt: ast.Try) -> bool:

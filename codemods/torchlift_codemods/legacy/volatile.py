@@ -107,10 +107,11 @@ def legacy_volatile(node: ast.Call | ast.Attribute, context: Context) -> Finding
     trains = any(literal(flag) is True or not _is_conditional(each, node) for each in backward)
     blocks = [] if trains else _blocks([each for each in computing if _is_sure(each, steps, volatility)], volatility)
     if not blocks or not all(context.is_same_at(flag, block[0]) for block in blocks):
-        return Finding(_MESSAGE, Severity.WRONG_RESULT, Fix(dropped, FixClass.UNSAFE, advice))
+        return Finding(_MESSAGE, Severity.WRONG_RESULT, Fix(dropped, FixClass.UNSAFE, advice, is_partial=True))
     note = "what is computed from this value no longer records a graph"
     repair = Fix(_guarded(wrapper, blocks, dropped, context), FixClass.REPAIR, note, reference=Reference.SAME_VALUES)
-    return Finding(_MESSAGE, Severity.WRONG_RESULT, repair, Fix(dropped, FixClass.UNSAFE, advice, Proof.REAL_INPUTS))
+    fallback = Fix(dropped, FixClass.UNSAFE, advice, Proof.REAL_INPUTS, is_partial=True)
+    return Finding(_MESSAGE, Severity.WRONG_RESULT, repair, fallback)
 
 
 def _reach(wrapper: ast.Call, flag: ast.expr, context: Context) -> list[Step]:

@@ -11,6 +11,7 @@ from torchlift.api import (
     Kind,
     Severity,
     code,
+    literal,
     method_call,
     parent,
     replace,
@@ -72,6 +73,8 @@ def numpy_elementwise(call: ast.Call, context: Context) -> Finding | None:
     operand = tensor_operand(call, context)
     if operand is None or is_dispatched(call, operand, context):
         return None
+    if isinstance(operand, ast.Subscript) and literal(operand.slice) == 0 and context.value(operand.value).rank == 0:
+        return None  # `legacy-scalar-index` makes a number of it
     name, value = numpy_name(call, context) or "", context.value(operand)
     if is_mixed(value) and value.certainty is Certainty.ASSUMED:  # a number in some calls; a tensor only by custom
         return None
@@ -174,5 +177,6 @@ def _is_test(node: ast.AST) -> bool:
     called = method_call(node)
     if called and called[0] in ("any", "all"):
         node = called[1]
-    above = parent(node)
+    while isinstance(above := parent(node), ast.BoolOp):
+        node = above
     return getattr(above, "test", None) is node or isinstance(getattr(above, "op", None), ast.Not)

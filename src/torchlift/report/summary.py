@@ -73,7 +73,9 @@ class Summary:
         yield from self._section(
             "Compiler settings, which hold for the whole process", named, "bold yellow", whole=True
         )
-        guesses = [self._made(fix) for fix in fixes if fix.needs is Proof.REAL_INPUTS]
+        partial = list(dict.fromkeys(self._made(fix) for fix in fixes if fix.is_partial))
+        yield from self._section("Changed, and for you to finish; lines as they were", partial, "bold yellow")
+        guesses = [self._made(fix) for fix in fixes if fix.needs is Proof.REAL_INPUTS and not fix.is_partial]
         if not outcome.functions:
             yield from self._section(
                 "Made on an assumption that you should check; lines as they were", guesses, "bold yellow"

@@ -280,5 +280,5 @@ class _File:
             return replace(manual, note=f"not rewritten, because {self.refused[key]}", group=fix.group if fix else "")
         if fix is None:
             return manual
-        shared = ("note", "needs", "reference", "operator", "for_graph", "setting", "group", "restores")
+        shared = ("note", "needs", "reference", "operator", "for_graph", "setting", "group", "restores", "is_partial")
         return replace(manual, fix_class=fix.kind, **{name: getattr(fix, name) for name in shared})

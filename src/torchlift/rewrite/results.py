@@ -33,6 +33,7 @@ class Diagnostic:
     setting: str = ""
     group: str = ""
     restores: Drift | None = None
+    is_partial: bool = False
 
     @property
     def mends_crash(self) -> bool:

@@ -99,6 +99,8 @@ class Fix:
     modules: Sequence[str] = ()
     #: The old behaviour that it gives back. The original is run under that rule, and the two are compared.
     restores: Drift | None = None
+    #: It leaves something for the user to do, which the note says and the summary repeats.
+    is_partial: bool = False
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def _merged_blocks(module: Module, is_touched: Touched) -> Iterator[list[Edit]]:
 
 
 def _can_go(statement: ast.Pass) -> bool:
-    return len(block_of(statement)) > 1 or isinstance(parent(statement), ast.If | ast.Module)
+    return len(block_of(statement)) > 1 or isinstance(parent(statement), ast.If | ast.With | ast.Module)
 
 
 def _may_be_idle(assignment: ast.Assign) -> bool:

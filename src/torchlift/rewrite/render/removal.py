@@ -19,15 +19,22 @@ _SEPARATOR = re.compile(r"[ \t]*;[ \t]*")
 def removal_edits(names: Names, module: Module, statements: Collection[ast.stmt]) -> list[Edit]:
     dead = set(statements)
     for statement in statements:
-        while isinstance(above := parent(statement), ast.If) and _is_emptied(names, above, dead):
+        while isinstance(above := parent(statement), ast.If | ast.With) and _is_emptied(names, above, dead):
             dead.add(statement := above)
     outermost = sorted((each for each in dead if parent(each) not in dead), key=position)
     by_block = {id(block_of(each)): block_of(each) for each in outermost}
     return [edit for block in by_block.values() for edit in _block_edits(module, block, dead)]
 
 
-def _is_emptied(names: Names, branch: ast.If, dead: set[ast.stmt]) -> bool:
-    return all(each in dead for block in blocks(branch) for each in block) and is_pure(names, branch.test)
+def _is_emptied(names: Names, compound: ast.If | ast.With, dead: set[ast.stmt]) -> bool:
+    if not all(each in dead for block in blocks(compound) for each in block):
+        return False
+    match compound:
+        case ast.If(test):
+            return is_pure(names, test)
+        case ast.With([ast.withitem(ast.Call(manager), None)]):
+            return names.resolve(manager) == "torch.no_grad"
+    return False
 
 
 def _block_edits(module: Module, block: list[ast.stmt], dead: set[ast.stmt]) -> Iterator[Edit]:
