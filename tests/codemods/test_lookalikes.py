@@ -53,3 +53,26 @@ def test_the_flag_of_what_is_used_as_a_tensor_gives_its_device():
 def test_what_would_differ_if_it_were_made_on_the_device_is_still_moved(made):
     body = f"def f(x: torch.Tensor):\n    h = {made}\n    if x.is_cuda:\n        h = h.cuda()\n    return h\n"
     assert f"    h = {made}\n    h = h.to(x.device)\n" in fixed(body, SAFE)
+
+
+@pytest.mark.parametrize(
+    ("lines", "given", "expected"),
+    [
+        ("return x / np.sqrt(other)", 4, 0.5),
+        ("return x * np.exp(-other / 100)", 0, 1),
+        ("share = other / 2\n    return x * np.floor(share)", 5, 2),
+        ("return x * np.sum(other)", [1, 2], 3),
+        ("return x * np.max(other)", [1, 2], 2),
+        ("return x * np.max(other)", torch.tensor([1, 2]), 2),
+    ],
+)
+def test_what_follows_the_input_of_forward_may_be_a_number_or_a_list(lines, given, expected):
+    f = function(f"class M(nn.Module):\n  def forward(self, x, other):\n    {lines}\nf = M()")
+    assert f(torch.ones(()), given) == expected
+
+
+@pytest.mark.parametrize(("library", "method"), [("pandas", "mul(100)"), ("scipy.sparse", "log1p()")])
+def test_a_method_that_another_library_in_the_project_has_too_shows_no_tensor(library, method):
+    body = f"def f(table):\n    scaled = table.{method}\n    return np.mean(table), np.max(scaled)\n"
+    assert fixed(f"import {library}\n{body}") == body
+    assert "np." not in fixed(body)

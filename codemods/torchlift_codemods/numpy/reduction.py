@@ -154,7 +154,7 @@ def numpy_reduction(call: ast.Call, context: Context) -> Finding | None:
     may_be_bytes = value.dtype in (None, "integer", "uint8")
     if not raises and name in ("cumsum", "cumprod") and may_be_bytes and "dtype" not in given:
         return Finding(message, severity, Fix(changes, FixClass.UNSAFE, "uint8 now gives int64, not uint64"))
-    is_proven = is_mixed(value) or (value.is_proven and not presumed)
+    is_proven = (is_mixed(value) and value.certainty > Certainty.ASSUMED) or (value.is_proven and not presumed)
     note = "takes the input of `forward` to be floating; integers raise, as they did" if presumed else ""
     return Finding(message, severity, fix_by_evidence(changes, proven=is_proven, note=note))
 

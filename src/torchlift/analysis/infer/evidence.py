@@ -12,7 +12,16 @@ from torchlift.analysis.project.classes import self_class
 from torchlift.analysis.project.names import Names
 from torchlift.analysis.syntax.facts import tested_name
 from torchlift.analysis.syntax.flow import assigned_targets, loads_of
-from torchlift.analysis.syntax.tree import ancestors, call_taking, last_name, literal, method_call, parent, statement_of
+from torchlift.analysis.syntax.tree import (
+    ancestors,
+    call_taking,
+    last_name,
+    literal,
+    method_call,
+    module_of,
+    parent,
+    statement_of,
+)
 from torchlift.analysis.values import INT, MODULE, Certainty, Kind, Value
 
 #: A kind, and how sure one use makes it.
@@ -25,13 +34,17 @@ _TAKE_TENSOR = frozenset(op.name for op in ROWS if op.spelled in (Spelled.BOTH, 
 )
 #: Array libraries have these as functions, and no array has them as methods.
 _ONLY_FUNCTIONS = vocabulary.words("array asarray zeros ones arange linspace zeros_like ones_like") | vocabulary.JOINING
+_SPARSE = r"scipy(\.| import .*)sparse"
+#: Methods that tell nothing in a project with this pattern, since data frames or sparse matrices have them too.
+_SHARED_WITH = dict.fromkeys(vocabulary.words("abs mul pow"), "pandas")
+_SHARED_WITH |= dict.fromkeys(vocabulary.words("arcsin arctan expm1 log1p sin sinh sqrt tan trunc"), _SPARSE)
 _CERTAINTIES = {Tells.TENSOR_OR_MODULE: Certainty.ASSUMED, Tells.LIKELY: Certainty.LIKELY}
 
 
 def hint(names: Names, node: ast.AST) -> Hint | None:
     """What this one use of an expression requires it to be."""
     if called := method_call(node):
-        return _method_hint(*called)
+        return None if _may_be_of_another_library(names, *called) else _method_hint(*called)
     above = parent(node)
     if isinstance(above, ast.Attribute):
         return _attribute_hint(above)
@@ -126,6 +139,14 @@ def is_backpropagated(node: ast.AST, depth: int = 3) -> bool:
         return called[0] == "backward" and not called[1].args and all(k.arg != "gradient" for k in called[1].keywords)
     later = [load for target in assigned_targets(node) if isinstance(target, ast.Name) for load in loads_of(target)]
     return depth > 0 and any(is_backpropagated(load, depth - 1) for load in later)
+
+
+def _may_be_of_another_library(names: Names, method: str, call: ast.Call) -> bool:
+    library = _SHARED_WITH.get(method)
+    if library is None:
+        return False
+    sources = names.project.sources
+    return sources.search(library, sources.neighbourhood(module_of(call).path))
 
 
 def _method_hint(method: str, call: ast.Call) -> Hint | None:

@@ -9,9 +9,9 @@ from torchlift.analysis.infer.call_graph import Callers, CallGraph
 from torchlift.analysis.infer.evaluator import Evaluator
 from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import decorator_names, receiver_of
-from torchlift.analysis.syntax.flow import loads_of
+from torchlift.analysis.syntax.flow import assigned_targets, loads_of
 from torchlift.analysis.syntax.scopes import default_of
-from torchlift.analysis.syntax.tree import FUNCTIONS, Function, parent
+from torchlift.analysis.syntax.tree import FUNCTIONS, Function, call_taking, parent
 from torchlift.analysis.values import MODULE, OBJECT, UNKNOWN, Certainty, Kind, Value, join, sequence
 
 
@@ -40,7 +40,8 @@ def parameter_value(evaluator: Evaluator, call_graph: CallGraph, parameter: ast.
     if not passed and (seen.only(Kind.NONE) or not seen.kinds):
         seen = join([seen, UNKNOWN])
     if seen.kinds & ~Kind.NONE is Kind.UNKNOWN and _takes_tensors(evaluator, function, parameter):
-        return seen.but(kinds=seen.kinds ^ Kind.UNKNOWN | Kind.TENSOR, certainty=Certainty.ASSUMED)
+        others = seen.kinds if _may_be_setting(evaluator, function, parameter) else seen.kinds ^ Kind.UNKNOWN
+        return seen.but(kinds=others | Kind.TENSOR, certainty=Certainty.ASSUMED)
     return seen
 
 
@@ -84,6 +85,22 @@ def _takes_tensors(evaluator: Evaluator, function: Function, parameter: ast.arg)
     if is_function and parameter is function.args.args[0]:
         return False
     return not any(_is_used_as_container(load) for load in loads_of(parameter))
+
+
+def _may_be_setting(evaluator: Evaluator, function: Function, parameter: ast.arg) -> bool:
+    """What follows the input and is handed to NumPy is as often a number or a list: a temperature, or lengths."""
+    is_input = parameter in [*function.args.posonlyargs, *function.args.args][:2]
+    return not is_input and any(_reaches_numpy(evaluator, load) for load in loads_of(parameter))
+
+
+def _reaches_numpy(evaluator: Evaluator, node: ast.AST, depth: int = 3) -> bool:
+    """As it is, or through arithmetic and variables."""
+    while isinstance(above := parent(node), ast.BinOp | ast.UnaryOp | ast.Compare):
+        node = above
+    if taker := call_taking(node):
+        return (evaluator.names.resolve(taker[0].func) or "").startswith("numpy.")
+    later = (load for target in assigned_targets(node) if isinstance(target, ast.Name) for load in loads_of(target))
+    return depth > 0 and any(_reaches_numpy(evaluator, load, depth - 1) for load in later)
 
 
 def _is_used_as_container(load: ast.Name) -> bool:
