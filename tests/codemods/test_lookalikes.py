@@ -76,3 +76,17 @@ def test_a_method_that_another_library_in_the_project_has_too_shows_no_tensor(li
     body = f"def f(table):\n    scaled = table.{method}\n    return np.mean(table), np.max(scaled)\n"
     assert fixed(f"import {library}\n{body}") == body
     assert "np." not in fixed(body)
+
+
+def test_what_forward_passes_on_to_a_helper_for_numpy_may_be_an_array():
+    body = """
+        def sizes(boxes):
+            width = boxes[:, 1] - boxes[:, 0]
+            return np.log(width), np.prod(boxes, axis=1)
+        class M(nn.Module):
+            def forward(self, images, boxes):
+                return sizes(boxes[0])
+        f = M()
+        """
+    logarithm, product = function(body)(None, [torch.tensor([[2.0, 3.0]]).numpy()])
+    assert (logarithm.tolist(), product.tolist()) == ([0], [6])

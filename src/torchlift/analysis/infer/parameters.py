@@ -40,8 +40,9 @@ def parameter_value(evaluator: Evaluator, call_graph: CallGraph, parameter: ast.
     if not passed and (seen.only(Kind.NONE) or not seen.kinds):
         seen = join([seen, UNKNOWN])
     if seen.kinds & ~Kind.NONE is Kind.UNKNOWN and _takes_tensors(evaluator, function, parameter):
-        others = seen.kinds if _may_be_setting(evaluator, function, parameter) else seen.kinds ^ Kind.UNKNOWN
-        return seen.but(kinds=others | Kind.TENSOR, certainty=Certainty.ASSUMED)
+        seen = seen.but(kinds=seen.kinds ^ Kind.UNKNOWN | Kind.TENSOR, certainty=Certainty.ASSUMED)
+    if seen.certainty is Certainty.ASSUMED and _may_be_for_numpy(evaluator, function, parameter):
+        return seen.but(kinds=seen.kinds | Kind.UNKNOWN)
     return seen
 
 
@@ -87,15 +88,15 @@ def _takes_tensors(evaluator: Evaluator, function: Function, parameter: ast.arg)
     return not any(_is_used_as_container(load) for load in loads_of(parameter))
 
 
-def _may_be_setting(evaluator: Evaluator, function: Function, parameter: ast.arg) -> bool:
-    """What follows the input and is handed to NumPy is as often a number or a list: a temperature, or lengths."""
-    is_input = parameter in [*function.args.posonlyargs, *function.args.args][:2]
+def _may_be_for_numpy(evaluator: Evaluator, function: Function, parameter: ast.arg) -> bool:
+    """What goes to NumPy is as often a number, a list or an array, unless it is the first input of a `forward`."""
+    is_input = function.name == "forward" and parameter in [*function.args.posonlyargs, *function.args.args][:2]
     return not is_input and any(_reaches_numpy(evaluator, load) for load in loads_of(parameter))
 
 
 def _reaches_numpy(evaluator: Evaluator, node: ast.AST, depth: int = 3) -> bool:
-    """As it is, or through arithmetic and variables."""
-    while isinstance(above := parent(node), ast.BinOp | ast.UnaryOp | ast.Compare):
+    """As it is, or through arithmetic, indexing and variables."""
+    while isinstance(above := parent(node), ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript):
         node = above
     if taker := call_taking(node):
         return (evaluator.names.resolve(taker[0].func) or "").startswith("numpy.")
