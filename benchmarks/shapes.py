@@ -1,6 +1,6 @@
 """Source files that grow in one direction. Each function takes the number of branches, levels or items."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from textwrap import indent
 
 Shape = Callable[[int], str]
@@ -16,6 +16,16 @@ BODIES = {
     "aliases": "x = Variable(Tensor(np.ones({n})), requires_grad=False).cuda()",
     "volatile": "y = Variable(x, volatile=True)\nprint(model(y))",
     "returns": "return Variable(x.data * {n})",
+    "Python 2": "print x.data[0], {n}\nfor i in xrange({n}):\n    x = x + len(map(str, range(i))) / 2\n",
+}
+#: Bodies in which all branches read or write one value, with the line that makes it.
+SHARED = {
+    "one mask": ("mask = (x > 0).byte()", "x[mask].fill_({n})"),
+    "one mask, inverted": ("mask = (x > 0).byte()", "mask = 1 - mask\nx = x.masked_fill(mask, {n})"),
+    "one loss": ("loss = model(x)", "loss = loss + criterion(x, {n})"),
+    "one number": ("rate = np.sqrt(2)", "rate = rate * np.exp({n})"),
+    "one noise": ("noise = x", "noise = noise + Variable(torch.FloatTensor(x.size()).normal_()) * {n}"),
+    "one total": ("total = 0", "total += x.sum().data[0] * {n}"),
 }
 #: Where the branches stand, and how far they are indented there.
 PLACES = {
@@ -26,12 +36,12 @@ PLACES = {
 }
 
 
-def branches(keyword: str, body: str, place: str, test: str = "k == {n}") -> Shape:
+def branches(keyword: str, body: str, place: str, test: str = "k == {n}", first: Sequence[str] = ()) -> Shape:
     def text(count: int) -> str:
-        branch = f" {test}:\n{indent(BODIES[body], '    ')}"
+        branch = f" {test}:\n{indent(body, '    ')}"
         arms = ((keyword if number else "if") + branch.format(n=number + 1) for number in range(count))
         frame, depth = PLACES[place]
-        return HEAD + frame.format(indent("\n".join(arms), " " * depth))
+        return HEAD + frame.format(indent("\n".join([*first, *arms]), " " * depth))
 
     return text
 
@@ -53,15 +63,21 @@ def literal(frame: str, item: str) -> Shape:
 
 
 BRANCHES = {
-    f"{keyword}, {body}, {place}": branches(keyword, body, place)
+    f"{keyword}, {body}, {place}": branches(keyword, BODIES[body], place)
     for keyword in ("if", "elif")
     for body in BODIES
     for place in PLACES
     if (body, place) != ("returns", "top level")
 } | {
-    f"{keyword}, {name}, forward": branches(keyword, "plain", "forward", test)
+    f"{keyword}, {name}, forward": branches(keyword, BODIES["plain"], "forward", test)
     for keyword in ("if", "elif")
     for name, test in {"on a tensor": "x.sum() > {n}", "on a type": "isinstance(x, Kind{n})"}.items()
+}
+BRANCHES |= {
+    f"{keyword}, {name}, {place}": branches(keyword, body, place, first=[first])
+    for keyword in ("if", "elif")
+    for name, (first, body) in SHARED.items()
+    for place in PLACES
 }
 NESTED = {
     "Variable(...)": nested("Variable({})"),

@@ -12,10 +12,13 @@ def origins(node: ast.expr, context: Context, depth: int = 5) -> list[ast.expr]:
 
     Whatever cannot be followed stands for itself.
     """
-    steps = _one_step(node, context) if depth else None
-    if not steps:
-        return [node]
-    return [each for step in steps for each in origins(step, context, depth - 1) if literal(each) is not None]
+    found = [node]
+    for _ in range(depth):
+        steps = [step for each in found for step in _one_step(each, context) or [each]]
+        if steps == found:
+            break
+        found = [each for each in dict.fromkeys(steps) if literal(each) is not None]
+    return found
 
 
 def _one_step(node: ast.expr, context: Context) -> list[ast.expr]:

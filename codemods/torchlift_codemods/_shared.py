@@ -20,6 +20,8 @@ from torchlift.api import (
     root_of,
 )
 
+#: A value that hundreds of branches read is not followed from each of them, where a fix can do without that.
+MAX_READERS = 100
 _UNPROVEN = "rests on what this project's calls pass, which other callers need not"
 
 

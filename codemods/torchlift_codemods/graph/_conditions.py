@@ -15,6 +15,8 @@ _ORDERINGS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _IS_NONZERO = "$x != 0"
 _TORCH_DRAW = code("torch.rand(())")
 _RANDOM = ("random.random", "numpy.random.rand", "numpy.random.random", "numpy.random.uniform")
+#: Inference gives up on a name with more values than this.
+_MAX_BINDINGS = 64
 
 
 def may_read_tensor(node: ast.expr | None, context: Context, depth: int = 3) -> bool:
@@ -22,7 +24,10 @@ def may_read_tensor(node: ast.expr | None, context: Context, depth: int = 3) -> 
     inner: list[ast.expr] = []
     match node:
         case ast.Name() if depth and not context.resolve(node):
-            declared = (getattr(each, "annotation", None) for each in context.bindings(node))
+            bindings = context.bindings(node)
+            if len(bindings) > _MAX_BINDINGS:
+                return False
+            declared = (getattr(each, "annotation", None) for each in bindings)
             if any(last_name(each) == "Tensor" for each in declared if each):
                 return True
             return any(may_read_tensor(each, context, depth - 1) for each in context.definitions(node)[-2:])

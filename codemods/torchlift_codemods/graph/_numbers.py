@@ -70,8 +70,8 @@ def _next(node: ast.AST, context: Context, adapted: Adapted) -> list[ast.AST]:
     """The expressions that are numbers because this one is."""
     above = parent(node)
     if isinstance(getattr(node, "ctx", None), ast.Store):
-        readers = context.readers(node) if isinstance(node, ast.Name) and context.is_local(node) else None
-        if readers is None or len(readers) > _MAX_READERS:
+        readers = context.readers(node, _MAX_READERS) if isinstance(node, ast.Name) and context.is_local(node) else None
+        if readers is None:
             raise Needed
         if any(function_of(each) is not function_of(node) for each in readers):
             raise Needed

@@ -1,4 +1,5 @@
 import ast
+from collections.abc import Iterable
 
 from torchlift.api import (
     Change,
@@ -16,7 +17,7 @@ from torchlift.api import (
     replace,
     rule,
 )
-from torchlift_codemods._shared import receiver
+from torchlift_codemods._shared import MAX_READERS, receiver
 from torchlift_codemods.graph._conditions import is_backed
 from torchlift_codemods.graph._syntax import builtin, graph_fix, is_scripted
 
@@ -58,7 +59,7 @@ def graph_numpy_scalar(call: ast.Call, context: Context) -> Finding | None:
         return _distinct_axes(call, context)
     taker, given = call_taking(call), call.args[0]
     whole = taker[0] if taker and builtin(taker[0], context) == "int" else None
-    if not (name == "finfo" or whole or _steers(call, context)) or not context.may_be_compiled(call):
+    if not (name == "finfo" or whole or _steers([call], context)) or not context.may_be_compiled(call):
         return None
     message = f"`np.{name}` is traced as a tensor, which breaks the graph where a plain number is needed"
     if name == "finfo":
@@ -112,17 +113,20 @@ def _is_looped_over(node: ast.AST, context: Context) -> bool:
     return isinstance(above, ast.For | ast.comprehension) and above.iter is node
 
 
-def _steers(node: ast.expr, context: Context, depth: int = 3) -> bool:
-    """Whether the number goes on to a test, a count or a size."""
-    while isinstance(above := parent(node), ast.BinOp | ast.UnaryOp):
-        node = above
-    taker = call_taking(above if isinstance(above, ast.Tuple | ast.List) else node)
-    if isinstance(above, ast.Compare):
-        return isinstance(parent(above), ast.If | ast.While | ast.IfExp | ast.BoolOp)
-    if taker is not None:
-        return last_name(taker[0].func) in ("int", "range", "view", "reshape", "zeros", "ones", "expand")
-    readers = [each for each in context.readers(node) or () if each is not node] if depth else []
-    return any(_steers(reader, context, depth - 1) for reader in readers)
+def _steers(numbers: Iterable[ast.expr], context: Context, depth: int = 3) -> bool:
+    """Whether one of the numbers goes on to a test, a count or a size."""
+    later: set[ast.expr] = set()
+    for node in numbers:
+        while isinstance(above := parent(node), ast.BinOp | ast.UnaryOp):
+            node = above
+        if isinstance(above, ast.Compare) and isinstance(parent(above), ast.If | ast.While | ast.IfExp | ast.BoolOp):
+            return True
+        taker = call_taking(above if isinstance(above, ast.Tuple | ast.List) else node)
+        if taker and last_name(taker[0].func) in ("int", "range", "view", "reshape", "zeros", "ones", "expand"):
+            return True
+        if depth and not taker:
+            later.update(each for each in context.readers(node, MAX_READERS) or () if each is not node)
+    return bool(later) and _steers(later, context, depth - 1)
 
 
 def _gets_away(node: ast.expr, context: Context) -> bool:

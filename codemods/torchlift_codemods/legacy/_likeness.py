@@ -20,7 +20,7 @@ from torchlift.api import (
     statement_of,
     vocabulary,
 )
-from torchlift_codemods._shared import is_sure, receiver
+from torchlift_codemods._shared import MAX_READERS, is_sure, receiver
 from torchlift_codemods.legacy._chain import Chain
 
 _LINEAR = vocabulary.words("add sub mul div addcmul neg")
@@ -93,18 +93,15 @@ class Likeness:
 
     def _readers(self, node: ast.AST) -> list[ast.AST] | None:
         """The target of `+=` is a read itself, and the whole statement stands for what it stores."""
-        if isinstance(node, ast.AugAssign):
-            readers = self.context.readers(node.target)
-        else:
-            readers = (
-                [node] if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) else self.context.readers(node)
-            )
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            return [node]
+        readers = self.context.readers(node.target if isinstance(node, ast.AugAssign) else node, MAX_READERS)
         return None if readers is None else [*readers]
 
     def _find_ends(self) -> Iterator[tuple[_End, _Path]]:
         pending = [_Path(self.made)]
         for path in pending:
-            readers = self._readers(path.node)
+            readers = self._readers(path.node) if len(pending) <= MAX_READERS else None
             if readers is None:
                 yield _End.OTHER, path
             elif readers != [path.node]:

@@ -18,7 +18,7 @@ from torchlift.api import (
     parent,
     vocabulary,
 )
-from torchlift_codemods._shared import operands
+from torchlift_codemods._shared import MAX_READERS, operands
 
 NAMES = vocabulary.words("sum mean prod std var norm max min median mode kthvalue")
 _PAIRS = vocabulary.PICKING_REDUCTIONS | {"kthvalue"}
@@ -124,10 +124,10 @@ def final_uses(node: ast.expr, context: Context, depth: int = _MAX_DEPTH) -> lis
     """What takes the result, or a value of the same shape that is computed from it."""
     above = parent(node)
     if isinstance(above, ast.Assign) and isinstance(above.targets[0], ast.Tuple):
-        found = [context.readers(each) for each in above.targets[0].elts]
+        found = [context.readers(each, MAX_READERS) for each in above.targets[0].elts]
         readers = None if None in found else [reader for each in found for reader in each or ()]
     else:
-        readers = context.readers(node)
+        readers = context.readers(node, MAX_READERS)
     if readers is None or not depth:
         return [node]
     if readers != [node]:

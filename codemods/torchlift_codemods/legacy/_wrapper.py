@@ -27,7 +27,7 @@ from torchlift.api import (
     statement_of,
     vocabulary,
 )
-from torchlift_codemods._shared import all_arguments, is_constant
+from torchlift_codemods._shared import MAX_READERS, all_arguments, is_constant
 from torchlift_codemods.legacy._data import is_graph_harmless
 from torchlift_codemods.legacy._versions import bumps_version, is_returned, onward_uses, unwritten
 
@@ -123,7 +123,10 @@ def is_undisturbed(uses: list[Use], context: Context) -> bool:
 
 
 def _stays_as_it_is(call: ast.Call, data: ast.expr, context: Context) -> bool:
-    others = [use for read in context.mentions(data) for use in context.uses(read)]
+    reads = context.mentions(data)
+    if len(reads) > MAX_READERS:
+        return False
+    others = [use for read in reads for use in context.uses(read)]
     return is_undisturbed([*onward_uses(call, context), *others], context)
 
 

@@ -54,7 +54,7 @@ def is_built_as_mask(node: ast.expr | None, context: Context, depth: int = 4) ->
     return is_test or isinstance(node, ast.Compare)
 
 
-def final_readers(node: ast.expr, context: Context, depth: int = 4) -> list[ast.expr] | None:
+def final_readers(node: ast.expr, context: Context, limit: int | None = None, depth: int = 4) -> list[ast.expr] | None:
     """The expressions that stand for this mask where something is done with it. None if it cannot be followed."""
     while True:
         called = method_call(node)
@@ -64,10 +64,10 @@ def final_readers(node: ast.expr, context: Context, depth: int = 4) -> list[ast.
         if isinstance(getattr(outer, "ctx", None), ast.Store):
             return [outer]
         node = outer
-    readers = context.readers(node)
+    readers = context.readers(node, limit)
     if readers == [node] or readers is None or not depth:
         return readers if depth else None
-    found = [final_readers(reader, context, depth - 1) for reader in readers]
+    found = [final_readers(reader, context, limit, depth - 1) for reader in readers]
     return None if None in found else [each for group in found for each in group or ()]
 
 

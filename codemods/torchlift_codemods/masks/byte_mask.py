@@ -21,7 +21,7 @@ from torchlift.api import (
     vocabulary,
 )
 from torchlift_codemods._drift import Restoration
-from torchlift_codemods._shared import fix_by_evidence, is_sure, receiver
+from torchlift_codemods._shared import MAX_READERS, fix_by_evidence, is_sure, receiver
 from torchlift_codemods.graph._sharing import may_be_written
 from torchlift_codemods.masks._uses import (
     STRICT_TAKERS,
@@ -168,7 +168,7 @@ def _at_source(node: ast.expr, context: Context) -> list[Change] | None:
 
 def _through_name(name: ast.Name, context: Context) -> list[Change] | None:
     made = context.definition(name)
-    readers = final_readers(made, context) if made is not None and context.is_local(name) else None
+    readers = final_readers(made, context, MAX_READERS) if made is not None and context.is_local(name) else None
     if made is None or readers is None:
         return None
     changes = []

@@ -17,9 +17,15 @@ from torchlift.api import (
 )
 from torchlift_codemods._drift import Restoration, seen_here_or_at_twin
 from torchlift_codemods._flow import carriers
-from torchlift_codemods._shared import fix_by_evidence, is_sure, receiver
+from torchlift_codemods._shared import MAX_READERS, fix_by_evidence, is_sure, receiver
 from torchlift_codemods.masks._counting import users_of
-from torchlift_codemods.masks._uses import STRICT_TAKERS, final_readers, inverted, is_built_as_mask, mask_taker
+from torchlift_codemods.masks._uses import (
+    STRICT_TAKERS,
+    final_readers,
+    inverted,
+    is_built_as_mask,
+    mask_taker,
+)
 
 _MESSAGE = "subtraction raises on boolean masks"
 
@@ -93,7 +99,7 @@ def _inferred(node: ast.BinOp, context: Context) -> Finding | None:
         return None
     value = context.value(node.right)
     if mask is not None and not is_boolean_tensor(mask, node, context):
-        readers = final_readers(node, context) if value.dtype is None else None
+        readers = final_readers(node, context, MAX_READERS) if value.dtype is None else None
         if not readers or not all(_is_strictly_a_mask(each, context) for each in readers):
             return None
         # Whatever the dtype, this raises today: in the subtraction if boolean, in the call if not.

@@ -168,17 +168,22 @@ class Context:
         """The bindings that a name would have if it were read in this node's place."""
         return list(flow.bindings_at(name, place))
 
-    def readers(self, node: ast.AST) -> list[ast.expr] | None:
+    def readers(self, node: ast.AST, limit: int | None = None) -> list[ast.expr] | None:
         """Where the value is read: the node itself, or the reads of the names it is assigned to.
 
-        For a binding, its reads. None if the value is assigned to anything but a name.
+        For a binding, its reads. None if the value is assigned to anything but a name, or to one with more than `limit`
+        reads, which is told without going through them all.
         """
-        if not isinstance(node, ast.expr) or isinstance(getattr(node, "ctx", None), ast.Store):
-            return [*flow.loads_of(node)] if isinstance(node, ast.Name | ast.arg) else None
-        targets = flow.assigned_targets(node)
-        if not all(isinstance(target, ast.Name) for target in targets):
+        targets: list[ast.AST] = [node]
+        if isinstance(node, ast.expr) and not isinstance(getattr(node, "ctx", None), ast.Store):
+            targets = [*flow.assigned_targets(node)]
+            if not targets:
+                return [node]
+        if not all(isinstance(target, ast.Name | ast.arg) for target in targets):
             return None
-        return [load for target in targets for load in flow.loads_of(target)] if targets else [node]
+        if limit is not None and any(flow.few_loads_of(target, limit) is None for target in targets):
+            return None
+        return [load for target in targets for load in flow.loads_of(target)]
 
     def uses(self, node: ast.expr) -> list[Use]:
         """What happens to this tensor from here on, through names, views and the project's functions."""
@@ -193,7 +198,7 @@ class Context:
     def mentions(self, node: ast.expr) -> list[ast.expr]:
         """All the reads of the same variable, or of the same attribute in its class or file."""
         if isinstance(node, ast.Name):
-            return list(dict.fromkeys(load for each in flow.bindings_of(node) for load in flow.loads_of(each)))
+            return [*flow.loads_beside(node)]
         if not isinstance(node, ast.Attribute):
             return []
         owner = self_class(node.value)

@@ -11,7 +11,7 @@ from torchlift.analysis.libraries.operators import OPERATORS, ROWS
 from torchlift.analysis.project.classes import self_class
 from torchlift.analysis.project.names import Names
 from torchlift.analysis.syntax.facts import tested_name
-from torchlift.analysis.syntax.flow import assigned_targets, loads_of
+from torchlift.analysis.syntax.flow import assigned_targets, few_loads_of
 from torchlift.analysis.syntax.tree import (
     ancestors,
     call_taking,
@@ -131,14 +131,31 @@ def narrowed(value: Value, found: Hint) -> Value:
     )
 
 
-def is_backpropagated(node: ast.AST, depth: int = 3) -> bool:
-    """Whether `backward()` is called on this value, or on a sum that it is part of: either takes one element."""
+def is_backpropagated(reads: Iterable[ast.AST], depth: int = 3) -> bool:
+    """Whether `backward()` is called on one of these values, or on a sum that it is part of: either takes one element.
+
+    The reads go through names together, since those of `loss = loss + term` in many branches all lead to each other.
+    """
+    sums = dict.fromkeys(map(_whole_sum, reads))
+    if any(map(_starts_plain_backward, sums)):
+        return True
+    names = [target for each in sums for target in assigned_targets(each) if isinstance(target, ast.Name)]
+    if not names or not depth:
+        return False
+    return is_backpropagated({load for name in names for load in few_loads_of(name) or ()}, depth - 1)
+
+
+def _whole_sum(node: ast.AST) -> ast.AST:
     while isinstance(above := parent(node), ast.BinOp | ast.UnaryOp) and not isinstance(above.op, ast.MatMult):
         node = above
-    if called := method_call(node):
-        return called[0] == "backward" and not called[1].args and all(k.arg != "gradient" for k in called[1].keywords)
-    later = [load for target in assigned_targets(node) if isinstance(target, ast.Name) for load in loads_of(target)]
-    return depth > 0 and any(is_backpropagated(load, depth - 1) for load in later)
+    return node
+
+
+def _starts_plain_backward(node: ast.AST) -> bool:
+    called = method_call(node)
+    if called is None or called[0] != "backward":
+        return False
+    return not called[1].args and all(each.arg != "gradient" for each in called[1].keywords)
 
 
 def _may_be_of_another_library(names: Names, method: str, call: ast.Call) -> bool:

@@ -275,6 +275,4 @@ def _is_loss(value: Value, binding: ast.AST) -> bool:
     """Whether only a later `backward()` shows that this is a scalar."""
     if value.rank is not None or not value.grad or not (value.probably(Kind.TENSOR) or value.kinds is Kind.UNKNOWN):
         return False
-    return "backward" in module_of(binding).attributes and any(
-        map(evidence.is_backpropagated, few_loads_of(binding) or ())
-    )
+    return "backward" in module_of(binding).attributes and evidence.is_backpropagated(few_loads_of(binding) or ())

@@ -174,8 +174,12 @@ class Influence:
 
     def _meets_array(self, node: ast.AST, operation: ast.BinOp | ast.Compare) -> bool:
         """NumPy then takes the operation over, and refuses a tensor that has a graph."""
-        others = (each for each in ast.iter_child_nodes(operation) if isinstance(each, ast.expr) and each is not node)
-        return any(self.evaluator.value(each).may_be(Kind.ARRAY | Kind.UNKNOWN) for each in others)
+        if isinstance(operation, ast.BinOp):
+            return self._may_be_array(operation.right if operation.left is node else operation.left)
+        return any(self._may_be_array(each) for each in (operation.left, *operation.comparators) if each is not node)
+
+    def _may_be_array(self, node: ast.expr) -> bool:
+        return self.evaluator.value(node).may_be(Kind.ARRAY | Kind.UNKNOWN)
 
     def _is_exported(self, target: ast.Name) -> bool:
         if function_of(target) is not None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 
 from torchlift.analysis.infer.annotations import annotated, instance_of
 from torchlift.analysis.infer.call_graph import Callers, CallGraph
 from torchlift.analysis.infer.evaluator import Evaluator
 from torchlift.analysis.project.arguments import bind
 from torchlift.analysis.project.classes import decorator_names, receiver_of
-from torchlift.analysis.syntax.flow import assigned_targets, loads_of
+from torchlift.analysis.syntax.flow import assigned_targets, few_loads_of, loads_of
 from torchlift.analysis.syntax.scopes import default_of
 from torchlift.analysis.syntax.tree import FUNCTIONS, Function, call_taking, parent
 from torchlift.analysis.values import MODULE, OBJECT, UNKNOWN, Certainty, Kind, Value, join, sequence
@@ -91,17 +92,25 @@ def _takes_tensors(evaluator: Evaluator, function: Function, parameter: ast.arg)
 def _may_be_for_numpy(evaluator: Evaluator, function: Function, parameter: ast.arg) -> bool:
     """What goes to NumPy is as often a number, a list or an array, unless it is the first input of a `forward`."""
     is_input = function.name == "forward" and parameter in [*function.args.posonlyargs, *function.args.args][:2]
-    return not is_input and any(_reaches_numpy(evaluator, load) for load in loads_of(parameter))
+    return not is_input and _reaches_numpy(evaluator, loads_of(parameter))
 
 
-def _reaches_numpy(evaluator: Evaluator, node: ast.AST, depth: int = 3) -> bool:
-    """As it is, or through arithmetic, indexing and variables."""
-    while isinstance(above := parent(node), ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript):
-        node = above
-    if taker := call_taking(node):
-        return (evaluator.names.resolve(taker[0].func) or "").startswith("numpy.")
-    later = (load for target in assigned_targets(node) if isinstance(target, ast.Name) for load in loads_of(target))
-    return depth > 0 and any(_reaches_numpy(evaluator, load, depth - 1) for load in later)
+def _reaches_numpy(evaluator: Evaluator, reads: Iterable[ast.AST], depth: int = 3) -> bool:
+    """Whether one of them does: as it is, or through arithmetic, indexing and variables."""
+    later: set[ast.Name] = set()
+    for node in reads:
+        while isinstance(above := parent(node), ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript):
+            node = above
+        taker = call_taking(node)
+        if taker and (evaluator.names.resolve(taker[0].func) or "").startswith("numpy."):
+            return True
+        for target in assigned_targets(node) if depth else ():
+            if isinstance(target, ast.Name):
+                loads = few_loads_of(target)
+                if loads is None:
+                    return True  # too many to follow, so one may
+                later.update(loads)
+    return bool(later) and _reaches_numpy(evaluator, later, depth - 1)
 
 
 def _is_used_as_container(load: ast.Name) -> bool:

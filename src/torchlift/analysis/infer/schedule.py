@@ -16,6 +16,7 @@ from torchlift.analysis.infer.influence import Fate, Influence, viewed
 from torchlift.analysis.libraries import vocabulary
 from torchlift.analysis.libraries.torch_names import BACKWARD_CALLS
 from torchlift.analysis.project.classes import self_class
+from torchlift.analysis.syntax.crowds import MAX_BINDINGS
 from torchlift.analysis.syntax.flow import assigned_value, bindings_at, bindings_of, dominates
 from torchlift.analysis.syntax.scopes import exits_of, owner_of
 from torchlift.analysis.syntax.tree import (
@@ -184,7 +185,8 @@ class Schedule:
         body.method_calls = [call for call in body.method_calls if self._finishes_kept_graph(call)]
 
     def _may_ever_wait(self, name: ast.Name) -> bool:
-        may_hold = any(self._gives_graph(binding, name) for binding in bindings_of(name))
+        bindings = bindings_of(name)
+        may_hold = len(bindings) > MAX_BINDINGS or any(self._gives_graph(binding, name) for binding in bindings)
         return may_hold and self._reaches(name, Fate.BACKPROPAGATED, Fate.RETURNED)
 
     def _reaches(self, node: ast.AST, *fates: Fate) -> bool:
@@ -199,6 +201,8 @@ class Schedule:
 
     def _holds_graph(self, name: ast.Name, statement: ast.stmt, there: Sequence[ast.AST]) -> bool:
         """Whether the name, read later, gives a graph that existed at the statement. `there` are its bindings then."""
+        if len(bindings_of(name)) > MAX_BINDINGS:
+            return self._may_carry(name)
         for binding in (each for each in bindings_of(name) if each in there):
             is_kept = isinstance(binding, ast.arg) or not _is_renewed(binding, statement, name)
             if is_kept and self._gives_graph(binding, name):
@@ -206,7 +210,7 @@ class Schedule:
         return False
 
     def _gives_graph(self, binding: ast.AST, name: ast.Name) -> bool:
-        return is_backpropagated(name) if isinstance(binding, ast.arg) else self._is_graph_binding(binding, name)
+        return is_backpropagated([name]) if isinstance(binding, ast.arg) else self._is_graph_binding(binding, name)
 
     def _is_graph_binding(self, binding: ast.AST, name: ast.Name, depth: int = _MAX_CALL_DEPTH) -> bool:
         assignment = statement_of(binding) if isinstance(binding, ast.Name) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 #: A name that may hold more values than this tells nothing, and following each for each use takes quadratic time.
@@ -46,8 +47,7 @@ class Crowd(Sequence[ast.AST]):
         return number is not None and bool(self.bits >> number & 1)
 
     def __iter__(self) -> Iterator[ast.AST]:
-        digits = reversed(f"{self.bits:b}")
-        return (binding for binding, digit in zip(self.numbering.bindings, digits, strict=False) if digit == "1")
+        return compress(self.numbering.bindings, map("1".__eq__, reversed(f"{self.bits:b}")))
 
     def __getitem__(self, index: Any) -> Any:
         return list(self)[index]

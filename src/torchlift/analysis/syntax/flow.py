@@ -78,6 +78,17 @@ def few_loads_of(binding: ast.AST, limit: int = _MAX_LOADS) -> list[ast.Name] | 
     return None if room < 0 or any(islice(crowded, room, None)) else loads_of(binding)
 
 
+def loads_beside(name: ast.Name) -> list[ast.Name]:
+    """The reads that one of this name's bindings reaches."""
+    bindings = bindings_of(name)
+    if len(bindings) <= MAX_BINDINGS:
+        return list(dict.fromkeys(load for each in bindings for load in loads_of(each)))
+    readers = _readers_of(bindings[0])
+    listed = {load for each in bindings for load in readers.by_binding.get(each, ())}
+    crowded = (load for load in readers.crowded if any(each in bindings for each in bindings_of(load)))
+    return sorted([*listed, *crowded], key=position)
+
+
 def sole_loads_of(binding: ast.AST) -> list[ast.Name]:
     """Those that no other binding can reach."""
     return [load for load in _readers_of(binding).by_binding.get(binding, ()) if len(bindings_of(load)) == 1]
