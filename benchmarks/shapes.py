@@ -22,7 +22,7 @@ BODIES = {
 SHARED = {
     "one mask": ("mask = (x > 0).byte()", "x[mask].fill_({n})"),
     "one mask, inverted": ("mask = (x > 0).byte()", "mask = 1 - mask\nx = x.masked_fill(mask, {n})"),
-    "one loss": ("loss = model(x)", "loss = loss + criterion(x, {n})"),
+    "one loss": ("loss = model(x)", "loss = loss + criterion(x, {n})\nprint(loss.data[0])"),
     "one number": ("rate = np.sqrt(2)", "rate = rate * np.exp({n})"),
     "one noise": ("noise = x", "noise = noise + Variable(torch.FloatTensor(x.size()).normal_()) * {n}"),
     "one total": ("total = 0", "total += x.sum().data[0] * {n}"),

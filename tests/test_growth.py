@@ -9,7 +9,7 @@ from helpers import IMPORTS, ROOT, SAFE, probed, project_of, rewrite_text
 from shapes import BRANCHES, NESTED
 from torchlift.analysis.syntax import size
 from torchlift.analysis.syntax.crowds import MAX_BINDINGS
-from torchlift.analysis.syntax.flow import bindings_of, few_loads_of, loads_of
+from torchlift.analysis.syntax.flow import bindings_of, few_loads_of, loads_beside, loads_of
 from torchlift.analysis.syntax.tree import ancestors, contains, walk
 from torchlift.errors import FileError
 from torchlift.rewrite.nesting import MAX_NESTED_FINDINGS
@@ -31,6 +31,12 @@ def calls(text):
         ("if, writes, function", 15),
         ("elif, returns, forward", 25),
         ("elif, aliases, top level", 25),
+        ("if, one mask, forward", 110),
+        ("if, one mask, inverted, loop", 110),
+        ("if, one loss, loop", 110),
+        ("if, one number, loop", 110),
+        ("if, one noise, loop", 110),
+        ("elif, Python 2, function", 80),
         ("Variable(...)", 45),
     ],
 )
@@ -40,6 +46,12 @@ def test_four_times_the_input_takes_about_four_times_the_calls(shape, count):
     assert calls(text(4 * count)) < 4.4 * calls(text(count))
 
 
+def test_a_mask_with_too_many_readers_is_converted_where_it_is_used():
+    few, many = (rewrite_text(BRANCHES["if, one mask, function"](count), SAFE).text for count in (3, 110))
+    assert "mask = x > 0\n" in few.replace("(x > 0)", "x > 0") and ".bool()" not in few
+    assert "mask = (x > 0).byte()\n" in many and many.count("mask.bool()") == 110
+
+
 def test_a_crowd_holds_just_the_bindings_that_reach():
     lines = ["x = 'replaced'", "x = 0", *(f"if k == {n}:\n    x = {n}" for n in range(MANY)), "x", "x = 'later'", "x"]
     module = project_of({"a.py": "\n".join(lines)}).load(ROOT / "a.py")
@@ -47,6 +59,7 @@ def test_a_crowd_holds_just_the_bindings_that_reach():
     assert set(bindings_of(read)) == set(stores) and len(bindings_of(read)) == MANY + 1
     assert [loads_of(each) for each in (replaced, stores[0], stores[-1], later)] == [[], [read], [read], [last]]
     assert few_loads_of(stores[0], 1) == [read] and few_loads_of(stores[0], 0) is None
+    assert loads_beside(read) == [read] and loads_beside(last) == [last]
 
 
 @pytest.mark.parametrize(("reads", "rank", "grad"), [(3, 2, False), (200, None, True)])

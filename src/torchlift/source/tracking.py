@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from functools import lru_cache
 
 from torchlift.source.lines import Lines, split_lines
+from torchlift.source.matching import Matcher
 
 _TOKEN = re.compile(r"\w+|\S")
 
@@ -16,7 +17,11 @@ def follow(offset: int, old: str, new: str) -> int | None:
     """Where this character of `old` is in `new`. None if its token is gone."""
     if old == new:
         return offset
-    return next((offset - start + moved for start, end, moved in _kept(old, new) if start <= offset < end), None)
+    kept = _kept(old, new)
+    if not (count := bisect_right(kept, offset, key=lambda stretch: stretch[0])):
+        return None
+    start, end, moved = kept[count - 1]
+    return offset - start + moved if offset < end else None
 
 
 def follow_line(line: int, old: str, new: str) -> set[int]:
@@ -47,12 +52,12 @@ def _lines(text: str) -> Lines:
 
 @lru_cache(maxsize=64)
 def _kept(old: str, new: str) -> list[tuple[int, int, int]]:
-    """The start and end of each stretch that both have, and its start in `new`."""
+    """The start and end of each stretch that both have, and its start in `new`; in order."""
     before, after = [*Lines(old).starts, len(old)], [*Lines(new).starts, len(new)]
     kept = []
     # Without their indentation, or a file that was indented anew would be compared token by token.
     was, now = ([line.lstrip(" \t") for line in split_lines(text)] for text in (old, new))
-    for tag, i, i_end, j, j_end in SequenceMatcher(None, was, now, False).get_opcodes():
+    for tag, i, i_end, j, j_end in Matcher(was, now).get_opcodes():
         if tag == "equal" and old[before[i] : before[i_end]] == new[after[j] : after[j_end]]:
             kept.append((before[i], before[i_end], after[j]))
         elif tag == "equal":
@@ -66,7 +71,7 @@ def _kept(old: str, new: str) -> list[tuple[int, int, int]]:
 
 
 def _kept_tokens(old: list[re.Match[str]], new: list[re.Match[str]]) -> Iterator[tuple[int, int, int]]:
-    matcher = SequenceMatcher(None, [each[0] for each in old], [each[0] for each in new], False)
+    matcher = Matcher([each[0] for each in old], [each[0] for each in new])
     for i, j, size in matcher.get_matching_blocks():
         for was, now in zip(old[i : i + size], new[j : j + size], strict=True):
             yield was.start(), was.end(), now.start()

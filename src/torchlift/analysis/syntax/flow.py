@@ -74,8 +74,7 @@ def few_loads_of(binding: ast.AST, limit: int = _MAX_LOADS) -> list[ast.Name] | 
     """As `loads_of`, but None where they are more than the limit. It tells so without going through them all."""
     readers = _readers_of(binding)
     room = limit - len(readers.by_binding.get(binding, ()))
-    crowded = (load for load in reversed(readers.crowded) if binding in bindings_of(load))
-    return None if room < 0 or any(islice(crowded, room, None)) else loads_of(binding)
+    return None if room < 0 or (readers.crowded and readers.has_more_crowded(binding, room)) else loads_of(binding)
 
 
 def loads_beside(name: ast.Name) -> list[ast.Name]:
@@ -101,6 +100,7 @@ class _Readers:
         self.by_binding: dict[ast.AST, list[ast.Name]] = defaultdict(list)
         #: The reads that too many bindings reach to be listed under each.
         self.crowded: list[ast.Name] = []
+        self._has_more: dict[tuple[ast.AST, int], bool] = {}
         if owner is None:
             return
         part = part_of(owner.node)
@@ -113,6 +113,12 @@ class _Readers:
                 else:
                     for binding in bindings:
                         self.by_binding[binding].append(load)
+
+    def has_more_crowded(self, binding: ast.AST, count: int) -> bool:
+        if (binding, count) not in self._has_more:
+            reached = (load for load in reversed(self.crowded) if binding in bindings_of(load))
+            self._has_more[binding, count] = any(islice(reached, count, None))
+        return self._has_more[binding, count]
 
 
 def _readers_of(binding: ast.AST) -> _Readers:

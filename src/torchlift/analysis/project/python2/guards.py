@@ -10,8 +10,10 @@ from torchlift.analysis.syntax.tree import (
     ancestors,
     block_of,
     contains,
+    frames,
     last_name,
     module_of,
+    remembered,
     statement_of,
     walk,
 )
@@ -26,18 +28,25 @@ _MISSING = frozenset({"NameError", "ImportError", "ModuleNotFoundError"})
 
 def is_guarded(node: ast.AST) -> bool:
     """Whether a test of the version, or an attempt with a fallback, decides if the node runs."""
-    for above in (node, *ancestors(node)):
-        if isinstance(above, ast.If | ast.IfExp) and _tests_version(above.test):
-            return True
-        if isinstance(above, ast.BoolOp) and _tests_version(above.values[0]):
-            return True
+    for above in (node, *frames(node)):
         if isinstance(above, FUNCTIONS) and above.name in ("__long__", "__unicode__"):  # Python 3 calls neither
             return True
         if isinstance(above, ast.Try) and _is_probe(above, node):
             return True
-        if isinstance(above, ast.stmt) and not isinstance(above, FUNCTIONS) and _follows_exit(above):
-            return True
-    return False
+    return _may_test_version(module_of(node).tree) and any(map(_depends_on_version, (node, *ancestors(node))))
+
+
+@remembered
+def _may_test_version(tree: ast.Module) -> bool:
+    return re.search(_VERSION_TEST, module_of(tree).text) is not None
+
+
+def _depends_on_version(node: ast.AST) -> bool:
+    if isinstance(node, ast.If | ast.IfExp) and _tests_version(node.test):
+        return True
+    if isinstance(node, ast.BoolOp):
+        return _tests_version(node.values[0])
+    return isinstance(node, ast.stmt) and not isinstance(node, FUNCTIONS) and _follows_exit(node)
 
 
 def knows_both(text: str) -> bool:
