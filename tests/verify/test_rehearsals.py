@@ -71,6 +71,12 @@ layer = nn.Conv2d(5, 1, 1)
 for batch in torch.utils.data.DataLoader(Pictures("data"), batch_size=2):
     layer(Variable(batch["left"])).mean().backward()
 """
+SAMPLES = """\
+from absent_vision import Faces
+images, labels = next(iter(torch.utils.data.DataLoader(Faces("data"), batch_size=6)))
+for row in range(6):
+    print(Variable(images[row]).mean())
+"""
 BROKEN_LATER = """\
 def place(word):
     return Variable(torch.tensor(words.index(word)))
@@ -94,6 +100,7 @@ RIGHT = {
     "behind_a_flag": edit(SCRIPT, ".data.clamp_(-0.01, 0.01)", ".detach().clamp_(-0.01, 0.01)"),
     "loop": edit(LOOP, "Variable(x)", "x.detach()"),
     "own_data": edit(OWN_DATA, 'Variable(batch["left"])', 'batch["left"]'),
+    "each_row_of_a_batch": edit(SAMPLES, "Variable(images[row])", "images[row]"),
     "before_an_error": edit(BROKEN_LATER, "Variable(torch.tensor(", "(torch.tensor("),
     "top_level": edit(TOP_LEVEL, "Variable(lengths)", "lengths"),
 }

@@ -84,7 +84,8 @@ def _other_items(take: Take, batch: Batch, message: str) -> Iterator[Batch]:
         shape = (rows, first.shape[1] + int(channels.group(1)) - int(channels.group(2)), *first.shape[2:])
         if shape[1] > 0:
             yield _with_items(batch, [replace(each, shape=shape) if each == first else each for each in batch.items])
-    if full != rows and full in numbers:
+    lacks_rows = f"is out of bounds for dimension 0 with size {rows}" in message
+    if full != rows and (full in numbers or lacks_rows):
         yield _with_items(batch, [replace(each, shape=(full, *each.shape[1:])) for each in batch.items])
     if re.search("between 0 and 1", message):
         yield _with_items(batch, [replace(each, values=Values.UNIT) for each in batch.items])
