@@ -11,7 +11,8 @@ from torchlift.analysis.infer.evidence import refine
 from torchlift.analysis.infer.settings import setting_value
 from torchlift.analysis.infer.usage import Role, Usage, is_loaded
 from torchlift.analysis.libraries import nn_names
-from torchlift.analysis.project.classes import decorator_names, foreign_stores
+from torchlift.analysis.project.classes import decorator_names, foreign_mentions, foreign_stores
+from torchlift.analysis.project.setting_words import write_to
 from torchlift.analysis.syntax.scopes import scope_for
 from torchlift.analysis.syntax.tree import FUNCTIONS, last_name, literal, module_of, parent
 from torchlift.analysis.values import (
@@ -112,7 +113,7 @@ def _member(evaluator: Evaluator, usage: Usage, owner: ast.ClassDef, name: str) 
         return value
     # Modules are moved and cast as a whole, and an attribute is open to every method.
     written = [use for use in usage.uses(*loads) if use.role is not Role.ESCAPE]
-    grad = value.grad or usage.may_add_gradient(written)
+    grad = value.grad or usage.may_add_gradient(written) or _may_get_graph_outside(evaluator, usage, owner, name)
     rank = None if any(use.role is Role.ALTER for use in written) else value.rank
     return value.but(host=False, dtype="floating" if value.is_floating else value.dtype, grad=grad, rank=rank)
 
@@ -128,7 +129,29 @@ def _outside_stores(evaluator: Evaluator, owner: ast.ClassDef, name: str) -> lis
     project, own = evaluator.names.project, module_of(owner)
     if not evaluator.looks_around(own):
         return []
-    modules, _ = project.search([f".{name} = "], own, project.sources.dependents(own.path))
+    modules, _ = project.search([write_to(name)], own, project.sources.dependents(own.path))
     stores = [each for module in modules for each in foreign_stores(module, name)]
-    receivers = [(each, evaluator.value(each.value)) for each in stores]
-    return [each for each, receiver in receivers if receiver.source is owner or receiver.kinds is Kind.UNKNOWN]
+    return [each for each in stores if _may_be_instance(evaluator, each.value, owner)]
+
+
+def _may_get_graph_outside(evaluator: Evaluator, usage: Usage, owner: ast.ClassDef, name: str) -> bool:
+    """By an assignment or a write in place, also in a file that is only handed the object."""
+    project, own = evaluator.names.project, module_of(owner)
+    if not evaluator.looks_around(own):
+        return True
+    modules, is_complete = project.search([write_to(name)], own, project.sources.neighbourhood(own.path))
+    mentions = (each for module in modules for each in foreign_mentions(module, name))
+    for mention in (each for each in mentions if _may_be_instance(evaluator, each.value, owner)):
+        if isinstance(mention.ctx, ast.Store) and evaluator.stored(mention).grad:
+            return True
+        if is_loaded(mention) and usage.may_add_gradient([u for u in usage.uses(mention) if u.role is not Role.ESCAPE]):
+            return True
+    return not is_complete
+
+
+def _may_be_instance(evaluator: Evaluator, node: ast.expr, owner: ast.ClassDef) -> bool:
+    """Of the class, a base or an heir. Where values of several classes meet, none is known."""
+    value = evaluator.value(node)
+    if isinstance(value.source, ast.ClassDef):
+        return value.source in evaluator.classes.family(owner)
+    return value.may_be(Kind.UNKNOWN) or (value.source is None and value.may_be(Kind.OBJECT | Kind.MODULE))

@@ -8,6 +8,7 @@ from torchlift.analysis.infer.evaluator import Evaluator
 from torchlift.analysis.infer.evidence import refine
 from torchlift.analysis.project.classes import foreign_stores
 from torchlift.analysis.project.options import find_option
+from torchlift.analysis.project.setting_words import write_to
 from torchlift.analysis.syntax.tree import dotted, keyword, last_name, literal, module_of
 from torchlift.analysis.values import BOOL, FLOAT, INT, NONE, STRING, UNKNOWN, Certainty, Kind, Value, join, sequence
 
@@ -23,7 +24,7 @@ def setting_value(evaluator: Evaluator, node: ast.Attribute, base: Value) -> Val
 def _shared_setting(evaluator: Evaluator, node: ast.Attribute) -> Value:
     project, here = evaluator.names.project, module_of(node)
     nearby = project.sources.neighbourhood(here.path)
-    spellings = (f"--{node.attr}", f"--{node.attr.replace('_', '-')}", f".{node.attr} = ")
+    spellings = (f"--{node.attr}", f"--{node.attr.replace('_', '-')}", write_to(node.attr))
     modules, is_complete = project.search(spellings, here, nearby) if evaluator.looks_around(here) else ([], False)
     modules = modules if is_complete else []
     found = [_option_value(evaluator, option) for module in modules if (option := find_option(module, node.attr))]

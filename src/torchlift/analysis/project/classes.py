@@ -120,5 +120,11 @@ def _class_given_to(parameter: ast.arg) -> ast.ClassDef | None:
 @remembered_by_name
 def foreign_stores(module: Module, name: str) -> list[ast.Attribute]:
     """The assignments to this attribute of anything but `self`."""
-    stores = (node for node in module.attributes.get(name, ()) if type(node.ctx) is ast.Store)
-    return [node for node in stores if last_name(node.value) != "self" and not self_class(node.value)]
+    return [node for node in foreign_mentions(module, name) if type(node.ctx) is ast.Store]
+
+
+@remembered_by_name
+def foreign_mentions(module: Module, name: str) -> list[ast.Attribute]:
+    """This attribute of anything but `self`, stores and loads."""
+    mentions = module.attributes.get(name, ())
+    return [node for node in mentions if last_name(node.value) != "self" and not self_class(node.value)]

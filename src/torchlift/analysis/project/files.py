@@ -14,6 +14,7 @@ from torchlift.analysis.project.locator import Locator
 from torchlift.analysis.project.observations import Observations
 from torchlift.analysis.project.reads import Question, Reads, Topic
 from torchlift.analysis.project.requirements import Version, required_torch
+from torchlift.analysis.project.setting_words import is_setting, settings_in
 from torchlift.analysis.project.spellings import Renames, renames_in_text
 from torchlift.analysis.syntax.tree import Module
 from torchlift.errors import FileError
@@ -29,8 +30,6 @@ _MAX_CHARACTERS_SEARCHED_IN_PACKAGE = 200_000
 
 _STAR_IMPORT = r"import[\s\\]*\*"
 _PLAIN_ALL = re.compile(r"\n__all__ = \[[\w\s,\"']*\][ \t]*(?:[\r\n]|$)")
-#: A command-line flag, or an assignment to an attribute. These are searched for most, so each file's are gathered once.
-_SETTING = re.compile(r"--[\w-]+|\.\w+ = ")
 
 
 class Sources:
@@ -218,13 +217,13 @@ class Sources:
         """Judged on the original texts: no fix brings a project's name into a file that lacked it."""
         self.reads.words.add(word)
         if (word, paths) not in self._mentions:
-            text = self._settings_in if _SETTING.fullmatch(word) else self._text
+            text = self._settings_in if is_setting(word) else self._text
             self._mentions[word, paths] = sorted(path for path in paths if word in text(path))
         return self._mentions[word, paths]
 
     def _settings_in(self, path: Path) -> str:
         if (found := self._settings.get(path)) is None:
-            found = self._settings[path] = "\n".join(set(_SETTING.findall(self._text(path))))
+            found = self._settings[path] = settings_in(self._text(path))
         return found
 
     def cluster(self, path: Path) -> frozenset[Path]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from torchlift.analysis.project.setting_words import is_setting, settings_in
 from torchlift.analysis.project.spellings import renames_in_text
 
 
@@ -58,7 +60,7 @@ class Edited:
     _has_other_renames: bool | None = None
 
     def outdates(self, reads: Reads) -> bool:
-        if self.path in reads.files or any((word in self.old) != (word in self.new) for word in reads.words):
+        if self.path in reads.files or any(map(self._tells_apart, reads.words)):
             return True
         for pattern in reads.patterns - self._searches.keys():
             self._searches[pattern] = bool(re.search(pattern, self.old)) != bool(re.search(pattern, self.new))
@@ -66,3 +68,11 @@ class Edited:
             self._has_other_renames = renames_in_text(self.old) != renames_in_text(self.new)
         is_renamed = self.path in reads.renames and bool(self._has_other_renames)
         return is_renamed or any(self._searches[pattern] for pattern in reads.patterns)
+
+    def _tells_apart(self, word: str) -> bool:
+        old, new = self._settings if is_setting(word) else (self.old, self.new)
+        return (word in old) != (word in new)
+
+    @cached_property
+    def _settings(self) -> tuple[str, str]:
+        return settings_in(self.old), settings_in(self.new)
