@@ -19,13 +19,7 @@ from torchlift_codemods._drift import Restoration, seen_here_or_at_twin
 from torchlift_codemods._flow import carriers
 from torchlift_codemods._shared import MAX_READERS, fix_by_evidence, is_sure, receiver
 from torchlift_codemods.masks._counting import users_of
-from torchlift_codemods.masks._uses import (
-    STRICT_TAKERS,
-    final_readers,
-    inverted,
-    is_built_as_mask,
-    mask_taker,
-)
+from torchlift_codemods.masks._uses import STRICT_TAKERS, final_readers, inverted, is_built_as_mask, mask_taker
 
 _MESSAGE = "subtraction raises on boolean masks"
 

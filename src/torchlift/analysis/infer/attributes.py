@@ -9,7 +9,7 @@ from torchlift.analysis.infer.containers import with_additions
 from torchlift.analysis.infer.evaluator import Evaluator
 from torchlift.analysis.infer.evidence import refine
 from torchlift.analysis.infer.settings import setting_value
-from torchlift.analysis.infer.usage import Role, Usage, is_loaded
+from torchlift.analysis.infer.usage import Role, Usage, Use, is_loaded
 from torchlift.analysis.libraries import nn_names
 from torchlift.analysis.project.classes import decorator_names, foreign_mentions, foreign_stores
 from torchlift.analysis.project.setting_words import write_to
@@ -112,10 +112,14 @@ def _member(evaluator: Evaluator, usage: Usage, owner: ast.ClassDef, name: str) 
     if not value.may_be(Kind.TENSOR):
         return value
     # Modules are moved and cast as a whole, and an attribute is open to every method.
-    written = [use for use in usage.uses(*loads) if use.role is not Role.ESCAPE]
+    written = _uses_in_sight(usage, *loads)
     grad = value.grad or usage.may_add_gradient(written) or _may_get_graph_outside(evaluator, usage, owner, name)
     rank = None if any(use.role is Role.ALTER for use in written) else value.rank
     return value.but(host=False, dtype="floating" if value.is_floating else value.dtype, grad=grad, rank=rank)
+
+
+def _uses_in_sight(usage: Usage, *loads: ast.Attribute) -> list[Use]:
+    return [use for use in usage.uses(*loads) if use.role is not Role.ESCAPE]
 
 
 def _registered(evaluator: Evaluator, owner: ast.ClassDef, name: str) -> list[ast.expr]:
@@ -140,13 +144,15 @@ def _may_get_graph_outside(evaluator: Evaluator, usage: Usage, owner: ast.ClassD
     if not evaluator.looks_around(own):
         return True
     modules, is_complete = project.search([write_to(name)], own, project.sources.neighbourhood(own.path))
+    if not is_complete:
+        return True
     mentions = (each for module in modules for each in foreign_mentions(module, name))
     for mention in (each for each in mentions if _may_be_instance(evaluator, each.value, owner)):
         if isinstance(mention.ctx, ast.Store) and evaluator.stored(mention).grad:
             return True
-        if is_loaded(mention) and usage.may_add_gradient([u for u in usage.uses(mention) if u.role is not Role.ESCAPE]):
+        if is_loaded(mention) and usage.may_add_gradient(_uses_in_sight(usage, mention)):
             return True
-    return not is_complete
+    return False
 
 
 def _may_be_instance(evaluator: Evaluator, node: ast.expr, owner: ast.ClassDef) -> bool:

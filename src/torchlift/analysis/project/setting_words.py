@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 
-_WORD = re.compile(r"--[\w-]+|\.\w+ = ")
 _FLAG = re.compile(r"--[\w-]+")
+_WORD = re.compile(rf"{_FLAG.pattern}|\.\w+ = ")
 #: Before `=` or `+=`, an item that is assigned to, or a method that works in place.
 _WRITTEN = re.compile(r"\.(\w+)(?=(?:\[[^\n=]{0,200}\])?[ \t]*[-+*/]?=(?!=)|\.\w+_\()")
 _UNPACKED = re.compile(r"^[ \t]*\(?([\w.]+(?:[ \t]*,[ \t]*[\w.]+)+)\)?[ \t]*=(?!=)", re.MULTILINE)
 
 
 def write_to(attribute: str) -> str:
-    """The word that finds a write to the attribute, however that is spelt."""
+    """The word that finds a write to the attribute, in the spellings of `_WRITTEN` and `_UNPACKED`."""
     return f".{attribute} = "
 
 
